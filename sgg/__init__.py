@@ -1,0 +1,1 @@
+"""The scene graph framework: data, features, relation models, training and evaluation."""

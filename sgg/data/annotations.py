@@ -1,0 +1,164 @@
+"""A whole split as flat arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from sgg import boxes as box_ops
+from sgg.errors import UserError
+from sgg.files import fingerprint
+from sgg.ragged import PairGrid, offsets_of, owners_of, rows_of
+
+BACKGROUND = "__background__"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Names by label. Label 0 of each is the background."""
+
+    classes: tuple[str, ...]
+    predicates: tuple[str, ...]
+
+    def require_same(self, data: "Vocabulary") -> None:
+        """Refuse a model of this vocabulary for data of another."""
+        for kind, ours, theirs in (
+            ("class", self.classes, data.classes),
+            ("predicate", self.predicates, data.predicates),
+        ):
+            for label, (own, other) in enumerate(zip_longest(ours, theirs)):
+                if own != other:
+                    raise UserError(f"its {kind} {label} is {own!r}, but the data set's is {other!r}")
+
+
+class Origin(IntEnum):
+    ANNOTATED = 0
+    MINED = 1
+    CORRECTED = 2
+    DROPPED = 3  # left out of the loss: neither its label nor background
+
+
+@dataclass(frozen=True)
+class Relations:
+    """One row for each labelled pair. A soft label gives `second_shares` of its mass to `second_predicates`."""
+
+    ids: np.ndarray  # [R] stable through selection and cleaning
+    pairs: np.ndarray  # [R, 2] subject and object, as rows of the objects
+    predicates: np.ndarray  # [R]
+    second_predicates: np.ndarray  # [R]
+    second_shares: np.ndarray  # [R]
+    origins: np.ndarray  # [R] an Origin
+
+    @classmethod
+    def hard(
+        cls, pairs: np.ndarray, predicates: np.ndarray, origin: Origin = Origin.ANNOTATED, first_id: int = 0
+    ) -> Self:
+        count = len(predicates)
+        return cls(
+            ids=np.arange(first_id, first_id + count),
+            pairs=pairs.astype(np.int64).reshape(count, 2),
+            predicates=predicates.astype(np.int64),
+            second_predicates=np.zeros(count, np.int64),
+            second_shares=np.zeros(count, np.float32),
+            origins=np.full(count, origin, np.int8),
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    def __add__(self, other: "Relations") -> Self:
+        theirs = other.arrays()
+        return type(self)(**{name: np.concatenate([ours, theirs[name]]) for name, ours in self.arrays().items()})
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """I images with their N objects and R relations, both in the order of the images."""
+
+    vocabulary: Vocabulary
+    image_ids: np.ndarray  # [I] strings
+    files: np.ndarray  # [I] paths, as Python strings
+    sizes: np.ndarray  # [I, 2] width and height
+    object_counts: np.ndarray  # [I]
+    boxes: np.ndarray  # [N, 4] as annotated, so perhaps past the image's edge
+    labels: np.ndarray  # [N]
+    relations: Relations
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    @cached_property
+    def object_offsets(self) -> np.ndarray:
+        return offsets_of(self.object_counts)
+
+    @cached_property
+    def object_images(self) -> np.ndarray:
+        return owners_of(self.object_counts)
+
+    @cached_property
+    def relation_images(self) -> np.ndarray:
+        return self.object_images[self.relations.pairs[:, 0]]
+
+    @cached_property
+    def relation_counts(self) -> np.ndarray:
+        return np.bincount(self.relation_images, minlength=len(self))
+
+    @cached_property
+    def relation_offsets(self) -> np.ndarray:
+        return offsets_of(self.relation_counts)
+
+    @cached_property
+    def clipped_boxes(self) -> np.ndarray:
+        """The boxes that models and metrics see. None is ever removed."""
+        return box_ops.clip(self.boxes, self.sizes[self.object_images])
+
+    @cached_property
+    def grid(self) -> PairGrid:
+        return PairGrid(self.object_counts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that is annotated. Paths and pixels do not count."""
+        names = (self.vocabulary.classes, self.vocabulary.predicates, self.image_ids.tolist())
+        geometry = (self.sizes, self.object_counts, self.boxes)
+        return fingerprint(names, *geometry, self.labels, *self.relations.arrays().values())
+
+    def path(self, image: int) -> Path:
+        return Path(self.files[image])
+
+    def with_relations(self, relations: Relations) -> Self:
+        """The same images and objects with other relations, given in any order."""
+        order = np.argsort(self.object_images[relations.pairs[:, 0]], kind="stable")
+        return replace(self, relations=relations[order])
+
+    def select(self, images: np.ndarray) -> Self:
+        objects = rows_of(self.object_offsets, images)
+        relations = self.relations[rows_of(self.relation_offsets, images)]
+        counts = self.object_counts[images]
+        shift = np.repeat(offsets_of(counts)[:-1] - self.object_offsets[images], self.relation_counts[images])
+        return replace(
+            self,
+            image_ids=self.image_ids[images],
+            files=self.files[images],
+            sizes=self.sizes[images],
+            object_counts=counts,
+            boxes=self.boxes[objects],
+            labels=self.labels[objects],
+            relations=replace(relations, pairs=relations.pairs + shift[:, None]),
+        )
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        """The split in parts of `size` images."""
+        for start in range(0, len(self), size):
+            yield self.select(np.arange(start, min(start + size, len(self))))

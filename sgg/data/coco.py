@@ -1,0 +1,147 @@
+"""The COCO form: COCO's JSON plus `rel_categories` and `rel_annotations`."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
+from sgg.data.validation import validated
+from sgg.errors import UserError, blame
+from sgg.files import read_json, write_json
+
+FILE_NAME = "_annotations.coco.json"
+Id = int | str
+Records = list[dict[str, Any]]
+
+
+def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> Annotations:
+    """Read one split. Given the training split's vocabulary, this file's categories are matched to it by name."""
+    document = read_json(path)
+    with blame(path, KeyError, TypeError, OverflowError):
+        return validated(_parse(document, path.parent, vocabulary))
+
+
+def write_coco(path: Path, split: Annotations) -> None:
+    """Write a split with hard labels. Its images are named as if they lay beside `path`."""
+    image_ids = [as_id(name) for name in split.image_ids.tolist()]
+    extents = np.concatenate([split.boxes[:, :2], split.boxes[:, 2:] - split.boxes[:, :2]], axis=1)
+    relations = split.relations
+    document = {
+        "categories": _numbered(name=split.vocabulary.classes)[1:],
+        "rel_categories": _numbered(name=split.vocabulary.predicates)[1:],
+        "images": [
+            {"id": image_id, "file_name": split.path(row).name, "width": int(width), "height": int(height)}
+            for row, (image_id, (width, height)) in enumerate(zip(image_ids, split.sizes, strict=True))
+        ],
+        "annotations": _numbered(
+            image_id=[image_ids[row] for row in split.object_images],
+            category_id=split.labels.tolist(),
+            bbox=extents.tolist(),
+        ),
+        "rel_annotations": _numbered(
+            image_id=[image_ids[row] for row in split.relation_images],
+            subject_id=relations.pairs[:, 0].tolist(),
+            object_id=relations.pairs[:, 1].tolist(),
+            predicate_id=relations.predicates.tolist(),
+        ),
+    }
+    write_json(path, document)
+
+
+def as_id(value: Any) -> Id:
+    """12, 12.0, "12" and "12.0" are one id. Any other text is an id as it stands."""
+    if type(value) is int:
+        return value
+    text = str(value).strip()
+    whole = text.removesuffix(".0")
+    return int(whole) if whole.removeprefix("-").isdecimal() else text
+
+
+def look_up(records: Records, key: str, rows: Mapping[Id, int], section: str) -> np.ndarray:
+    """Follow the id under `key` of every record."""
+    found = np.array([rows.get(as_id(record[key]), -1) for record in records], dtype=np.int64)
+    for position in np.flatnonzero(found < 0)[:1]:
+        raise UserError(
+            f"{_describe(records, position, section)} has {key} {records[position][key]!r}, which is unknown"
+        )
+    return found
+
+
+def corners(records: Records, section: str) -> np.ndarray:
+    """[N, 4] from each record's `bbox` of x, y, width and height."""
+    for position, record in enumerate(records):
+        if not isinstance(record["bbox"], list) or len(record["bbox"]) != 4:
+            raise UserError(f"{_describe(records, position, section)} has a bbox that is not [x, y, width, height]")
+    boxes = np.array([record["bbox"] for record in records], dtype=np.float32).reshape(len(records), 4)
+    boxes[:, 2:] += boxes[:, :2]
+    return boxes
+
+
+def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary | None) -> Annotations:
+    classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
+    vocabulary = vocabulary or Vocabulary((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
+    images, objects, relations = document["images"], document["annotations"], document["rel_annotations"]
+
+    image_rows = _rows_by_id(images, "images")
+    object_images = look_up(objects, "image_id", image_rows, "annotations")
+    object_rows = _rows_by_id(objects, "annotations")
+    pairs = np.stack(
+        [look_up(relations, end, object_rows, "rel_annotations") for end in ("subject_id", "object_id")], 1
+    )
+    relation_images = look_up(relations, "image_id", image_rows, "rel_annotations")
+    for position, end in np.argwhere(object_images[pairs] != relation_images[:, None])[:1]:
+        box = objects[pairs[position, end]]["id"]
+        raise UserError(f"{_describe(relations, position, 'rel_annotations')} names box {box!r} of another image")
+
+    by_image = np.argsort(object_images, kind="stable")
+    labelled = Relations.hard(
+        np.argsort(by_image)[pairs],
+        look_up(relations, "predicate_id", _labels_by_id(predicates, vocabulary.predicates), "rel_annotations"),
+    )
+    return Annotations(
+        vocabulary=vocabulary,
+        image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
+        files=np.array([str(folder / image["file_name"]) for image in images], dtype=object),
+        sizes=np.array([(image["width"], image["height"]) for image in images], dtype=np.float32).reshape(-1, 2),
+        object_counts=np.bincount(object_images, minlength=len(images)),
+        boxes=corners(objects, "annotations")[by_image],
+        labels=look_up(objects, "category_id", _labels_by_id(classes, vocabulary.classes), "annotations")[by_image],
+        relations=labelled[np.argsort(relation_images, kind="stable")],
+    )
+
+
+def _categories(document: dict[str, Any], section: str) -> dict[Id, str]:
+    """Names by rising id, without a listed background."""
+    records = document[section]
+    rows = _rows_by_id(records, section)
+    names = {key: str(records[rows[key]]["name"]) for key in sorted(rows, key=lambda key: (isinstance(key, str), key))}
+    return {key: name for key, name in names.items() if name != BACKGROUND}
+
+
+def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...]) -> dict[Id, int]:
+    if tuple(listed.values()) == names[1:]:
+        return {key: label for label, key in enumerate(listed, start=1)}
+    for name in listed.values():
+        if names.count(name) != 1:
+            raise UserError(f"the training split lists the category {name!r} {names.count(name)} times, not once")
+    return {key: names.index(name) for key, name in listed.items()}
+
+
+def _rows_by_id(records: Records, section: str) -> dict[Id, int]:
+    rows: dict[Id, int] = {}
+    for row, record in enumerate(records):
+        if rows.setdefault(as_id(record["id"]), row) != row:
+            raise UserError(f"{section} has the id {record['id']!r} twice")
+    return rows
+
+
+def _describe(records: Records, position: int, section: str) -> str:
+    record = records[position]
+    return f"{section} entry with id {record['id']!r}" if "id" in record else f"{section} entry number {position + 1}"
+
+
+def _numbered(**columns: Iterable[Any]) -> Records:
+    rows = zip(*columns.values(), strict=True)
+    return [{"id": number, **dict(zip(columns, row, strict=True))} for number, row in enumerate(rows)]

@@ -1,0 +1,57 @@
+"""The images of one step, some of them mirrored."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from sgg.data.annotations import Annotations
+
+NO_MIRROR = -1
+_SIDE = re.compile(r"(?<![a-z])(?:left|right)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Scenes:
+    annotations: Annotations  # of these images alone, mirrored where `flipped`
+    indices: np.ndarray  # [B] their rows in the whole split
+    flipped: np.ndarray  # [B]
+
+
+def take_scenes(split: Annotations, indices: np.ndarray, flip: np.ndarray | bool = False) -> Scenes:
+    """Select images, and mirror those that `flip` asks for, unless one of their predicates has no mirror image."""
+    chosen = split.select(indices)
+    flipped = np.broadcast_to(flip, len(indices)).copy()
+    if not flipped.any():
+        return Scenes(chosen, indices, flipped)
+
+    relations, mirrors = chosen.relations, mirror_predicates(split.vocabulary.predicates)
+    first, second = mirrors[relations.predicates], mirrors[relations.second_predicates]
+    flipped[chosen.relation_images[(first == NO_MIRROR) | (second == NO_MIRROR)]] = False
+    swap = flipped[chosen.relation_images]
+    relations = replace(
+        relations,
+        predicates=np.where(swap, first, relations.predicates),
+        second_predicates=np.where(swap, second, relations.second_predicates),
+    )
+    return Scenes(replace(mirror_boxes(chosen, flipped), relations=relations), indices, flipped)
+
+
+def mirror_boxes(split: Annotations, flipped: np.ndarray) -> Annotations:
+    """Mirror the boxes of the images that `flipped` [I] marks."""
+    rows = np.flatnonzero(flipped[split.object_images])
+    boxes = split.boxes.copy()
+    boxes[rows, 0::2] = split.sizes[split.object_images[rows], :1] - 1 - boxes[rows, 2::-2]
+    return replace(split, boxes=boxes)
+
+
+@cache
+def mirror_predicates(predicates: tuple[str, ...]) -> np.ndarray:
+    """[predicates] what each becomes in a mirror: "left of" becomes "right of", or NO_MIRROR if that is not listed."""
+    names = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in predicates]
+    labels = {name: label for label, name in enumerate(names)}
+    mirrored = [_SIDE.sub(lambda side: "right" if side[0] == "left" else "left", name) for name in names]
+    return np.array(
+        [label if name == names[label] else labels.get(name, NO_MIRROR) for label, name in enumerate(mirrored)]
+    )

@@ -1,0 +1,88 @@
+"""What is counted on a training split: predicate groups, the frequency bias and the triplets that were seen."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from sgg import boxes as box_ops
+from sgg.data.annotations import Annotations, Origin
+from sgg.errors import UserError
+
+# The paper's 10,000 and 500 of VG150's 297,318 training pairs.
+HEAD_SHARE = 0.0336
+TAIL_SHARE = 0.00168
+
+
+class Group(IntEnum):
+    HEAD = 0
+    BODY = 1
+    TAIL = 2
+
+
+def predicate_counts(split: Annotations) -> np.ndarray:
+    """[predicates] labelled pairs of each. A pair with several labels counts once, shared among them."""
+    _, pair, labels_of_pair = np.unique(
+        split.grid.cells(split.relations.pairs), return_inverse=True, return_counts=True
+    )
+    return np.bincount(split.relations.predicates, 1 / labels_of_pair[pair], len(split.vocabulary.predicates))
+
+
+def groups_by_share(counts: np.ndarray, head_share: float = HEAD_SHARE, tail_share: float = TAIL_SHARE) -> np.ndarray:
+    """[predicates] the Group of each. The background counts as head."""
+    total = counts[1:].sum()
+    groups = np.select([counts > head_share * total, counts < tail_share * total], [Group.HEAD, Group.TAIL], Group.BODY)
+    groups[0] = Group.HEAD
+    return groups
+
+
+def groups_by_name(predicates: Sequence[str], head: Sequence[str], tail: Sequence[str]) -> np.ndarray:
+    """[predicates] the Group of each. Those not listed are body, and the background counts as head."""
+    groups = np.full(len(predicates), Group.BODY)
+    for group, names in ((Group.HEAD, head), (Group.TAIL, tail)):
+        for name in names:
+            if name not in predicates[1:]:
+                raise UserError(f"the {group.name.lower()} group lists {name!r}, which is no predicate of the data set")
+            if name in head and name in tail:
+                raise UserError(f"{name!r} is listed in both the head and the tail group")
+            groups[predicates.index(name)] = group
+    groups[0] = Group.HEAD
+    return groups
+
+
+def triplet_types(split: Annotations) -> np.ndarray:
+    """[R] one number for each relation's subject class, object class and predicate."""
+    classes, predicates = len(split.vocabulary.classes), len(split.vocabulary.predicates)
+    subjects, objects = split.labels[split.relations.pairs].T
+    return (subjects * classes + objects) * predicates + split.relations.predicates
+
+
+def frequency_bias(split: Annotations) -> np.ndarray:
+    """[classes, classes, predicates] log(share + 0.001) of each predicate, given the subject's and object's class."""
+    classes, predicates = len(split.vocabulary.classes), len(split.vocabulary.predicates)
+    counts = np.zeros((classes, classes, predicates), np.float32)
+    counts[..., 0] = 1
+    for chunk in split.chunks(2_000):
+        _count_triplets(chunk, counts)
+    counts /= counts.sum(axis=2, keepdims=True)
+    counts += 1e-3
+    return np.log(counts, out=counts)
+
+
+def _count_triplets(split: Annotations, counts: np.ndarray) -> None:
+    relations, boxes = split.relations, split.boxes
+    counted = box_ops.intersection(*boxes[relations.pairs.T]) > 0
+    counted &= relations.origins != Origin.DROPPED
+    relations = relations[counted]
+    subjects, objects = split.labels[relations.pairs].T
+    np.add.at(counts, (subjects, objects, relations.predicates), 1 - relations.second_shares)
+    np.add.at(counts, (subjects, objects, relations.second_predicates), relations.second_shares)
+
+    # As in the reference: background pairs must share more than an edge, labelled or not, and they come only from
+    # images with a counted relation. An image in which no boxes overlap so gives all its pairs.
+    pairs = split.grid.distinct_pairs
+    images = split.object_images[pairs[:, 0]]
+    overlap = (box_ops.shared_sides(*boxes[pairs.T]) > 1).all(axis=1)
+    background = (overlap | ~np.isin(images, images[overlap])) & np.isin(images, split.relation_images[counted])
+    subjects, objects = split.labels[pairs[background]].T
+    np.add.at(counts, (subjects, objects, 0), 1)

@@ -1,0 +1,1 @@
+"""Running models: the training loop, inference and checkpoints."""

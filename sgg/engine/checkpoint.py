@@ -1,0 +1,62 @@
+"""A trained model as one safetensors file, which carries its settings and vocabulary."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from sgg.data.annotations import Vocabulary
+from sgg.errors import UserError, blame, check_format
+from sgg.files import atomically
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "nicest"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: Mapping[str, Tensor]
+    settings: dict[str, Any]  # by dotted key
+    vocabulary: Vocabulary
+
+    def save(self, path: Path) -> None:
+        header = {"format": FORMAT_VERSION, "settings": self.settings, **vars(self.vocabulary)}
+        weights = {name: tensor.contiguous() for name, tensor in self.weights.items()}
+        with atomically(path) as scratch:
+            scratch.write_bytes(save(weights, {_METADATA_KEY: json.dumps(header)}))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with blame(path, SafetensorError, KeyError), safe_open(path, "pt") as file:
+            if _METADATA_KEY not in (file.metadata() or {}):
+                raise UserError("it is not a checkpoint that nicest wrote")
+            header = json.loads(file.metadata()[_METADATA_KEY])
+            check_format(header["format"], FORMAT_VERSION)
+            vocabulary = Vocabulary(tuple(header["classes"]), tuple(header["predicates"]))
+            return cls({name: file.get_tensor(name) for name in file.offset_keys()}, header["settings"], vocabulary)
+
+
+def load_strictly(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Fill every tensor of `module`, or refuse by name."""
+    wanted = module.state_dict()
+    faults = {
+        "it lacks": [name for name in wanted if name not in weights],
+        "the configured model has no place for": [name for name in weights if name not in wanted],
+        "shapes differ in": [
+            f"{name} ({list(weights[name].shape)}, but configured as {list(tensor.shape)})"
+            for name, tensor in wanted.items()
+            if name in weights and weights[name].shape != tensor.shape
+        ],
+    }
+    if any(faults.values()):
+        raise UserError("; ".join(f"{fault} {_some_of(names)}" for fault, names in faults.items() if names))
+    module.load_state_dict(weights)
+
+
+def _some_of(names: list[str], shown: int = 4) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

@@ -1,0 +1,24 @@
+"""The one kind of error that a user is meant to see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UserError(ValueError):
+    """Something that the user can put right. The message is one line and names the cause."""
+
+
+@contextmanager
+def blame(subject: object, *kinds: type[Exception]) -> Iterator[None]:
+    """Report a failure to read `subject` (a file, as a rule) as a UserError that names it."""
+    expected: tuple[type[Exception], ...] = (OSError, ValueError, *kinds)
+    try:
+        yield
+    except expected as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
+        raise UserError(f"{subject}: {cause}") from error
+
+
+def check_format(found: int, supported: int) -> None:
+    if found > supported:
+        raise UserError(f"format version {found} is newer than this release reads ({supported}); upgrade nicest")

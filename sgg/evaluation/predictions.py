@@ -1,0 +1,39 @@
+"""What a model says of some images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from sgg.ragged import offsets_of
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """B images with their N objects and P scored pairs, both in the order of the images."""
+
+    object_counts: np.ndarray  # [B]
+    pair_counts: np.ndarray  # [B]
+    boxes: np.ndarray  # [N, 4] corners in the original image's pixels
+    labels: np.ndarray  # [N]
+    scores: np.ndarray  # [N]
+    pairs: np.ndarray  # [P, 2] subject and object, counted from the image's first object
+    predicate_scores: np.ndarray  # [P, predicates] probabilities, background first
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def images(self) -> Iterator[dict[str, np.ndarray]]:
+        """The five arrays of each image."""
+        object_offsets, pair_offsets = offsets_of(self.object_counts), offsets_of(self.pair_counts)
+        for image in range(len(self.object_counts)):
+            objects, pairs = slice(*object_offsets[image : image + 2]), slice(*pair_offsets[image : image + 2])
+            yield {
+                "boxes": self.boxes[objects],
+                "labels": self.labels[objects],
+                "scores": self.scores[objects],
+                "pairs": self.pairs[pairs],
+                "predicate_scores": self.predicate_scores[pairs],
+            }

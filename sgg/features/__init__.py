@@ -1,0 +1,1 @@
+"""The frozen half of a model, and the stores that hold what it computes."""

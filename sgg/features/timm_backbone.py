@@ -1,0 +1,52 @@
+"""Any timm model as a frozen half: one pass over the image, then one pooled vector for each box."""
+
+from math import isqrt
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torchvision.ops import roi_align
+
+from sgg import boxes as box_ops
+from sgg.errors import UserError, blame
+
+
+class TimmBackbone(nn.Module):
+    def __init__(self, name: str, image_size: int, *, pretrained: bool) -> None:
+        """Images are squeezed to a square of `image_size`, or with 0 to the size that the model was trained at."""
+        super().__init__()
+        overlay = {"input_size": (3, image_size, image_size)} if image_size else None
+        with blame(f"the timm model {name!r} cannot be loaded", RuntimeError, AssertionError):
+            self.network: Any = timm.create_model(name, pretrained, num_classes=0, pretrained_cfg_overlay=overlay)
+            recipe = timm.data.resolve_model_data_config(self.network)
+            self.side: int = image_size or recipe["input_size"][-1]
+            self.register_buffer("mean", 255 * torch.tensor(recipe["mean"]).view(3, 1, 1))
+            self.register_buffer("std", 255 * torch.tensor(recipe["std"]).view(3, 1, 1))
+            self.requires_grad_(False).eval()
+            self.width: int = self._feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
+
+    def prepare(self, image: Image.Image) -> Tensor:
+        """[3, side, side] bytes."""
+        return torch.from_numpy(np.array(image.resize((self.side, self.side), Image.Resampling.BICUBIC))).movedim(2, 0)
+
+    def describe(self, pixels: Tensor, boxes: Tensor, image_size: Tensor) -> Tensor:
+        """[N, width] for the boxes of one prepared image, given in a frame of `image_size`."""
+        features = self._feature_map(pixels[None]).float()
+        cells = boxes.new_tensor([features.shape[3], features.shape[2]])
+        edges = (boxes + boxes.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells / image_size)
+        return roi_align(features, [edges], output_size=1, aligned=True).flatten(1)
+
+    def _feature_map(self, pixels: Tensor) -> Tensor:
+        """[B, width, rows, columns], however the model lays out its last features."""
+        normalised = (pixels - self.get_buffer("mean")) / self.get_buffer("std")
+        features = self.network.forward_features(normalised.contiguous(memory_format=torch.channels_last))
+        if not isinstance(features, Tensor) or features.ndim not in (3, 4):
+            raise UserError("it gives no single feature map")
+        if features.ndim == 3:  # tokens: class and register tokens, then a square of patches
+            side = isqrt(features.shape[1] - getattr(self.network, "num_prefix_tokens", 0))
+            return features[:, -side * side :].unflatten(1, (side, side)).movedim(3, 1)
+        channels_last = features.shape[1] == features.shape[2] != features.shape[3]
+        return features.movedim(3, 1) if channels_last else features

@@ -1,0 +1,1 @@
+"""The trained half of a model: region encoders, contexts and predicate heads."""
