@@ -1,0 +1,44 @@
+"""Pos-NSD: a label is suspect when few samples of its predicate look like it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.cluster import KMeans
+
+from nice.distances import count_nearer_than_rank
+from sgg.errors import UserError
+
+SUBSETS = 4
+CLEAN, NOISY = 0, SUBSETS - 1
+
+
+def local_density(features: ArrayLike, quantile: float) -> np.ndarray:
+    """Eqs. 4 and 5: [N] how many other samples lie strictly nearer than the cutoff, among one predicate's [N, D].
+
+    The cutoff is ranked at `quantile` of all N * N distances, the diagonal included.
+    """
+    points = as_features(features)
+    if not 0 <= quantile <= 1:
+        raise UserError(f"the quantile must be between 0 and 1, not {quantile}")
+    return count_nearer_than_rank(points, max(int(len(points) ** 2 * quantile) - 1, 0))
+
+
+def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
+    """[N] k-means on one predicate's densities: subset 0 is the densest and subset 3 is noisy.
+
+    With fewer than four distinct densities, every sample is in subset 0.
+    """
+    values, value_of, counts = np.unique(densities, return_inverse=True, return_counts=True)
+    if len(values) < SUBSETS:
+        return np.full(len(value_of), CLEAN)
+    clusters = KMeans(SUBSETS, n_init=10, random_state=seed).fit(values[:, None].astype(float), sample_weight=counts)
+    subset_of_cluster = np.argsort(np.argsort(-clusters.cluster_centers_[:, 0]))
+    return subset_of_cluster[clusters.labels_][value_of]
+
+
+def as_features(features: ArrayLike) -> np.ndarray:
+    points = np.asarray(features)
+    if points.ndim != 2:
+        raise UserError(f"features must have the shape [samples, width], not {list(points.shape)}")
+    if points.size and not np.isfinite([points.min(), points.max()]).all():
+        raise UserError("features hold a value that is not finite")
+    return points

@@ -1,0 +1,74 @@
+"""Teachers give log-probabilities [P, predicates] for the student's own boxes, pairs and flips."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sgg.data.annotations import Annotations
+from sgg.data.batch import Batch
+from sgg.engine.inference import Inference
+from sgg.features.sources import RegionSource
+from sgg.features.store import Record, Store, write_store
+from sgg.models.model import RelationModel
+from sgg.ragged import offsets_of
+
+Teacher = Callable[[Batch], Tensor]
+_FIELD = "log_probabilities"
+
+
+@dataclass(frozen=True)
+class OnlineTeacher:
+    """Runs at every step, on the student's regions unless it has a frozen half, and so a `source`, of its own."""
+
+    model: RelationModel
+    source: RegionSource | None = None
+
+    def __post_init__(self) -> None:
+        self.model.eval()
+
+    @torch.no_grad()
+    def __call__(self, batch: Batch) -> Tensor:
+        regions = batch.regions
+        if self.source:
+            regions = self.source.regions(batch.scenes, self.source.load(batch.scenes), batch.pairs.device)
+        return self.model(regions, batch.pairs).pairs.logits.log_softmax(dim=1)
+
+
+@dataclass(frozen=True)
+class OfflineTeacher:
+    """Looks its outputs up: in the first store for images as they are, and in the second for their mirror images."""
+
+    stores: Sequence[Store]
+
+    def __call__(self, batch: Batch) -> Tensor:
+        scenes, pairs = batch.scenes, batch.pairs.cpu().numpy()
+        grid, images = scenes.annotations.grid, scenes.annotations.object_images[pairs[:, 0]]
+        cells = grid.cells(pairs) - offsets_of(grid.cell_counts)[images]
+        outputs = np.empty((len(pairs), len(scenes.annotations.vocabulary.predicates)), np.float32)
+        for flipped, store in enumerate(self.stores):
+            here = scenes.flipped[images] == flipped
+            outputs[here] = store.arrays[_FIELD][store.starts(_FIELD, scenes.indices[images[here]]) + cells[here]]
+        return batch.regions.tensor(outputs)
+
+
+def store_outputs(folder: Path, teacher: Inference, train: Annotations, flip: bool) -> None:
+    """Score every cell of every image's pair grid, for an OfflineTeacher."""
+
+    def records_from(start: int) -> Iterator[Record]:
+        batches = teacher.read_pairs(
+            train,
+            lambda images: images.grid.pairs,
+            lambda pairs: pairs.logits.log_softmax(dim=1),
+            flip=flip,
+            start=start,
+        )
+        for scenes, _, outputs in batches:
+            for block in np.split(outputs, offsets_of(scenes.annotations.grid.cell_counts)[1:-1]):
+                yield {_FIELD: block}
+
+    size = 4 * train.grid.size * len(train.vocabulary.predicates)
+    write_store(folder, len(train), records_from, expected_bytes=size, title="teacher outputs")
