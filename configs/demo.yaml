@@ -1,0 +1,11 @@
+# All three stages on drawn scenes, whose training labels have errors put in at the rates below.
+_BASE_: boxes/nicest.yaml
+OUTPUT_DIR: output/demo
+DEMO:
+  IMAGES: [2000, 200, 1000]
+  MISSING_RATE: 0.25
+  COARSE_RATE: 0.4
+  WRONG_RATE: 0.05
+GROUPS:
+  HEAD_SHARE: 0.05
+  TAIL_SHARE: 0.02

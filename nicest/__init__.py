@@ -1,0 +1,1 @@
+"""Puts sgg, nice and nist together: settings, stages and the command line."""

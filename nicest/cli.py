@@ -1,0 +1,57 @@
+"""The `nicest` program. Commands are imported only when they run, so that --help is quick."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from nicest.logs import logging_to_terminal
+from sgg.errors import UserError
+from sgg.tasks import Task
+
+logger = logging.getLogger(__name__)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    with logging_to_terminal():
+        try:
+            import_module(f"nicest.commands.{options.pop('command')}").run(**options)
+        except (UserError, OSError) as error:
+            logger.debug("the command failed", exc_info=True)
+            logger.error("error: %s", " ".join(str(error).split()))
+            return 1
+        except KeyboardInterrupt:
+            logger.error("interrupted; the same command goes on from the last checkpoint")
+            return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="nicest", description="Train and score scene graph generation models.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    train = command("train_net", "Train the stages that a config lists, and compare them on the test split.")
+    test = command("test_net", "Score the checkpoint MODEL.WEIGHT on the test split.")
+    train.add_argument("--skip-test", action="store_true", help="train only")
+    for configured in (train, test):
+        configured.add_argument("--config-file", type=Path, metavar="FILE", help="a YAML file, or a built-in recipe")
+        configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="settings that override the file's")
+
+    evaluate = command("evaluate", "Score a predictions file, made by any model.")
+    evaluate.add_argument("--dataset", type=Path, required=True, metavar="DIR")
+    evaluate.add_argument("--predictions", type=Path, required=True, metavar="FILE.npz")
+    evaluate.add_argument("--task", type=str.lower, choices=[task.value for task in Task], required=True)
+    evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="where to write every metric")
+    evaluate.add_argument("--split", choices=("val", "test"), default="test")
+    evaluate.add_argument("--val-images", type=int, default=-1, metavar="N", help="as DATASETS.NUM_VAL_IMAGES")
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""Reads YAML files and KEY VALUE pairs into a yacs node. No code in them is ever run."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import yaml
+from yacs.config import CfgNode
+
+from nicest.config.checks import check_settings
+from sgg.errors import UserError, blame
+
+Config: TypeAlias = CfgNode
+_PACKAGE = Path(__file__).parents[1]
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def load_config(path: Path | None, options: Sequence[str] = (), base: Mapping[str, Any] | None = None) -> Config:
+    """The defaults, under `base`, under the file with its `_BASE_` chain, under `options`."""
+    if len(options) % 2:
+        raise UserError(f"settings come as KEY VALUE pairs, but {options[-1]!r} is left over")
+    settings = _converted(base or {})
+    if path:
+        settings |= _read_file(_locate(path), ())
+    settings |= _converted(dict(zip(options[::2], options[1::2], strict=True)))
+    return _build(_defaults() | settings)
+
+
+def changed(cfg: Config, settings: Mapping[str, Any]) -> Config:
+    """A copy with other values for some dotted keys."""
+    return _build(dict(_flatten(cfg)) | dict(settings))
+
+
+def settings_under(cfg: Config, *sections: str, without: Sequence[str] = ()) -> dict[str, Any]:
+    """Values by dotted key: all, or those of the named keys and sections."""
+
+    def within(key: str, names: Sequence[str]) -> bool:
+        return any(f"{key}.".startswith(f"{name}.") for name in names)
+
+    return {key: value for key, value in _flatten(cfg) if within(key, sections or [key]) and not within(key, without)}
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    return dict(_flatten(yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_bytes())))
+
+
+def _build(settings: dict[str, Any]) -> Config:
+    check_settings(settings)
+    cfg = CfgNode()
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        reduce(lambda node, section: node.setdefault(section, CfgNode()), sections, cfg)[name] = value
+    cfg.freeze()
+    return cfg
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _locate(path: Path) -> Path:
+    """A path that is not on disk may name a built-in recipe, which a wheel and a checkout keep in different places."""
+    places = (
+        path,
+        _PACKAGE / path,
+        _PACKAGE / "configs" / path,
+        _PACKAGE.parent / "configs" / path,
+        _PACKAGE.parent / path,
+    )
+    return next((place for place in places if place.exists()), path)
+
+
+def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    with blame(path, yaml.YAMLError, RecursionError):
+        if path.resolve() in children:
+            raise UserError("it is its own _BASE_")
+        # BaseLoader leaves every value as text, so a key's default decides its type and no tag builds an object.
+        tree = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        if not isinstance(tree, dict):
+            raise UserError("it is not a YAML mapping of settings")
+        base = tree.pop("_BASE_", None)
+        inherited = _read_file(_locate(path.parent / str(base)), (*children, path.resolve())) if base else {}
+        return inherited | _converted(dict(_flatten(tree)))
+
+
+def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    defaults, converted = _defaults(), {}
+    for key, value in settings.items():
+        if key in defaults:
+            with blame(key, yaml.YAMLError):
+                converted[key] = _convert(value, defaults[key])
+        elif value != "" or not any(known.startswith(f"{key}.") for known in defaults):  # an empty section is harmless
+            hints = [f"; did you mean {known}?" for known in get_close_matches(key, defaults, n=1)]
+            raise UserError(f"unknown setting {key}{''.join(hints)}")
+    return converted
+
+
+def _convert(value: Any, default: Any) -> Any:
+    if isinstance(default, list):
+        if isinstance(value, str):  # "(1, 2)", "[1, 2]", "1,2" and "1" are all lists
+            value = yaml.load(f"[{value.strip().strip('()[]')}]", yaml.BaseLoader)
+        return [_convert(item, default[0] if default else "") for item in value]
+    if isinstance(value, list | dict):
+        raise UserError(f"one value is expected, not {value}")
+    text = str(value)
+    if isinstance(default, str):
+        return "" if text in ("''", '""') else text
+    if isinstance(default, bool):
+        if text.lower() not in _BOOLEANS:
+            raise UserError(f"true or false is expected, not {text!r}")
+        return _BOOLEANS[text.lower()]
+    number = float(text)
+    if not math.isfinite(number) or (isinstance(default, int) and not number.is_integer()):
+        raise UserError(f"a {'whole' if isinstance(default, int) else 'finite'} number is expected, not {text!r}")
+    return type(default)(number)

@@ -1,0 +1,129 @@
+"""NICE's stages: the confidence model, the cleaned labels, and the model that is trained on them."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nice.cleaning import Correction, Mining, Screening, clean, pick_labels
+from nice.neg_nsd import ConfidenceHead, ConfidenceObjective
+from nice.nsc import Kernel
+from nice.record import load_labels, save_changes, save_labels
+from nicest.cache import Stage
+from nicest.config import Config, settings_under
+from nicest.solver import PLATEAU
+from nicest.stages.trained_models import TrainedModel, from_file, from_stage
+from nicest.stages.training import Lesson, Training
+from sgg.data.annotations import Annotations, Origin, Vocabulary
+from sgg.data.statistics import Group, predicate_counts
+from sgg.models.context import Context
+from sgg.models.heads import Head
+from sgg.objectives import PAIR_LOSSES, Supervised
+
+LABELS_FILE = "labels.safetensors"
+CHANGES_FILE = "changes.jsonl"
+
+logger = logging.getLogger(__name__)
+
+
+class NiceStages:
+    def __init__(self, training: Training) -> None:
+        self.workspace, self.settings, self._training = training.workspace, training.cfg.NICE, training
+        self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
+        self._describer = self._feature_model() if self.settings.POS_NSD.ENABLED else None
+
+    @cached_property
+    def labels(self) -> Stage:
+        cfg = self._training.cfg
+        recipe = {
+            "train labels": self.workspace.data.train.fingerprint,
+            "groups": self.workspace.groups.tolist(),
+            "confidence model": self._miner and self._miner.key,
+            "feature model": self._describer and self._describer.key,
+            **settings_under(cfg, "SEED", "NICE", without=("NICE.POS_NSD.MODEL", "NICE.LOSS", "NICE.BIAS_FROM")),
+        }
+        return Stage("nice-labels", recipe, self._clean)
+
+    @cached_property
+    def model(self) -> Stage:
+        def prepare() -> Lesson:
+            original = self.workspace.data.train if self.settings.BIAS_FROM == "original" else None
+            return Lesson(self.cleaned(), Supervised(PAIR_LOSSES[self.settings.LOSS]), bias_labels=original)
+
+        settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM")
+        return self._training.stage("nice", {"method": "nice", "labels": self.labels.key, **settings}, prepare)
+
+    def cleaned(self) -> Annotations:
+        return load_labels(self.workspace.cache.run(self.labels) / LABELS_FILE, self.workspace.data.train)
+
+    @cached_property
+    def _picked(self) -> Annotations:
+        return pick_labels(self.workspace.data.train, self._training.cfg.SEED)
+
+    def _confidence_model(self) -> TrainedModel:
+        solver = self._training.cfg.SOLVER
+        # It has no background class, so no recall to validate on.
+        training = self._training.with_settings(
+            {
+                "MODEL.WEIGHT": "",
+                "SOLVER.BASE_LR": solver.BASE_LR * self.settings.NEG_NSD.LR_FACTOR,
+                "SOLVER.TO_VAL": False,
+                "SOLVER.SCHEDULE.TYPE": "WarmupMultiStepLR"
+                if solver.SCHEDULE.TYPE == PLATEAU
+                else solver.SCHEDULE.TYPE,
+            }
+        )
+
+        def prepare() -> Lesson:
+            objective = ConfidenceObjective(predicate_counts(self._picked))
+            return Lesson(self._picked, objective, head=_confidence_head, with_background=False)
+
+        return from_stage(self.workspace, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
+
+    def _feature_model(self) -> TrainedModel:
+        if self.settings.POS_NSD.MODEL:
+            return from_file(self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL")
+        return from_stage(self.workspace, self._training.baseline("pos-nsd"))
+
+    def _clean(self, folder: Path) -> None:
+        train, nsc = self.workspace.data.train, self.settings.NSC
+        kernel = Kernel(nsc.KERNEL == "gaussian", nsc.A, nsc.B, nsc.C)
+        correction = Correction(nsc.K, kernel, nsc.SOFT_LABELS) if nsc.ENABLED else None
+        cleaning = clean(train, self._picked, self._mining(), self._screening(folder), correction)
+        save_labels(folder / LABELS_FILE, cleaning.cleaned, train)
+        save_changes(folder / CHANGES_FILE, cleaning)
+        logger.info(
+            "nice-labels: %d annotated pairs, %d mined; of all these, %d corrected and %d dropped",
+            *((cleaning.before.origins == origin).sum() for origin in (Origin.ANNOTATED, Origin.MINED)),
+            *((cleaning.after.origins == origin).sum() for origin in (Origin.CORRECTED, Origin.DROPPED)),
+        )
+
+    def _mining(self) -> Mining | None:
+        if not self._miner:
+            return None
+        settings = self.settings.NEG_NSD
+        thresholds = np.where([group.name.lower() in settings.GROUPS for group in Group], settings.THRESHOLDS, np.inf)
+        cap = settings.MAX_MINED_SHARE if settings.MAX_MINED_SHARE >= 0 else None
+        return Mining(self._miner.load().on(self.workspace, "train"), thresholds[self.workspace.groups], cap)
+
+    def _screening(self, scratch: Path) -> Screening | None:
+        if not self._describer:
+            return None
+        model = self._describer.load()
+        return Screening(
+            model=model.on(self.workspace, "train"),
+            feature_width=model.cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
+            quantiles=np.array(self.settings.POS_NSD.QUANTILES)[self.workspace.groups],
+            seed=self._training.cfg.SEED,
+            scratch=scratch,
+        )
+
+
+def _confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
+    return ConfidenceHead(
+        context,
+        input_width=cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM,
+        width=cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
+        predicate_count=len(vocabulary.predicates),
+    )
