@@ -19,6 +19,8 @@ ROUNDING = 1e-5  # bounds a float32 distance's error, as a share of the largest 
 
 def count_nearer_than_rank(points: np.ndarray, rank: int) -> np.ndarray:
     """[N] for each point, the others strictly nearer than element `rank` of all N * N sorted distances."""
+    if len(points) < 2:
+        return np.zeros(len(points), np.int64)
     cloud = _Cloud(points)
     if rank < (cloud.copies**2).sum():  # the cutoff is one of the zeros
         return np.zeros(len(points), np.int64)
@@ -42,8 +44,6 @@ class _Cloud:
         _, self.first, self.row_of_point, self.copies = np.unique(digests, True, True, True)
         self.points = points
         self.centred = torch.empty(len(self.first), points.shape[1], dtype=torch.float32, device="cpu")
-        if not len(points):
-            return
         centre = points.mean(axis=0, dtype=np.float64)
         for start in range(0, len(self.first), BLOCK):
             self.centred[start : start + BLOCK] = torch.from_numpy(points[self.first[start : start + BLOCK]] - centre)

@@ -66,16 +66,10 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{name}", value
 
 
-def _locate(path: Path) -> Path:
+def _locate(name: Path, folder: Path = Path()) -> Path:
     """A path that is not on disk may name a built-in recipe, which a wheel and a checkout keep in different places."""
-    places = (
-        path,
-        _PACKAGE / path,
-        _PACKAGE / "configs" / path,
-        _PACKAGE.parent / "configs" / path,
-        _PACKAGE.parent / path,
-    )
-    return next((place for place in places if place.exists()), path)
+    built_in = [root / prefix / name for root in (_PACKAGE, _PACKAGE.parent) for prefix in ("", "configs")]
+    return next((path for path in (folder / name, *built_in) if path.exists()), folder / name)
 
 
 def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
@@ -87,7 +81,7 @@ def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         if not isinstance(tree, dict):
             raise UserError("it is not a YAML mapping of settings")
         base = tree.pop("_BASE_", None)
-        inherited = _read_file(_locate(path.parent / str(base)), (*children, path.resolve())) if base else {}
+        inherited = _read_file(_locate(Path(str(base)), path.parent), (*children, path.resolve())) if base else {}
         return inherited | _converted(dict(_flatten(tree)))
 
 

@@ -1,0 +1,126 @@
+import contextlib
+import io
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from nicest.cli import main
+from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+HEAD = "MODEL.ROI_RELATION_HEAD"
+
+TINY = {
+    "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": 16,
+    f"{HEAD}.EMBED_DIM": 8,
+    f"{HEAD}.CONTEXT_HIDDEN_DIM": 8,
+    f"{HEAD}.CONTEXT_POOLING_DIM": 16,
+    "SOLVER.IMS_PER_BATCH": 8,
+    "SOLVER.MAX_ITER": 6,
+    "SOLVER.WARMUP_ITERS": 2,
+    "GROUPS.HEAD_SHARE": 0.15,
+    "GROUPS.TAIL_SHARE": 0.03,
+    "NICE.NEG_NSD.THRESHOLDS": "0.1,0.1,0.1",
+}
+
+
+@dataclass
+class Run:
+    code: int
+    out: str
+    err: str
+
+    def succeeded(self):
+        assert self.code == 0, self.err
+        return self
+
+    def refused(self, *words):
+        """It ended in one line that has these words, and trained nothing."""
+        last = self.err.splitlines()[-1] if self.err else ""
+        assert self.code == 1 and last.startswith("error: "), self.err
+        assert all(str(word) in last for word in words), last
+        assert "Traceback" not in self.err and "training for" not in self.err
+
+
+def nicest(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        code = main([str(argument) for argument in arguments])
+    return Run(code, out.getvalue(), err.getvalue())
+
+
+def as_arguments(settings):
+    return [str(part) for pair in settings.items() for part in pair]
+
+
+def run_tiny(command, data, output, settings=None, config="configs/boxes/baseline.yaml"):
+    settings = {**TINY, "DATASETS.DIR": data, "OUTPUT_DIR": output, **(settings or {})}
+    return nicest(command, "--config-file", ROOT / config, *as_arguments(settings))
+
+
+def train(data, output, settings=None, config="configs/boxes/baseline.yaml"):
+    return run_tiny("train_net", data, output, settings, config)
+
+
+def read(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def weights(output, stage="baseline"):
+    return load_file(Path(output) / stage / "model.safetensors")
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def copy_of(data, folder):
+    return Path(shutil.copytree(data, folder / "data"))
+
+
+@contextlib.contextmanager
+def editing(data, split):
+    path = data / split / "_annotations.coco.json"
+    document = read(path)
+    yield document
+    path.write_text(json.dumps(document), encoding="utf-8")
+
+
+def make_split(images, classes=3, predicates=("a", "b", "c")):
+    """From a list of (boxes, labels, [(subject, object, predicate)]), on images of 200 x 200."""
+    counts = np.array([len(labels) for _, labels, _ in images], dtype=np.int64)
+    starts = np.cumsum(counts) - counts
+    rows = [(s + start, o + start, p) for start, image in zip(starts, images, strict=True) for s, o, p in image[2]]
+    triplets = np.array(rows, dtype=np.int64).reshape(-1, 3)
+    return Annotations(
+        Vocabulary((BACKGROUND, *(f"class {n}" for n in range(1, classes + 1))), (BACKGROUND, *predicates)),
+        image_ids=np.arange(len(images)).astype(str),
+        files=np.array([f"{n}.jpg" for n in range(len(images))], dtype=object),
+        sizes=np.full((len(images), 2), 200, np.float32),
+        object_counts=counts,
+        boxes=np.array([box for boxes, _, _ in images for box in boxes], np.float32).reshape(-1, 4),
+        labels=np.array([label for _, labels, _ in images for label in labels], np.int64),
+        relations=Relations.hard(triplets[:, :2], triplets[:, 2]),
+    )
+
+
+def random_images(rng, count, most_boxes=8):
+    """Crowded images for make_split, with repeated boxes, repeated labels and self-relations."""
+    images = []
+    for boxes in rng.integers(0, most_boxes + 1, count):
+        corners = rng.integers(0, 4, (boxes, 2)) * 10
+        relations = rng.integers(0, 2 * boxes + 1)
+        triplets = zip(*rng.integers(0, max(boxes, 1), (2, relations)), rng.integers(1, 4, relations), strict=True)
+        boxes_ = np.hstack([corners, corners + rng.integers(3, 6, (boxes, 2)) * 10])
+        images.append((boxes_.tolist(), rng.integers(1, 3, boxes).tolist(), list(triplets)))
+    return images
+
+
+def row_of_boxes(count):
+    """Boxes that do not touch."""
+    return [[12 * (n % 16), 12 * (n // 16), 12 * (n % 16) + 9, 12 * (n // 16) + 9] for n in range(count)]

@@ -1,0 +1,69 @@
+import codecs
+
+import pytest
+from helpers import ROOT, nicest, train
+
+from nicest.config import load_config
+
+
+def test_base_files_and_overrides(tmp_path):
+    (tmp_path / "base.yaml").write_text("SEED: 1\nSOLVER: {MAX_ITER: 5, GAMMA: 0.5}")
+    (tmp_path / "child.yaml").write_text("_BASE_: base.yaml\nSEED: 2\nSOLVER: {MAX_ITER: 6}")
+    cfg = load_config(tmp_path / "child.yaml", ["SEED", "3"])
+    assert (cfg.SEED, cfg.SOLVER.MAX_ITER, cfg.SOLVER.GAMMA) == (3, 6, 0.5)
+
+
+def test_values_take_their_defaults_type(tmp_path):
+    text = "OUTPUT_DIR: 007\nTEST:\n"
+    text += "SOLVER:\n  BASE_LR: 1e-3\n  GAMMA: 1\n  MAX_ITER: 5e4\n  STEPS: (10, 20)\n  TO_VAL: no\n"
+    (tmp_path / "c.yaml").write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    cfg = load_config(tmp_path / "c.yaml", ["PIPELINE.STAGES", "['nice', 'nist']"])
+    solver = cfg.SOLVER
+    assert repr([cfg.OUTPUT_DIR, solver.BASE_LR, solver.GAMMA, solver.MAX_ITER, solver.STEPS, solver.TO_VAL]) == (
+        "['007', 0.001, 1.0, 50000, [10, 20], False]"
+    )
+    assert cfg.PIPELINE.STAGES == ["nice", "nist"]
+
+
+def test_built_in_recipes_are_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("_BASE_: configs/boxes/nicest.yaml")
+    assert load_config(tmp_path / "mine.yaml") == load_config(ROOT / "configs/boxes/nicest.yaml")
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_a_dumped_recipe_loads_to_itself(path, tmp_path):
+    cfg = load_config(path)
+    (tmp_path / "dump.yaml").write_text(cfg.dump())
+    assert load_config(tmp_path / "dump.yaml") == cfg
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"SOLVER.MAX_ITRE": 3}, ["SOLVER.MAX_ITRE", "did you mean SOLVER.MAX_ITER"]),
+        ({"SOLVER.MAX_ITER": 2.5}, ["SOLVER.MAX_ITER", "whole"]),
+        ({"SOLVER.BASE_LR": "nan"}, ["SOLVER.BASE_LR"]),
+        ({"SOLVER.IMS_PER_BATCH": 0}, ["SOLVER.IMS_PER_BATCH", "at least 1"]),
+        ({"INPUT.FLIP": "maybe"}, ["INPUT.FLIP", "true or false"]),
+        ({"NIST.WEIGHTING": "grop"}, ["NIST.WEIGHTING", "'grop'"]),
+        ({"NICE.POS_NSD.QUANTILES": "0.5"}, ["QUANTILES", "3 values"]),
+        ({"GROUPS.TAIL": "flying"}, ["GROUPS", "'flying'"]),
+        ({"MODEL.DEVICE": "abacus"}, ["MODEL.DEVICE"]),
+        ({"DATASETS.DIR": "nowhere"}, ["nowhere"]),
+        ({"DATASETS.DIR": ""}, ["DATASETS.DIR"]),
+    ],
+)
+def test_bad_settings_are_refused(scenes, tmp_path, settings, words):
+    train(scenes, tmp_path, settings).refused(*words)
+
+
+@pytest.mark.parametrize(
+    "text", [None, "SEED: [", "- 1", "_BASE_: c.yaml", "_BASE_: gone.yaml", "SEED: !!python/object/apply:os.getpid []"]
+)
+def test_bad_files_are_refused(tmp_path, text):
+    if text is not None:
+        (tmp_path / "c.yaml").write_text(text)
+    nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("c.yaml")

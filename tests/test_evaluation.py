@@ -1,0 +1,168 @@
+"""The metrics, through `evaluate` and the Evaluator."""
+
+import numpy as np
+import pytest
+from helpers import make_split, nicest, random_images, read, row_of_boxes
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sgg.data.coco import FILE_NAME, write_coco
+from sgg.evaluation.evaluator import Evaluator
+from sgg.evaluation.predictions import Predictions
+from sgg.tasks import Task
+
+TRAIN = [(row_of_boxes(2), [1, 1], [(0, 1, 1)])] * 2
+ONE_RELATION = (row_of_boxes(2), [1, 1], [(0, 1, 1)])
+
+
+def predicted(image, pairs, predicate_scores):
+    boxes, labels, _ = image
+    arrays = {"boxes": boxes, "labels": labels, "scores": [1.0] * len(labels)}
+    return {**arrays, "pairs": pairs, "predicate_scores": predicate_scores}
+
+
+RIGHT = predicted(ONE_RELATION, [[0, 1]], [[0, 1, 0, 0]])
+
+
+def evaluate(folder, images, predictions, task="predcls"):
+    for name, split in (("train", TRAIN), ("val", TRAIN), ("test", images)):
+        write_coco(folder / name / FILE_NAME, make_split(split))
+    arrays = {f"{image}/{name}": value for image, one in predictions.items() for name, value in one.items()}
+    np.savez(folder / "p.npz", **arrays)
+    files = ["--dataset", folder, "--predictions", folder / "p.npz", "--output", folder / "m.json"]
+    return nicest("evaluate", *files, "--task", task)
+
+
+def metrics_of(folder, images, predictions, task="predcls"):
+    evaluate(folder, images, predictions, task).succeeded()
+    return read(folder / "m.json")
+
+
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+def test_matches_the_reference(reference, tmp_path, task):
+    folder = reference / "scoring"
+    files = ["--dataset", folder, "--predictions", folder / f"predictions_{task}.npz", "--output", tmp_path / "m.json"]
+    nicest("evaluate", *files, "--task", task).succeeded()
+    expected, metrics = read(folder / "expected.json")[task], read(tmp_path / "m.json")
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected, abs=0.01)
+    assert (metrics["A@20"] is None) == (task == "sgdet")
+
+
+def test_a_pair_with_two_labels_needs_the_unconstrained_ranking(tmp_path):
+    image = (row_of_boxes(2), [1, 1], [(0, 1, 1), (0, 1, 2)])
+    metrics = metrics_of(tmp_path, [image], {0: predicted(image, [[0, 1]], [[0, 0.5, 0.4, 0.1]])})
+    assert (metrics["R@20"], metrics["ng-R@20"]) == (50, 100)
+    assert (metrics["zR@20"], metrics["ng-zR@20"]) == (0, 100)  # only the second label is new
+    assert metrics["mR@20"] == pytest.approx(100 / 3)  # the third predicate never occurs, and counts 0
+    assert metrics["F@20"] == pytest.approx(40)
+    assert metrics["Mean"] == pytest.approx(250 / 6)
+    assert [row["R@20"] for row in metrics["per_predicate"].values()] == [100, 0, None]
+    assert (metrics["per_group"]["head"]["R@20"], metrics["per_group"]["tail"]["mR@20"]) == (100, 0)
+
+
+@pytest.mark.parametrize("second", [{}, {1: predicted(ONE_RELATION, [], [])}])
+def test_an_image_without_predictions_has_recall_zero(tmp_path, second):
+    assert metrics_of(tmp_path, [ONE_RELATION] * 2, {0: RIGHT, **second})["R@20"] == 50
+
+
+def test_an_image_without_relations_is_not_averaged(tmp_path):
+    metrics = metrics_of(tmp_path, [ONE_RELATION, (row_of_boxes(2), [1, 1], [])], {0: RIGHT, 1: RIGHT})
+    assert metrics["R@20"] == 100
+    assert metrics["zR@20"] is None
+
+
+def test_background_does_not_compete(tmp_path):
+    prediction = predicted(ONE_RELATION, [[0, 1]], [[0.9, 0.06, 0.02, 0.02]])
+    assert metrics_of(tmp_path, [ONE_RELATION], {0: prediction})["R@20"] == 100
+
+
+def test_a_true_pair_ranked_25th(tmp_path):
+    image = (row_of_boxes(6), [1] * 6, [(0, 1, 1)])
+    pairs = [*[[s, o] for s in range(1, 6) for o in range(6) if s != o][:24], [0, 1]]
+    metrics = metrics_of(tmp_path, [image], {0: predicted(image, pairs, [[0, 0.9, 0, 0]] * 24 + [[0, 0.1, 0, 0]])})
+    assert (metrics["R@20"], metrics["R@50"], metrics["A@20"]) == (0, 100, 100)
+
+
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+def test_boxes_may_come_in_any_order(tmp_path, task):
+    image = (row_of_boxes(3), [1, 2, 3], [(0, 1, 1)])
+    rotated = (image[0][1:] + image[0][:1], [2, 3, 1], [])
+    assert metrics_of(tmp_path, [image], {0: predicted(rotated, [[2, 0]], [[0, 1, 0, 0]])}, task)["R@20"] == 100
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"pairs": [[0, 2]]}, ["image 0", "pairs"]),
+        ({"predicate_scores": [[1, 0, 0]]}, ["predicate_scores", "(1, 4)"]),
+        ({"predicate_scores": [[0, np.nan, 0, 0]]}, ["not finite"]),
+        ({"predicate_scores": [[0, -1, -2, -3]]}, ["logits"]),
+        ({"pairs": [[0, 1], [0, 1]], "predicate_scores": [[0, 1, 0, 0]] * 2}, ["twice"]),
+        ({"boxes": [[0, 0, 9, 9], [50, 50, 90, 90]]}, ["not the annotated ones"]),
+        ({"labels": np.array([1, 1], dtype=object)}, ["pickle"]),
+    ],
+)
+def test_bad_predictions_are_refused(tmp_path, change, words):
+    evaluate(tmp_path, [ONE_RELATION], {0: RIGHT | change}).refused("p.npz", *words)
+
+
+def test_predictions_for_another_split_are_refused(tmp_path):
+    evaluate(tmp_path, [ONE_RELATION], {77: RIGHT}).refused("image 77")
+
+
+def plain_iou(a, b):
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]) + 1, 0) * max(min(a[3], b[3]) - max(a[1], b[1]) + 1, 0)
+    return shared / (sum((box[2] - box[0] + 1) * (box[3] - box[1] + 1) for box in (a, b)) - shared)
+
+
+def plain_hits(image, guess, k, constrained):
+    """Which true relations the best k triplets hit, one comparison at a time."""
+    boxes, labels, relations = image
+    triplets = []
+    for (s, o), row in zip(guess["pairs"], guess["predicate_scores"], strict=True):
+        offered = [1 + int(np.argmax(row[1:]))] if constrained else [1, 2, 3]
+        triplets += [(row[p] * guess["scores"][s] * guess["scores"][o], s, o, p) for p in offered]
+
+    def same(true, found):
+        return labels[true] == guess["labels"][found] and plain_iou(boxes[true], guess["boxes"][found]) >= 0.5
+
+    best = sorted(triplets, reverse=True)[:k]
+    return [any(p == q and same(s, a) and same(o, b) for _, a, b, q in best) for s, o, p in relations]
+
+
+def random_guess(rng, image, task):
+    boxes, labels, _ = random_images(rng, 1, 14)[0] if task is Task.SGDET else image
+    count = len(labels)
+    pairs = rng.permutation(np.argwhere(~np.eye(count, dtype=bool)))[: rng.integers(count**2 + 1)]
+    return {
+        "boxes": np.reshape(boxes, (-1, 4)).astype(np.float32),
+        "labels": np.array(labels, int) if task is Task.PREDCLS else rng.integers(1, 3, count),
+        "scores": np.ones(count) if task is Task.PREDCLS else rng.random(count),
+        "pairs": pairs,
+        "predicate_scores": rng.dirichlet(np.ones(4), len(pairs)),
+    }
+
+
+@given(seed=st.integers(0, 10**6), task=st.sampled_from(Task), batch=st.integers(1, 6))
+def test_equals_a_plain_evaluator_in_batches_of_any_size(seed, task, batch):
+    rng = np.random.default_rng(seed)
+    images = [*random_images(rng, 5, 14), ONE_RELATION]
+    guesses = [random_guess(rng, image, task) for image in images]
+    evaluator = Evaluator(task, make_split(TRAIN), np.zeros(4, int))
+    for start in range(0, len(images), batch):
+        parts = [
+            Predictions(np.array([len(guess["labels"])]), np.array([len(guess["pairs"])]), **guess)
+            for guess in guesses[start : start + batch]
+        ]
+        evaluator.add(make_split(images[start : start + batch]), Predictions.join(parts))
+
+    metrics = evaluator.metrics()
+    for prefix, k in [("", 20), ("", 100), ("ng-", 20), ("ng-", 100)]:
+        scored = [
+            (np.array(image[2])[:, 2], np.array(plain_hits(image, guess, k, not prefix)))
+            for image, guess in zip(images, guesses, strict=True)
+            if image[2]
+        ]
+        each = [[hits[labels == p].mean() for labels, hits in scored if p in labels] or [0] for p in (1, 2, 3)]
+        assert metrics[f"{prefix}R@{k}"] == pytest.approx(100 * np.mean([hits.mean() for _, hits in scored]))
+        assert metrics[f"{prefix}mR@{k}"] == pytest.approx(100 * np.mean([np.mean(recalls) for recalls in each]))

@@ -1,0 +1,158 @@
+"""Stored features from timm models. The models here are tiny, with seeded weights in place of a download."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import copy_of, editing, make_split, read, run_tiny, train
+from PIL import Image
+
+from nicest.demo.scenes import write_dataset
+from sgg import boxes as box_ops
+from sgg.data.scenes import take_scenes
+from sgg.engine.runtime import Runtime
+from sgg.errors import UserError
+from sgg.features import store
+from sgg.features.extraction import distinct_unions, extract_features
+from sgg.features.sources import StoredRegions
+from sgg.features.timm_backbone import TimmBackbone
+
+CONFIG = "configs/cached/nicest.yaml"
+SMALL = {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    """The names of the models whose pretrained weights were asked for."""
+    asked, create = [], timm.create_model
+
+    def seeded(name, pretrained, **options):
+        asked.extend([name] * pretrained)
+        with torch.random.fork_rng():
+            torch.manual_seed(int(pretrained))
+            return create(name, False, **options)
+
+    monkeypatch.setattr(timm, "create_model", seeded)
+    return asked
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_dataset(tmp_path / "photos", [12, 2, 3], 0)
+    return tmp_path / "photos"
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "width"),
+    [("test_resnet", 0, 96), ("test_vit", 64, 64), ("test_vit2", 0, 64), ("swin_tiny_patch4_window7_224", 0, 768)],
+)
+def test_convolutional_and_transformer_models(name, side, width):
+    backbone = TimmBackbone(name, side, pretrained=False)
+    pixels = backbone.prepare(Image.radial_gradient("L").convert("RGB"))
+    vectors = backbone.describe(
+        pixels, torch.tensor([[0.0, 0, 60, 60], [100, 100, 160, 160]]), torch.tensor([256, 256])
+    )
+    assert vectors.shape == (2, width) and not torch.allclose(vectors[0], vectors[1])
+
+
+def test_each_distinct_union_is_kept_once():
+    boxes = np.array([[0, 0, 99, 99], [10, 10, 20, 20], [30, 30, 40, 40]], np.float32)
+    unions, rows = distinct_unions(boxes)
+    assert sorted(unions.tolist()) == [[0, 0, 99, 99], [10, 10, 20, 20], [10, 10, 40, 40], [30, 30, 40, 40]]
+    assert np.array_equal(unions[rows].reshape(3, 3, 4), box_ops.union(boxes[:, None], boxes[None]))
+
+
+def test_a_box_follows_its_square_through_a_flip(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image = Image.new("RGB", (200, 200))
+    image.paste("red", (20, 40, 60, 80))
+    image.save("0.jpg", format="PNG")
+    split = make_split([([[22, 42, 57, 77], [142, 42, 177, 77]], [1, 2], [])])
+    backbone = TimmBackbone("test_resnet", 200, pretrained=False)
+    backbone.network.forward_features = lambda pixels: pixels  # a vector is then its box's mean colour
+
+    stores = []
+    for flipped in (False, True):
+        (folder := tmp_path / str(flipped)).mkdir()
+        extract_features(folder, backbone, split, flipped, Runtime(torch.device("cpu")))
+        stores.append(store.Store(folder))
+    loaded = StoredRegions(stores).load(take_scenes(split, np.array([0, 0]), np.array([False, True])))
+    colours = loaded["vectors"][loaded["vector_rows"][[0, 3, 4, 7]]] * backbone.std.flatten() + backbone.mean.flatten()
+    assert colours.numpy() == pytest.approx(np.array([[255, 0, 0], [0, 0, 0]] * 2), abs=1)
+
+
+def test_an_interrupted_store_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SECONDS_BETWEEN_SAVES", 0)
+    starts = []
+
+    def records(start):
+        starts.append(start)
+        for image in range(start, 6):
+            if image == 4 and not start:
+                with (tmp_path / "x").open("ab") as file:
+                    file.write(b"half a row")
+                raise KeyboardInterrupt
+            yield {"x": np.full((image, 2), image, np.float16)}
+
+    with pytest.raises(KeyboardInterrupt):
+        store.write_store(tmp_path, 6, records, expected_bytes=60, title="x")
+    store.write_store(tmp_path, 6, records, expected_bytes=60, title="x")
+    assert starts == [0, 4]
+    assert store.Store(tmp_path).read("x", np.array([5, 0, 3, 4]))[:, 0].tolist() == [5] * 5 + [3] * 3 + [4] * 4
+
+
+def test_a_store_checks_the_disk_first(tmp_path):
+    with pytest.raises(UserError, match="GB free"):
+        store.write_store(tmp_path, 1, lambda start: [], expected_bytes=10**18, title="features")
+
+
+def test_features_are_computed_once(photos, tmp_path, downloads, monkeypatch):
+    described, describe = [], TimmBackbone.describe
+    monkeypatch.setattr(TimmBackbone, "describe", lambda *inputs: described.append(1) or describe(*inputs))
+
+    def images_described(data, settings=None):
+        described.clear()
+        train(data, tmp_path / "out", SMALL | (settings or {}), CONFIG).succeeded()
+        return len(described)
+
+    assert images_described(photos) == 2 * 12 + 2 + 3
+    data = copy_of(photos, tmp_path / "moved")
+    with editing(data, "train") as document:
+        document["rel_annotations"].pop()
+    assert images_described(data, {"SEED": 1}) == 0
+    with editing(data, "val") as document:
+        document["annotations"][0]["bbox"][2] += 1
+    Image.new("RGB", (256, 256)).save(data / "test/14.jpg")
+    assert images_described(data) == 2 + 3
+
+
+def test_a_checkpoint_carries_its_backbone(photos, tmp_path, downloads):
+    train(photos, tmp_path / "a", SMALL, "configs/cached/baseline.yaml").succeeded()
+    settings = SMALL | {"MODEL.WEIGHT": tmp_path / "a/baseline/model.safetensors"}
+    run = run_tiny(
+        "test_net", photos, tmp_path / "b", settings | {"CACHE_DIR": tmp_path / "a/cache"}, CONFIG
+    ).succeeded()
+    assert downloads == ["test_resnet"] and "features-test: already finished" in run.err
+    assert read(tmp_path / "b/metrics.json") == read(tmp_path / "a/results.json")["baseline"]
+    run_tiny("test_net", photos, tmp_path / "b", settings | {"FEATURES.IMAGE_SIZE": 96}, CONFIG).refused("IMAGE_SIZE")
+
+
+def test_a_teacher_may_have_another_frozen_half(photos, tmp_path, downloads):
+    train(photos, tmp_path / "a", SMALL, "configs/cached/baseline.yaml").succeeded()
+    settings = {"PIPELINE.STAGES": "baseline,nist", "NIST.TAIL_TEACHER": tmp_path / "a/baseline/model.safetensors"}
+    assert "features-train-flipped: finished" in train(photos, tmp_path / "b", settings).succeeded().err
+
+
+@pytest.mark.parametrize("damage", [None, 0, 900])
+def test_a_missing_or_damaged_image_is_refused(photos, tmp_path, downloads, damage):
+    path = photos / "test/15.jpg"
+    if damage is None:
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[:damage])
+    train(photos, tmp_path / "out", SMALL, CONFIG).refused(path)
+    train(photos, tmp_path / "out").succeeded()  # boxes alone need no pixels
+
+
+def test_an_unknown_backbone_is_refused(photos, tmp_path):
+    train(photos, tmp_path, {"FEATURES.BACKBONE": "resnet7000"}, CONFIG).refused("resnet7000")

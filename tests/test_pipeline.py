@@ -1,0 +1,149 @@
+"""Stages, their cache, and the files that a run leaves."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import HEAD, ROOT, copy_of, editing, nicest, read, run_tiny, same_weights, train, weights
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+STAGES = ("baseline", "nice", "nist")
+EVERYTHING = {"PIPELINE.STAGES": ",".join(STAGES)}
+
+
+def made(run):
+    return set(re.findall(r"^(\S+): finished as", run.succeeded().err, re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def finished(scenes, tmp_path_factory):
+    output = tmp_path_factory.mktemp("run")
+    run = train(scenes, output, EVERYTHING).succeeded()
+    assert [line.split()[0] for line in run.out.strip().splitlines()[2:]] == list(STAGES)
+    return output
+
+
+@pytest.fixture
+def output(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "out")
+
+
+def test_the_demo(tmp_path):
+    command = [sys.executable, ROOT / "tools/train_net.py", "--config-file", "configs/demo.yaml"]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    results = read(tmp_path / "output/demo/results.json")
+    assert results["nist"]["mR@100"] > results["baseline"]["mR@100"]
+    for kind in ("missing", "coarse", "wrong"):
+        put_in, found, put_right = map(int, re.search(rf"{kind} +(\d+) +(\d+) +(\d+)", printed).groups())
+        assert put_in >= found >= put_right > 0
+    harmed, good = map(int, re.search(r"harmed (\d+) of (\d+)", printed).groups())
+    assert harmed < good / 5
+
+
+def test_a_second_run_makes_nothing_even_elsewhere(scenes, finished, output, tmp_path):
+    assert made(train(copy_of(scenes, tmp_path), output, EVERYTHING)) == set()
+    assert read(output / "results.json") == read(finished / "results.json")
+
+
+@pytest.mark.parametrize(
+    ("settings", "again"),
+    [
+        ({"NIST.WEIGHTING": "fixed"}, {"nist", "nist-test"}),
+        ({"NICE.NSC.K": 1}, {"nice-labels", "nice", "nice-test", "nist", "nist-test"}),
+        ({"NICE.LOSS": "binary_cross_entropy"}, {"nice", "nice-test", "nist", "nist-test"}),
+        ({"NICE.BIAS_FROM": "original"}, {"nice", "nice-test", "nist", "nist-test"}),
+        ({"TEST.RELATION.IOU_THRESHOLD": 0.7}, {"baseline-test", "nice-test", "nist-test"}),
+    ],
+)
+def test_a_change_makes_only_what_depends_on_it(scenes, finished, output, settings, again):
+    run = train(scenes, output, EVERYTHING | settings)
+    assert made(run) == again
+    assert f"changed since the last run here: {next(iter(settings))}" in run.err
+    for stage in STAGES:
+        assert same_weights(weights(output, stage), weights(finished, stage)) == (stage not in again)
+    assert made(train(scenes, output, EVERYTHING)) == set()  # the old entries are still there
+
+
+def test_edited_labels_give_the_result_of_a_fresh_run(scenes, finished, output, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "train") as document:
+        for relation in document["rel_annotations"][:30]:
+            relation["predicate_id"] = 5
+    for folder in (output, tmp_path / "fresh"):
+        train(data, folder, EVERYTHING).succeeded()
+    assert same_weights(weights(output, "nist"), weights(tmp_path / "fresh", "nist"))
+    assert not same_weights(weights(output, "nist"), weights(finished, "nist"))
+
+
+def test_validation_and_test_labels_reach_no_weights(scenes, finished, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    for split in ("val", "test"):
+        with editing(data, split) as document:
+            for relation in document["rel_annotations"]:
+                relation["predicate_id"] = 14
+    train(data, tmp_path / "out", EVERYTHING).succeeded()
+    assert all(same_weights(weights(tmp_path / "out", stage), weights(finished, stage)) for stage in STAGES)
+
+
+def test_the_three_commands_agree(scenes, finished, tmp_path):
+    """With no config file, the checkpoint describes itself."""
+    settings = ["MODEL.WEIGHT", finished / "nist/model.safetensors", "DATASETS.DIR", scenes, "OUTPUT_DIR", tmp_path]
+    nicest("test_net", *settings, "TEST.SAVE_PREDICTIONS", True, "DATALOADER.NUM_WORKERS", 0).succeeded()
+    files = ["--dataset", scenes, "--predictions", tmp_path / "predictions.npz", "--output", tmp_path / "again.json"]
+    nicest("evaluate", *files, "--task", "predcls").succeeded()
+    trained = {key: value for key, value in read(finished / "results.json")["nist"].items() if "@" in key}
+    assert len(trained) == 24
+    for name in ("metrics.json", "again.json"):
+        assert {key: read(tmp_path / name)[key] for key in trained} == pytest.approx(trained)
+
+
+def predictions(data, checkpoint, folder, settings=None):
+    settings = {"MODEL.WEIGHT": checkpoint, "TEST.SAVE_PREDICTIONS": True, **(settings or {})}
+    run_tiny("test_net", data, folder, settings).succeeded()
+    return dict(np.load(folder / "predictions.npz"))
+
+
+def test_a_prediction_does_not_depend_on_its_batch(scenes, finished, tmp_path):
+    checkpoint = finished / "baseline/model.safetensors"
+    alone, together = (predictions(scenes, checkpoint, tmp_path, {"TEST.IMS_PER_BATCH": size}) for size in (1, 5))
+    assert len(alone) == 5 * 12
+    for name, array in alone.items():
+        assert together[name] == pytest.approx(array, abs=1e-5)
+
+
+def test_images_with_300_boxes_one_box_or_none(scenes, finished, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "test") as document:
+        for count in (300, 1, 0):
+            document["images"].append({"id": f"n{count}", "file_name": "x.jpg", "width": 400, "height": 400})
+            document["annotations"] += [
+                {"id": f"{count}-{n}", "image_id": f"n{count}", "category_id": 1, "bbox": [n, n, 9, 9]}
+                for n in range(count)
+            ]
+    saved = predictions(data, finished / "baseline/model.safetensors", tmp_path, {"TEST.IMS_PER_BATCH": 1})
+    assert [saved[f"n{count}/predicate_scores"].shape for count in (300, 1, 0)] == [(89_700, 15), (0, 15), (0, 15)]
+
+
+def test_checkpoints_that_do_not_fit_are_refused(scenes, finished, tmp_path):
+    def test(path, settings=None):
+        return run_tiny("test_net", scenes, tmp_path, {"MODEL.WEIGHT": path, **(settings or {})})
+
+    good = finished / "baseline/model.safetensors"
+    test(tmp_path / "absent.safetensors").refused("absent.safetensors")
+    test(good, {f"{HEAD}.CONTEXT_POOLING_DIM": 32}).refused("relation.head.join.weight")
+    test(good, {f"{HEAD}.PREDICT_USE_BIAS": False}).refused("relation.head.frequency.bias")
+    (tmp_path / "cut.safetensors").write_bytes(good.read_bytes()[:-100])
+    test(tmp_path / "cut.safetensors").refused("cut.safetensors")
+
+    tensors, metadata = weights(finished), safe_open(good, "pt").metadata()
+    save_file(
+        tensors, tmp_path / "new.safetensors", {"nicest": metadata["nicest"].replace('"format": 1', '"format": 99')}
+    )
+    test(tmp_path / "new.safetensors").refused("version 99", "upgrade")
+    del tensors["relation.head.classify.bias"]
+    save_file(tensors, tmp_path / "short.safetensors", metadata)
+    test(tmp_path / "short.safetensors").refused("lacks relation.head.classify.bias")
