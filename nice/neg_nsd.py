@@ -65,7 +65,7 @@ class ConfidenceObjective(Objective):
         fit, penalty = confidence_loss(
             outputs.pairs.logits, confidence, batch.predicates - 1, self.class_weights, hinted
         )
-        losses = {"predicate": fit, "confidence": self.penalty_weight * penalty}
+        losses = {"loss_rel": fit, "loss_confidence": self.penalty_weight * penalty}
         self.penalty_weight = self.penalty_weight / torch.where(penalty < PENALTY_BUDGET, 1.01, 0.99)
         return losses
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,7 +17,11 @@ logger = logging.getLogger(__name__)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
+    options.pop("local_rank", None)
     with logging_to_terminal():
+        if os.environ.get("WORLD_SIZE", "1") != "1" and os.environ.get("RANK", "0") != "0":
+            logger.info("rank %s exits: rank 0 does all the work, on the whole batch", os.environ["RANK"])
+            return 0
         try:
             import_module(f"nicest.commands.{options.pop('command')}").run(**options)
         except (UserError, OSError) as error:
@@ -39,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     train = command("train_net", "Train the stages that a config lists, and compare them on the test split.")
     test = command("test_net", "Score the checkpoint MODEL.WEIGHT on the test split.")
     train.add_argument("--skip-test", action="store_true", help="train only")
+    test.add_argument("--skip-test", action="store_true", help=argparse.SUPPRESS)
     for configured in (train, test):
+        configured.add_argument("--local-rank", "--local_rank", help="passed by torch.distributed.launch")
         configured.add_argument("--config-file", type=Path, metavar="FILE", help="a YAML file, or a built-in recipe")
         configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="settings that override the file's")
 

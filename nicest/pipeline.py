@@ -1,16 +1,18 @@
 """The main job: train the stages that a config lists, and score each on the test split."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
-from nicest.cache import Stage, publish
-from nicest.config import Config
-from nicest.frozen import build_frozen_half
-from nicest.models import MODEL_FILE, load_model, task_of
-from nicest.stages.nice import CHANGES_FILE, LABELS_FILE, NiceStages
-from nicest.stages.nist import nist_stage
+from nicest.cache import RECORD, Stage, publish
+from nicest.checkpoints import starting_frozen_half
+from nicest.stages.detector import detector_stage
+from nicest.stages.nice import CHANGES_FILE, NiceStages
+from nicest.stages.nist import nist_stage, require_usable_teacher
 from nicest.stages.scoring import METRICS_FILE, scoring_stage
 from nicest.stages.trained_models import TrainedModel, from_file, from_stage
+from nicest.stages.trainer import splits_read
 from nicest.stages.training import Training
 from nicest.workspace import Workspace
 from sgg.errors import UserError
@@ -18,51 +20,46 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.files import atomically, read_json, write_json
 
 STAGE_ORDER = ("baseline", "nice", "nist")
+RESULTS_FILE = "results.json"
+
+
+def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
+    cfg, split = workspace.cfg, workspace.test_split
+    if cfg.PIPELINE.STAGES != ["baseline"]:
+        raise UserError(
+            "MODEL.RELATION_ON False trains the detector alone, so PIPELINE.STAGES cannot list nice or nist"
+        )
+    stage = detector_stage(workspace)
+    for read in splits_read(workspace, cfg) + [split] * test:
+        workspace.require_images(read)
+    inputs = (
+        {"pixels": workspace.pixels_fingerprint(split), "TEST.IMS_PER_BATCH": cfg.TEST.IMS_PER_BATCH} if test else None
+    )
+    return _run(workspace, {"detector": [stage]}, inputs)
 
 
 class Pipeline:
-    """Building one checks all that can be checked before training."""
+    """The relation stages. Building one checks all that can be checked without reading pixels."""
 
-    def __init__(self, cfg: Config) -> None:
-        task_of(cfg)
-        self.cfg, self.workspace = cfg, Workspace(cfg)
-        if cfg.MODEL.WEIGHT:
-            frozen = load_model(Path(cfg.MODEL.WEIGHT), self.workspace.data.vocabulary, cfg).frozen
-        else:
-            frozen = build_frozen_half(cfg, pretrained=True)
-        self.training = Training(self.workspace, cfg, frozen.to(self.workspace.runtime.device))
-        self.stages = {name: self._stage(name) for name in STAGE_ORDER if name in cfg.PIPELINE.STAGES}
+    def __init__(self, workspace: Workspace) -> None:
+        self.cfg, self.workspace = workspace.cfg, workspace
+        frozen = starting_frozen_half(self.cfg, workspace.data.vocabulary)
+        self.training = Training(workspace, self.cfg, frozen.to(workspace.runtime.device))
+        self.stages = {name: self._stage(name) for name in STAGE_ORDER if name in self.cfg.PIPELINE.STAGES}
 
     @cached_property
     def nice(self) -> NiceStages:
         return NiceStages(self.training)
 
-    def run(self, *, test: bool = True) -> dict[str, Metrics]:
-        """Test metrics by stage. Each model lands in the output folder as soon as it is trained."""
-        workspace, cache, frozen = self.workspace, self.workspace.cache, self.training.frozen
-        tests = {name: scoring_stage(workspace, frozen, stage) for name, stage in self.stages.items() if test}
+    def run(self, *, test: bool) -> dict[str, Metrics]:
+        """Test metrics by stage."""
+        split = self.workspace.test_split
+        inputs = self.training.regions_recipe(split) if test else None
         # Every image is read now, so that a damaged one stops the run before any training.
-        for split in ["train", "val", "test"][: 2 + test]:
-            frozen.source(workspace, split, flips=split == "train" and self.cfg.INPUT.FLIP)
-
-        results: dict[str, Metrics] = {}
-        for name, stage in self.stages.items():
-            trained, output = cache.run(stage), workspace.output / name
-            scored = cache.run(tests[name]) / METRICS_FILE if test else None
-            # Nothing of an earlier config may stay beside this model.
-            for stale in (output / METRICS_FILE, workspace.output / "results.json"):
-                stale.unlink(missing_ok=True)
-            publish(trained / MODEL_FILE, output / MODEL_FILE)
-            if name == "nice":
-                for file in (LABELS_FILE, CHANGES_FILE):
-                    publish(cache.run(self.nice.labels) / file, output / file)
-            with atomically(workspace.output / "config.yaml") as scratch:
-                scratch.write_text(self.cfg.dump(), encoding="utf-8")
-            if scored:
-                results[name] = read_json(scored)
-                write_json(output / METRICS_FILE, results[name])
-                write_json(workspace.output / "results.json", results)
-        return results
+        for read in splits_read(self.workspace, self.cfg) + [split] * test:
+            self.training.read_images(read)
+        shown = {name: [stage, self.nice.labels] if name == "nice" else [stage] for name, stage in self.stages.items()}
+        return _run(self.workspace, shown, inputs)
 
     def _stage(self, name: str) -> Stage:
         if name == "nist":
@@ -72,13 +69,35 @@ class Pipeline:
     def _teacher(self, setting: str) -> TrainedModel:
         name = self.cfg.NIST[setting]
         if name not in ("baseline", "nice"):
-            return from_file(
-                self.workspace, Path(name), f"NIST.{setting} is neither baseline, nice nor a usable checkpoint"
-            )
+            subject = f"NIST.{setting} is neither baseline, nice nor a usable checkpoint"
+            return from_file(self.workspace, Path(name), subject, partial(require_usable_teacher, self.training))
         stage = self._stage(name)
         if name not in self.cfg.PIPELINE.STAGES and not self.workspace.cache.has(stage):
             raise UserError(
                 f"NIST.{setting} is the stage {name}, which is not trained with these settings; "
-                f"add it to PIPELINE.STAGES, or name a checkpoint"
+                "add it to PIPELINE.STAGES, or name a checkpoint"
             )
         return from_stage(self.workspace, stage)
+
+
+def _run(
+    workspace: Workspace, outputs: Mapping[str, list[Stage]], test_inputs: Mapping[str, Any] | None
+) -> dict[str, Metrics]:
+    """Fill each output folder from its stages, the first of which trains a model, as soon as they are finished."""
+    results: dict[str, Metrics] = {}
+    for name, stages in outputs.items():
+        files = [file for stage in stages for file in workspace.cache.run(stage).iterdir() if file.name != RECORD]
+        # Nothing of an earlier config may stay beside this model.
+        for stale in (Path(name, METRICS_FILE), Path(name, CHANGES_FILE), RESULTS_FILE):
+            (workspace.output / stale).unlink(missing_ok=True)
+        for file in files:
+            publish(file, workspace.output / name / file.name)
+        with atomically(workspace.output / "config.yaml") as scratch:
+            scratch.write_text(workspace.cfg.dump(), encoding="utf-8")
+        if test_inputs is not None:
+            results[name] = read_json(
+                workspace.cache.run(scoring_stage(workspace, stages[0], test_inputs)) / METRICS_FILE
+            )
+            write_json(workspace.output / name / METRICS_FILE, results[name])
+            write_json(workspace.output / RESULTS_FILE, results)
+    return results

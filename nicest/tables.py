@@ -32,7 +32,10 @@ def metrics_table(metrics: Metrics) -> str:
     """Every metric of one result, at each K."""
     names = [key.removesuffix("@100") for key in metrics if key.endswith("@100")]
     rows = [[name, *(metrics[f"{name}@{k}"] for k in KS)] for name in names]
-    return f"{format_table([metrics['protocol']['task'], *(f'@{k}' for k in KS)], rows)}\nMean {_text(metrics['Mean'])}"
+    table = [format_table([metrics["protocol"]["task"], *(f"@{k}" for k in KS)], rows)] if rows else []
+    return "\n".join(
+        table + [f"{key} {_text(metrics[key])}" for key in ("Mean", "mAP") if metrics.get(key) is not None]
+    )
 
 
 def _text(cell: Cell) -> str:

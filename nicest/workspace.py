@@ -1,19 +1,24 @@
 """What all the stages of one command share."""
 
-from functools import cached_property
+import logging
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from nicest.cache import Cache
+from nicest.cache import Cache, Stage
+from nicest.compat.datasets import resolve_names
 from nicest.config import Config
 from nicest.demo.scenes import scenes_stage
-from sgg.data.dataset import Dataset, load_dataset
-from sgg.data.images import images_fingerprint
+from sgg.data.dataset import load_dataset
+from sgg.data.detections import DetectedObjects, read_detections
+from sgg.data.images import images_fingerprint, require_readable
 from sgg.data.statistics import groups_by_name, groups_by_share, predicate_counts
 from sgg.engine.runtime import Runtime
 from sgg.errors import UserError, blame
+
+logger = logging.getLogger(__name__)
 
 
 class Workspace:
@@ -24,26 +29,42 @@ class Workspace:
         self.runtime = Runtime(
             _device(cfg.MODEL.DEVICE), getattr(torch, cfg.DTYPE), cfg.DATALOADER.NUM_WORKERS, cfg.TEST.IMS_PER_BATCH
         )
-        self.is_demo = not cfg.DATASETS.DIR
-        if self.is_demo and not any(cfg.DEMO.IMAGES):
+        named_folder, named_split = resolve_names(cfg.DATASETS.TRAIN, cfg.DATASETS.VAL, cfg.DATASETS.TEST)
+        self.test_split: str = cfg.DATASETS.TO_TEST or named_split
+        folder = Path(cfg.DATASETS.DIR) if cfg.DATASETS.DIR else named_folder
+        if not folder and not any(cfg.DEMO.IMAGES):
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
-        self.data_folder = self.cache.run(scenes_stage(cfg)) if self.is_demo else Path(cfg.DATASETS.DIR)
-        self.data: Dataset = load_dataset(self.data_folder, cfg.DATASETS.NUM_VAL_IMAGES)
-        self._pixel_hashes: dict[str, str] = {}
+        self.is_demo, self.data_folder = not folder, folder or self.cache.run(scenes_stage(cfg))
+        self.data = load_dataset(self.data_folder, cfg.DATASETS.NUM_VAL_IMAGES, for_detector=not cfg.MODEL.RELATION_ON)
+        if not len(self.data[self.test_split]):
+            raise UserError(f"the {self.test_split} split of {self.data_folder} has no image")
+        self.groups = self._group_predicates()
+        self.pixels_fingerprint = cache(lambda split: images_fingerprint(self.data[split]))
+        self.detections = cache(self._read_detections)
 
-    @cached_property
-    def groups(self) -> np.ndarray:
+    def _group_predicates(self) -> np.ndarray:
         """[predicates] each one's Group, from the original training labels."""
-        groups = self.cfg.GROUPS
-        if groups.HEAD or groups.TAIL:
+        groups, predicates = self.cfg.GROUPS, self.data.vocabulary.predicates
+        listed = {*groups.HEAD, *groups.TAIL}
+        if listed and (listed <= set(predicates) or not groups.NAMES_OPTIONAL):
             with blame("GROUPS"):
-                return groups_by_name(self.data.vocabulary.predicates, groups.HEAD, groups.TAIL)
+                return groups_by_name(predicates, groups.HEAD, groups.TAIL)
+        if listed:
+            logger.info("GROUPS lists predicates that this data set lacks, so its groups go by share")
         return groups_by_share(predicate_counts(self.data.train), groups.HEAD_SHARE, groups.TAIL_SHARE)
 
-    def pixels_fingerprint(self, split: str) -> str:
-        if split not in self._pixel_hashes:
-            self._pixel_hashes[split] = images_fingerprint(self.data[split])
-        return self._pixel_hashes[split]
+    def require_images(self, split: str) -> None:
+        """Refuse a damaged image now, and not hours into training."""
+        recipe = {"readable": self.pixels_fingerprint(split)}
+        self.cache.run(Stage(f"images-{split}", recipe, lambda folder: require_readable(self.data[split])))
+
+    def _read_detections(self, split: str) -> DetectedObjects:
+        pattern, limits = self.cfg.DATASETS.DETECTIONS, self.cfg.MODEL.ROI_HEADS
+        if not pattern:
+            raise UserError("without the detector, SGDet needs DATASETS.DETECTIONS, a COCO results file")
+        return read_detections(
+            pattern, self.data, split, min_score=limits.SCORE_THRESH, per_image=limits.DETECTIONS_PER_IMG
+        )
 
 
 def _device(name: str) -> torch.device:

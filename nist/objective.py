@@ -27,4 +27,4 @@ class Distillation(Objective):
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
         targets = blend(self.head(batch), self.tail(batch), batch.predicates, self.groups, self.weighting)
-        return {"distillation": distillation_loss(outputs.pairs.logits, targets)}
+        return {"loss_distillation": distillation_loss(outputs.pairs.logits, targets)}

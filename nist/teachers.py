@@ -34,7 +34,8 @@ class OnlineTeacher:
     def __call__(self, batch: Batch) -> Tensor:
         regions = batch.regions
         if self.source:
-            regions = self.source.regions(batch.scenes, self.source.load(batch.scenes), batch.pairs.device)
+            loaded = {name: tensor.to(batch.pairs.device) for name, tensor in self.source.load(batch.scenes).items()}
+            regions = self.source.regions(batch.scenes, loaded)
         return self.model(regions, batch.pairs).pairs.logits.log_softmax(dim=1)
 
 

@@ -38,6 +38,12 @@ def intersection(a: Array, b: Array) -> Array:
     return extent[..., 0] * extent[..., 1]
 
 
+def touch(a: Array, b: Array) -> Array:
+    """Whether the boxes overlap or meet. Unlike an intersection above 0, this holds at every scale or at none."""
+    extent = shared_sides(a, b)
+    return (extent[..., 0] >= 1) & (extent[..., 1] >= 1)
+
+
 def iou(a: Array, b: Array) -> Array:
     shared = intersection(a, b)
     return shared / (area(a) + area(b) - shared)

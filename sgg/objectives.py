@@ -51,4 +51,4 @@ class Supervised(Objective):
         self.pair_loss = pair_loss
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
-        return {"predicate": mean(self.pair_loss(outputs.pairs.logits, batch))}
+        return {"loss_rel": mean(self.pair_loss(outputs.pairs.logits, batch))}

@@ -15,6 +15,11 @@ from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 HEAD = "MODEL.ROI_RELATION_HEAD"
+TASKS = {
+    "predcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": True},
+    "sgcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
+    "sgdet": {f"{HEAD}.USE_GT_BOX": False, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
+}
 
 TINY = {
     "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": 16,

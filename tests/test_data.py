@@ -32,7 +32,7 @@ def fingerprints(folder):
 def test_coco_round_trip(tmp_path_factory, seed):
     split, path = make_split(random_images(np.random.default_rng(seed), 5)), tmp_path_factory.getbasetemp() / FILE_NAME
     write_coco(path, split)
-    assert read_coco(path).fingerprint == split.fingerprint
+    assert read_coco(path)[0].fingerprint == split.fingerprint
 
 
 @pytest.mark.parametrize("spell", [str, float, lambda number: f"{number}.0"])
@@ -60,7 +60,7 @@ def test_classes_count_from_one_in_order_of_id(tmp_path):
     with editing(tmp_path, "train") as document:
         for category, box, new_id in zip(document["categories"], document["annotations"], [90, 0, 7], strict=True):
             category["id"] = box["category_id"] = new_id
-    split = read_coco(tmp_path / "train" / FILE_NAME)
+    split, _ = read_coco(tmp_path / "train" / FILE_NAME)
     assert split.labels.tolist() == [3, 1, 2]
     assert split.vocabulary.classes[1:] == ("class 2", "class 3", "class 1")
 
@@ -169,7 +169,9 @@ def test_flips_swap_sides_or_do_not_happen():
 
 def test_an_epoch_visits_each_image_with_relations_once():
     split = make_split([(row_of_boxes(2), [1, 1], [(0, 1, 1)] * (n % 5 > 0)) for n in range(50)])
-    steps = [TrainingOrder(split, 8, flip=True, seed=0)(step) for step in range(10)]
+    steps = [
+        TrainingOrder(split, np.flatnonzero(split.relation_counts), 8, flip=True, seed=0)(step) for step in range(10)
+    ]
     visits = np.concatenate([scenes.indices for scenes in steps])
     assert sorted(visits[:40]) == sorted(visits[40:]) == [n for n in range(50) if n % 5]
     assert visits[:40].tolist() != visits[40:].tolist()
@@ -180,7 +182,7 @@ def test_an_epoch_visits_each_image_with_relations_once():
 def test_sampled_pairs(seed, budget):
     rng = np.random.default_rng(seed)
     split = make_split(random_images(rng, 4))
-    sampled = PairSampler(budget, 0.25)(split, rng)
+    sampled, _ = PairSampler(budget, 0.25)(split, rng)
     labels = {}
     for pair, predicate in zip(split.relations.pairs.tolist(), split.relations.predicates, strict=True):
         labels.setdefault(tuple(pair), set()).add(predicate)
@@ -199,5 +201,5 @@ def test_sampled_pairs(seed, budget):
 def test_each_label_of_a_pair_gets_drawn_and_a_dropped_pair_never():
     split = make_split([(row_of_boxes(2), [1, 1], [(0, 1, 1), (0, 1, 2), (1, 0, 3)])])
     split = split.with_relations(replace(split.relations, origins=np.array([0, 0, Origin.DROPPED])))
-    draws = {tuple(PairSampler()(split, np.random.default_rng(seed)).predicates) for seed in range(20)}
+    draws = {tuple(PairSampler()(split, np.random.default_rng(seed))[0].predicates) for seed in range(20)}
     assert draws == {(1,), (2,)}

@@ -9,14 +9,17 @@ from PIL import Image
 
 from nicest.demo.scenes import write_dataset
 from sgg import boxes as box_ops
+from sgg.data.batch import Regions
+from sgg.data.dataset import load_dataset
 from sgg.data.scenes import take_scenes
 from sgg.engine.runtime import Runtime
 from sgg.errors import UserError
 from sgg.features import store
-from sgg.features.extraction import distinct_unions, extract_features
-from sgg.features.sources import StoredRegions
+from sgg.features.extraction import distinct_unions, extract_vectors
+from sgg.features.sources import StoreLoader
 from sgg.features.timm_backbone import TimmBackbone
 
+CPU = torch.device("cpu")
 CONFIG = "configs/cached/nicest.yaml"
 SMALL = {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
 
@@ -46,12 +49,10 @@ def photos(tmp_path):
     ("name", "side", "width"),
     [("test_resnet", 0, 96), ("test_vit", 64, 64), ("test_vit2", 0, 64), ("swin_tiny_patch4_window7_224", 0, 768)],
 )
-def test_convolutional_and_transformer_models(name, side, width):
+def test_convolutional_and_transformer_models(scenes, name, side, width):
     backbone = TimmBackbone(name, side, pretrained=False)
-    pixels = backbone.prepare(Image.radial_gradient("L").convert("RGB"))
-    vectors = backbone.describe(
-        pixels, torch.tensor([[0.0, 0, 60, 60], [100, 100, 160, 160]]), torch.tensor([256, 256])
-    )
+    scene = take_scenes(load_dataset(scenes).test, np.array([0]))
+    vectors = backbone.describe(backbone.load(scene), Regions.annotated(scene.annotations, CPU))[:2]
     assert vectors.shape == (2, width) and not torch.allclose(vectors[0], vectors[1])
 
 
@@ -59,7 +60,7 @@ def test_each_distinct_union_is_kept_once():
     boxes = np.array([[0, 0, 99, 99], [10, 10, 20, 20], [30, 30, 40, 40]], np.float32)
     unions, rows = distinct_unions(boxes)
     assert sorted(unions.tolist()) == [[0, 0, 99, 99], [10, 10, 20, 20], [10, 10, 40, 40], [30, 30, 40, 40]]
-    assert np.array_equal(unions[rows].reshape(3, 3, 4), box_ops.union(boxes[:, None], boxes[None]))
+    assert np.array_equal(unions[rows], box_ops.union(boxes[:, None], boxes[None]))
 
 
 def test_a_box_follows_its_square_through_a_flip(tmp_path, monkeypatch):
@@ -74,10 +75,11 @@ def test_a_box_follows_its_square_through_a_flip(tmp_path, monkeypatch):
     stores = []
     for flipped in (False, True):
         (folder := tmp_path / str(flipped)).mkdir()
-        extract_features(folder, backbone, split, flipped, Runtime(torch.device("cpu")))
+        extract_vectors(folder, backbone, split, Runtime(CPU), flipped=flipped, unions=True)
         stores.append(store.Store(folder))
-    loaded = StoredRegions(stores).load(take_scenes(split, np.array([0, 0]), np.array([False, True])))
-    colours = loaded["vectors"][loaded["vector_rows"][[0, 3, 4, 7]]] * backbone.std.flatten() + backbone.mean.flatten()
+    loaded = StoreLoader(stores)(take_scenes(split, np.array([0, 0]), np.array([False, True])))
+    assert torch.equal(loaded["unions"][loaded["union_rows"][[0, 3, 4, 7]]], loaded["objects"])
+    colours = loaded["objects"] * backbone.std.flatten() + backbone.mean.flatten()
     assert colours.numpy() == pytest.approx(np.array([[255, 0, 0], [0, 0, 0]] * 2), abs=1)
 
 
@@ -98,7 +100,9 @@ def test_an_interrupted_store_goes_on(tmp_path, monkeypatch):
         store.write_store(tmp_path, 6, records, expected_bytes=60, title="x")
     store.write_store(tmp_path, 6, records, expected_bytes=60, title="x")
     assert starts == [0, 4]
-    assert store.Store(tmp_path).read("x", np.array([5, 0, 3, 4]))[:, 0].tolist() == [5] * 5 + [3] * 3 + [4] * 4
+    assert [store.Store(tmp_path).record(image)["x"][:, 0].tolist() for image in range(6)] == [
+        [n] * n for n in range(6)
+    ]
 
 
 def test_a_store_checks_the_disk_first(tmp_path):
@@ -133,7 +137,9 @@ def test_a_checkpoint_carries_its_backbone(photos, tmp_path, downloads):
         "test_net", photos, tmp_path / "b", settings | {"CACHE_DIR": tmp_path / "a/cache"}, CONFIG
     ).succeeded()
     assert downloads == ["test_resnet"] and "features-test: already finished" in run.err
-    assert read(tmp_path / "b/metrics.json") == read(tmp_path / "a/results.json")["baseline"]
+    trained = read(tmp_path / "a/results.json")["baseline"]
+    assert trained["protocol"].pop("seed") == 0
+    assert read(tmp_path / "b/metrics.json") == trained
     run_tiny("test_net", photos, tmp_path / "b", settings | {"FEATURES.IMAGE_SIZE": 96}, CONFIG).refused("IMAGE_SIZE")
 
 

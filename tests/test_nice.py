@@ -27,7 +27,7 @@ from sgg.objectives import binary_cross_entropy, cross_entropy
 def labelled(predicates, second=None, shares=None):
     zeros = [0] * len(predicates)
     arrays = torch.tensor(predicates), torch.tensor(second or zeros), torch.tensor(shares or zeros).float()
-    return Batch(None, None, None, *arrays)
+    return Batch(None, None, None, *arrays, None)
 
 
 def test_confidence_loss_equations_2_and_3():
@@ -42,8 +42,10 @@ def test_confidence_loss_equations_2_and_3():
 @pytest.mark.parametrize(("confidence", "divisor"), [(0.9, 1.01), (0.5, 0.99)])
 def test_lambda_steers_the_penalty_and_is_saved(confidence, divisor):
     objective = ConfidenceObjective(np.array([0, 5, 5]))
-    outputs = Outputs(None, PairScores(torch.zeros(1, 2), None, {"confidence": torch.tensor([confidence]).logit()}))
-    assert objective(outputs, labelled([1]))["confidence"].item() == pytest.approx(-0.1 * log(confidence))
+    outputs = Outputs(
+        None, PairScores(torch.zeros(1, 2), None, extras={"confidence": torch.tensor([confidence]).logit()})
+    )
+    assert objective(outputs, labelled([1]))["loss_confidence"].item() == pytest.approx(-0.1 * log(confidence))
     assert objective.state_dict()["penalty_weight"].item() == pytest.approx(0.1 / divisor)
 
 

@@ -134,7 +134,7 @@ def test_checkpoints_that_do_not_fit_are_refused(scenes, finished, tmp_path):
 
     good = finished / "baseline/model.safetensors"
     test(tmp_path / "absent.safetensors").refused("absent.safetensors")
-    test(good, {f"{HEAD}.CONTEXT_POOLING_DIM": 32}).refused("relation.head.join.weight")
+    test(good, {f"{HEAD}.CONTEXT_POOLING_DIM": 32}).refused("relation.head.pair.join.weight")
     test(good, {f"{HEAD}.PREDICT_USE_BIAS": False}).refused("relation.head.frequency.bias")
     (tmp_path / "cut.safetensors").write_bytes(good.read_bytes()[:-100])
     test(tmp_path / "cut.safetensors").refused("cut.safetensors")

@@ -55,7 +55,7 @@ def test_logs_and_tensorboard(scenes, tmp_path):
     train(scenes, tmp_path, {**settings, "SOLVER.VAL_PERIOD": 4}).succeeded()
     assert scalars(tmp_path, "train/learning_rate") == {6: pytest.approx(0.008)}  # times the batch of 8
     assert list(scalars(tmp_path, "val/R@100")) == [4, 6]
-    assert "step 6  train  predicate" in (tmp_path / "log.txt").read_text()
+    assert "step 6  train  loss_rel" in (tmp_path / "log.txt").read_text()
 
 
 def test_clipping_bounds_the_step(scenes, tmp_path):
@@ -76,7 +76,7 @@ def test_a_plateau_ends_training(scenes, tmp_path):
 
 def test_divergence_is_an_error(scenes, tmp_path):
     run = train(scenes, tmp_path, {"SOLVER.BASE_LR": 1e30, "SOLVER.CHECKPOINT_PERIOD": 1})
-    assert run.code == 1 and "diverged at step 2: predicate is nan" in run.err
+    assert run.code == 1 and "diverged at step 2: loss_rel is nan" in run.err
     assert list(tmp_path.glob("cache/*.partial/training_state.pt"))
 
 

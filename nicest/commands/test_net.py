@@ -1,28 +1,46 @@
+import logging
 from pathlib import Path
 
-from nicest.config import load_config
+from nicest.checkpoints import own_config
+from nicest.compat.checkpoints import last_checkpoint
+from nicest.config import Config, load_config
 from nicest.logs import log_to_file
-from nicest.models import load_model
-from nicest.stages.scoring import METRICS_FILE, score
+from nicest.models import MODEL_FILE
+from nicest.pipeline import STAGE_ORDER
+from nicest.stages.scoring import METRICS_FILE, load_for_testing, score
 from nicest.tables import metrics_table
 from nicest.workspace import Workspace
-from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
 from sgg.files import write_json
 
+logger = logging.getLogger(__name__)
 
-def run(config_file: Path | None, settings: list[str]) -> None:
+
+def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
+    """`skip_test` is accepted so that a training command line can be reused, and changes nothing."""
     cfg = load_config(config_file, settings)
-    if not cfg.MODEL.WEIGHT:
-        raise UserError("no checkpoint is named; add MODEL.WEIGHT and its path to the command")
-    checkpoint = Path(cfg.MODEL.WEIGHT)
+    checkpoint = Path(cfg.MODEL.WEIGHT) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
     if not config_file:
-        cfg = load_config(None, settings, base=Checkpoint.load(checkpoint).settings)
+        cfg = own_config(checkpoint, settings)
     log_to_file(Path(cfg.OUTPUT_DIR) / "log.txt")
+    logger.info("testing %s", checkpoint)
 
     workspace = Workspace(cfg)
-    model = load_model(checkpoint, workspace.data.vocabulary, cfg)
     predictions = workspace.output / "predictions.npz" if cfg.TEST.SAVE_PREDICTIONS else None
-    metrics = score(workspace, model, "test", predictions)
+    metrics = score(workspace, load_for_testing(workspace, checkpoint), workspace.test_split, predictions)
     write_json(workspace.output / METRICS_FILE, metrics)
     print(metrics_table(metrics))
+
+
+def _last_in_output(cfg: Config) -> Path:
+    """The model of the config's last stage, or the one that the reference wrote last."""
+    output = Path(cfg.OUTPUT_DIR)
+    stage = max(cfg.PIPELINE.STAGES, key=STAGE_ORDER.index) if cfg.MODEL.RELATION_ON else "detector"
+    ours, theirs = output / stage / MODEL_FILE, last_checkpoint(output)
+    if theirs and ours.exists():
+        raise UserError(f"{output} has both {ours} and {theirs}; name one in MODEL.WEIGHT")
+    if not theirs and not ours.exists():
+        raise UserError(
+            f"MODEL.WEIGHT names no checkpoint, and there is neither {ours} nor a last_checkpoint in {output}"
+        )
+    return theirs or ours

@@ -10,8 +10,13 @@ _HEAD = "MODEL.ROI_RELATION_HEAD"
 _CHOICES = {
     "DTYPE": ("float32", "bfloat16", "float16"),
     "PIPELINE.STAGES": ("baseline", "nice", "nist"),
-    "FEATURES.MODE": ("none", "cached"),
-    f"{_HEAD}.PREDICTOR": ("MotifPredictor",),
+    "FEATURES.MODE": ("online", "cached", "none"),
+    "DATASETS.TO_TEST": ("", "val", "test"),
+    "MODEL.BACKBONE.CONV_BODY": ("R-50-FPN", "R-101-FPN", "R-152-FPN"),
+    f"{_HEAD}.PREDICTOR": ("MotifPredictor", "VCTreePredictor", "TransformerPredictor", "CausalAnalysisPredictor"),
+    f"{_HEAD}.CAUSAL.CONTEXT_LAYER": ("motifs", "vctree"),
+    f"{_HEAD}.CAUSAL.EFFECT_TYPE": ("none", "TDE", "NIE", "TE"),
+    f"{_HEAD}.CAUSAL.FUSION_TYPE": ("sum", "gate"),
     "SOLVER.OPTIMIZER": ("SGD", "AdamW"),
     "SOLVER.SCHEDULE.TYPE": ("WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"),
     "NICE.NEG_NSD.GROUPS": ("head", "body", "tail"),
@@ -23,15 +28,30 @@ _CHOICES = {
 
 # By the end of a key's name; the first that fits holds. Any other number must not be negative.
 _RANGES = {
-    ("NUM_VAL_IMAGES", "MAX_MINED_SHARE"): (-1, math.inf),
-    ("_DIM", "_LAYER", "_PERIOD", "IMS_PER_BATCH", "_PER_IMAGE", "PATIENCE", "MAX_DECAY_STEP", ".K"): (1, math.inf),
-    ("_SHARE", "_RATE", "_FRACTION", "DROPOUT", "THRESHOLD", "THRESHOLDS", "QUANTILES"): (0, 1),
+    ("NUM_VAL_IMAGES", "MAX_MINED_SHARE", "STRADDLE_THRESH"): (-1, math.inf),
+    ("_DIM", "_LAYER", "_CHANNEL", "_CHANNELS", "NUM_HEAD", "NUM_GROUPS", "_PER_GROUP", "_RESOLUTION"): (1, math.inf),
+    ("_PERIOD", "_PER_BATCH", "_PER_IMAGE", "_PER_IMG", "_PER_GT_REL", "PATIENCE", "_DECAY_STEP", ".K"): (1, math.inf),
+    ("_TRAIN", "_TEST", "_TOPN", "_SIZES", "_STRIDE", "DIVISIBILITY"): (1, math.inf),
+    ("_SHARE", "_RATE", "_FRACTION", "DROPOUT", "THRESHOLD", "THRESHOLDS", "QUANTILES", "THRESH", "THRES", "NMS"): (
+        0,
+        1,
+    ),
     ("MOMENTUM",): (0, 0.9999),
-    ("NSC.A", "NSC.C"): (1e-9, math.inf),
+    ("NSC.A", "NSC.C", "PIXEL_STD", "_RATIOS", "_SCALES", "_WEIGHTS"): (1e-9, math.inf),
     ("SEED",): (0, 2**32 - 1),
 }
 
-_LENGTHS = {"NICE.NEG_NSD.THRESHOLDS": 3, "NICE.POS_NSD.QUANTILES": 3, "DEMO.IMAGES": 3}
+_LENGTHS = {
+    "INPUT.MIN_SIZE_TRAIN": 1,
+    "INPUT.PIXEL_MEAN": 3,
+    "INPUT.PIXEL_STD": 3,
+    "MODEL.RPN.ANCHOR_SIZES": 5,
+    "MODEL.RPN.ANCHOR_STRIDE": 5,
+    "MODEL.ROI_HEADS.BBOX_REG_WEIGHTS": 4,
+    "NICE.NEG_NSD.THRESHOLDS": 3,
+    "NICE.POS_NSD.QUANTILES": 3,
+    "DEMO.IMAGES": 3,
+}
 
 
 def check_settings(settings: dict[str, Any]) -> None:
@@ -39,14 +59,15 @@ def check_settings(settings: dict[str, Any]) -> None:
         for value in setting if isinstance(setting, list) else [setting]:
             _check_value(key, value)
         if key in _LENGTHS and len(setting) != _LENGTHS[key]:
-            raise UserError(f"{key} takes {_LENGTHS[key]} values, not {len(setting)}")
-    if not settings["PIPELINE.STAGES"]:
-        raise UserError("PIPELINE.STAGES lists no stage")
+            raise UserError(f"{key} takes {_LENGTHS[key]} value{'s' * (_LENGTHS[key] > 1)}, not {len(setting)}")
+    for key in ("PIPELINE.STAGES", "MODEL.RPN.ASPECT_RATIOS", "MODEL.ROI_BOX_HEAD.POOLER_SCALES"):
+        if not settings[key]:
+            raise UserError(f"{key} lists nothing")
 
 
 def _check_value(key: str, value: Any) -> None:
     if key in _CHOICES and value not in _CHOICES[key]:
-        raise UserError(f"{key} must be one of {', '.join(_CHOICES[key])}, not {value!r}")
+        raise UserError(f"{key} must be one of {', '.join(filter(None, _CHOICES[key]))}, not {value!r}")
     if isinstance(value, int | float) and not isinstance(value, bool):
         low, high = next((bounds for endings, bounds in _RANGES.items() if key.endswith(endings)), (0, math.inf))
         if not low <= value <= high:

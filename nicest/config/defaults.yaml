@@ -4,6 +4,7 @@
 OUTPUT_DIR: output
 CACHE_DIR: ""  # finished stages and feature stores; OUTPUT_DIR/cache if empty
 SEED: 0
+GLOVE_DIR: ""  # has glove.6B.<EMBED_DIM>d.txt, to start the class embeddings from
 DTYPE: float32  # or bfloat16 or float16, for mixed precision
 
 PIPELINE:
@@ -12,43 +13,124 @@ PIPELINE:
 DATASETS:
   DIR: ""
   NUM_VAL_IMAGES: -1  # carved from train when there is no validation split; -1 takes a tenth, at most 5,000
+  DETECTIONS: ""  # a COCO results file, for SGDet without the detector; {split} in it stands for train, val or test
+  TRAIN: []  # Scene-Graph-Benchmark's data set names, which stand for a folder in datasets/ if DIR is empty
+  VAL: []
+  TEST: []
+  TO_TEST: ""  # val to score on the validation split
 
 DATALOADER:
   NUM_WORKERS: 4
+  SIZE_DIVISIBILITY: 32  # the detector's images are padded to a multiple of it
 
 INPUT:
   FLIP: true  # mirror half of the training images
+  # The rest is for the detector.
+  MIN_SIZE_TRAIN: [800]
+  MAX_SIZE_TRAIN: 1333
+  MIN_SIZE_TEST: 800
+  MAX_SIZE_TEST: 1333
+  PIXEL_MEAN: [102.9801, 115.9465, 122.7717]
+  PIXEL_STD: [1.0, 1.0, 1.0]
+  TO_BGR255: true
 
 GROUPS:  # head, body and tail predicates: by share of the training pairs, or by name if either list is given
   HEAD_SHARE: 0.0336
   TAIL_SHARE: 0.00168
   HEAD: []
   TAIL: []
+  NAMES_OPTIONAL: false  # on data that lacks a listed name, go by share instead of refusing
 
 FEATURES:
-  MODE: none  # none (classes and boxes) or cached (stored vectors of a frozen backbone)
-  BACKBONE: ""  # a timm model
+  MODE: online  # online (the detector at every step), cached (stored vectors) or none (classes and boxes)
+  BACKBONE: ""  # the timm model whose vectors are cached; the detector's fc7 if empty
   IMAGE_SIZE: 0  # the side of the square that the timm model sees; 0 takes the model's own
-  DROPOUT: 0.0  # in the region encoder
+  DROPOUT: 0.0  # in the region encoder of cached and none
 
 MODEL:
   DEVICE: ""  # the best there is, if empty
   WEIGHT: ""  # the checkpoint to test, or to start training from
+  RELATION_ON: true  # false trains or tests the detector
+  PRETRAINED_DETECTOR_CKPT: ""  # the checkpoint whose detector a relation model is trained on
+  CLS_AGNOSTIC_BBOX_REG: false
+  BACKBONE:
+    CONV_BODY: R-50-FPN  # or R-101-FPN or R-152-FPN
+    PRETRAINED: true  # detector training starts from timm's ImageNet weights, where the widths fit
+    FREEZE_CONV_BODY_AT: 2  # how many of the stem and the stages keep their pretrained weights
+  RESNETS:
+    NUM_GROUPS: 1
+    WIDTH_PER_GROUP: 64
+    STRIDE_IN_1X1: true
+    STEM_OUT_CHANNELS: 64
+    RES2_OUT_CHANNELS: 256
+    BACKBONE_OUT_CHANNELS: 256
+  RPN:
+    RPN_MID_CHANNEL: 256
+    ANCHOR_SIZES: [32, 64, 128, 256, 512]
+    ANCHOR_STRIDE: [4, 8, 16, 32, 64]
+    ASPECT_RATIOS: [0.5, 1.0, 2.0]
+    STRADDLE_THRESH: 0  # pixels that a training anchor may reach past its image; -1 for any
+    FG_IOU_THRESHOLD: 0.7
+    BG_IOU_THRESHOLD: 0.3
+    BATCH_SIZE_PER_IMAGE: 256
+    POSITIVE_FRACTION: 0.5
+    NMS_THRESH: 0.7
+    MIN_SIZE: 0
+    PRE_NMS_TOP_N_TRAIN: 12000
+    PRE_NMS_TOP_N_TEST: 6000
+    POST_NMS_TOP_N_TRAIN: 2000
+    POST_NMS_TOP_N_TEST: 1000
+    FPN_POST_NMS_TOP_N_TRAIN: 2000
+    FPN_POST_NMS_TOP_N_TEST: 2000
+  ROI_HEADS:
+    FG_IOU_THRESHOLD: 0.5
+    BG_IOU_THRESHOLD: 0.3
+    BBOX_REG_WEIGHTS: [10.0, 10.0, 5.0, 5.0]
+    BATCH_SIZE_PER_IMAGE: 256
+    POSITIVE_FRACTION: 0.25
+    SCORE_THRESH: 0.01  # also for DATASETS.DETECTIONS
+    DETECTIONS_PER_IMG: 256  # also for DATASETS.DETECTIONS
+    NMS: 0.3
+    POST_NMS_PER_CLS_TOPN: 300
+    NMS_FILTER_DUPLICATES: false  # keep only each proposal's best class
   ROI_BOX_HEAD:
-    MLP_HEAD_DIM: 2048  # width of the region encoder's object and pair vectors
+    MLP_HEAD_DIM: 2048  # width of fc7, and of the region encoder's object and pair vectors
+    POOLER_RESOLUTION: 7
+    POOLER_SCALES: [0.25, 0.125, 0.0625, 0.03125]
+    POOLER_SAMPLING_RATIO: 2
   ROI_RELATION_HEAD:
-    PREDICTOR: MotifPredictor
-    USE_GT_BOX: true
-    USE_GT_OBJECT_LABEL: false
+    PREDICTOR: MotifPredictor  # or VCTreePredictor, TransformerPredictor or CausalAnalysisPredictor
+    USE_GT_BOX: true  # false for SGDet
+    USE_GT_OBJECT_LABEL: false  # true for PredCls
     EMBED_DIM: 200
     CONTEXT_HIDDEN_DIM: 512
     CONTEXT_POOLING_DIM: 4096  # width of the pair feature
     CONTEXT_OBJ_LAYER: 1
     CONTEXT_REL_LAYER: 1
     CONTEXT_DROPOUT_RATE: 0.2
+    POOLING_ALL_LEVELS: true  # online pools a union box from every level
     PREDICT_USE_BIAS: true  # add the frequency bias to the logits
+    PREDICT_USE_VISION: true  # the plain head reads the region encoder's pair vectors
     BATCH_SIZE_PER_IMAGE: 64  # most training pairs from one image
     POSITIVE_FRACTION: 0.25  # most of those that may be labelled
+    NUM_SAMPLE_PER_GT_REL: 4  # SGDet trains on at most so many pairs of detections for one relation
+    REQUIRE_BOX_OVERLAP: false  # SGDet trains on overlapping pairs alone
+    ADD_GTBOX_TO_PROPOSAL_IN_TRAIN: false  # for the detector's training and SGDet's
+    CAUSAL:
+      CONTEXT_LAYER: motifs  # or vctree
+      EFFECT_TYPE: none  # or TDE, NIE or TE; it changes testing alone
+      FUSION_TYPE: sum  # or gate
+      EFFECT_ANALYSIS: true  # keep the mean inputs that an effect needs
+      SPATIAL_FOR_VISION: true  # the pair's boxes gate its context
+      SEPARATE_SPATIAL: false  # online's box masks gate the context, instead of joining the union's features
+    TRANSFORMER:
+      OBJ_LAYER: 4
+      REL_LAYER: 2
+      NUM_HEAD: 8
+      KEY_DIM: 64
+      VAL_DIM: 64
+      INNER_DIM: 2048
+      DROPOUT_RATE: 0.1
 
 SOLVER:
   OPTIMIZER: SGD  # or AdamW
@@ -81,14 +163,18 @@ TEST:
   SAVE_PREDICTIONS: false  # test_net writes predictions.npz
   RELATION:
     IOU_THRESHOLD: 0.5
+    LATER_NMS_PREDICTION_THRES: 0.3  # SGDet gives one class to no two boxes that overlap so much
+    REQUIRE_OVERLAP: false  # SGDet scores overlapping pairs alone
 
 NICE:
+  LABELS: ""  # the labels.safetensors of an earlier run, to train on in place of cleaning again
+  BASE_LR: 0.0  # for NICE's own two Motifs models; 0 takes SOLVER.BASE_LR
   NEG_NSD:
     ENABLED: true
     GROUPS: [tail]  # whose predicates are mined
     THRESHOLDS: [0.95, 0.9, 0.6]  # least confidence for head, body and tail
     MAX_MINED_SHARE: 0.3  # of the annotated pairs, keeping the most confident; -1 for no cap
-    LR_FACTOR: 1.0  # times SOLVER.BASE_LR, for the confidence model
+    LR_FACTOR: 1.0  # times that rate, for the confidence model
   POS_NSD:
     ENABLED: true
     QUANTILES: [0.125, 0.25, 0.5]  # rank of the cutoff distance for head, body and tail

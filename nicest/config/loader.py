@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import yaml
 from yacs.config import CfgNode
 
+from nicest.compat import settings as compat
 from nicest.config.checks import check_settings
 from sgg.errors import UserError, blame
 
@@ -90,8 +91,13 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         if key in defaults:
             with blame(key, yaml.YAMLError):
-                converted[key] = _convert(value, defaults[key])
-        elif value != "" or not any(known.startswith(f"{key}.") for known in defaults):  # an empty section is harmless
+                converted[key] = defaults[key] if compat.means_unset(key, value) else _convert(value, defaults[key])
+        elif key in compat.ONLY_VALUES:
+            only = compat.ONLY_VALUES[key]
+            with blame(key, yaml.YAMLError):
+                if _convert(value, only) != only:
+                    raise UserError(f"{value} is not supported, only {only}")
+        elif not compat.changes_nothing(key) and not (value == "" and any(k.startswith(f"{key}.") for k in defaults)):
             hints = [f"; did you mean {known}?" for known in get_close_matches(key, defaults, n=1)]
             raise UserError(f"unknown setting {key}{''.join(hints)}")
     return converted

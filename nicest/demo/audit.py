@@ -15,7 +15,7 @@ _DROPPED = -1
 
 def audit_table(folder: Path, noisy: Annotations, cleaned: Annotations) -> str:
     """An error is found if NICE changed it, and put right if the new predicate is the true one."""
-    true, before, after = map(_label_of_each_pair, (read_coco(folder / TRUE_LABELS), noisy, cleaned))
+    true, before, after = map(_label_of_each_pair, (read_coco(folder / TRUE_LABELS)[0], noisy, cleaned))
     changed, mislabelled = after != before, (before != true) & (before > 0)
     vague = before == np.array(COARSE_LABELS)[true]
     errors = {"missing": (before == 0) & (true > 0), "coarse": mislabelled & vague, "wrong": mislabelled & ~vague}

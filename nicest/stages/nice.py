@@ -10,16 +10,21 @@ from nice.cleaning import Correction, Mining, Screening, clean, pick_labels
 from nice.neg_nsd import ConfidenceHead, ConfidenceObjective
 from nice.nsc import Kernel
 from nice.record import load_labels, save_changes, save_labels
-from nicest.cache import Stage
+from nicest.build.reads import HEAD
+from nicest.build.solver import PLATEAU
+from nicest.cache import Stage, publish
 from nicest.config import Config, settings_under
-from nicest.solver import PLATEAU
+from nicest.models import SceneGraphModel
 from nicest.stages.trained_models import TrainedModel, from_file, from_stage
 from nicest.stages.training import Lesson, Training
 from sgg.data.annotations import Annotations, Origin, Vocabulary
 from sgg.data.statistics import Group, predicate_counts
+from sgg.errors import UserError
+from sgg.files import file_fingerprint
 from sgg.models.context import Context
 from sgg.models.heads import Head
 from sgg.objectives import PAIR_LOSSES, Supervised
+from sgg.tasks import Task
 
 LABELS_FILE = "labels.safetensors"
 CHANGES_FILE = "changes.jsonl"
@@ -30,20 +35,42 @@ logger = logging.getLogger(__name__)
 class NiceStages:
     def __init__(self, training: Training) -> None:
         self.workspace, self.settings, self._training = training.workspace, training.cfg.NICE, training
+        self._miner = self._describer = None
+        if self.settings.LABELS:
+            self.cleaned()  # a wrong file is refused before any training
+            return
+        # NICE runs under PredCls with Motifs, so that one cleaning serves every model and task.
+        self._own_training = training.with_settings(
+            {
+                f"{HEAD}.PREDICTOR": "MotifPredictor",
+                f"{HEAD}.USE_GT_BOX": True,
+                f"{HEAD}.USE_GT_OBJECT_LABEL": True,
+                "SOLVER.BASE_LR": self.settings.BASE_LR or training.cfg.SOLVER.BASE_LR,
+                # Those weights fit the student, which need not be such a model.
+                "MODEL.WEIGHT": "",
+            }
+        )
         self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
         self._describer = self._feature_model() if self.settings.POS_NSD.ENABLED else None
 
     @cached_property
     def labels(self) -> Stage:
-        cfg = self._training.cfg
-        recipe = {
-            "train labels": self.workspace.data.train.fingerprint,
-            "groups": self.workspace.groups.tolist(),
-            "confidence model": self._miner and self._miner.key,
-            "feature model": self._describer and self._describer.key,
-            **settings_under(cfg, "SEED", "NICE", without=("NICE.POS_NSD.MODEL", "NICE.LOSS", "NICE.BIAS_FROM")),
-        }
-        return Stage("nice-labels", recipe, self._clean)
+        if self.settings.LABELS:
+            path = Path(self.settings.LABELS)
+            recipe = {"given labels": file_fingerprint(path)}
+            return Stage("nice-labels", recipe, lambda folder: publish(path, folder / LABELS_FILE))
+        steps = ("NICE.NEG_NSD", "NICE.POS_NSD", "NICE.NSC")
+        return Stage(
+            "nice-labels",
+            {
+                "train labels": self.workspace.data.train.fingerprint,
+                "groups": self.workspace.groups.tolist(),
+                "confidence model": self._miner and self._miner.key,
+                "feature model": self._describer and self._describer.key,
+                **settings_under(self._training.cfg, "SEED", *steps, without=["NICE.POS_NSD.MODEL"]),
+            },
+            self._clean,
+        )
 
     @cached_property
     def model(self) -> Stage:
@@ -55,18 +82,18 @@ class NiceStages:
         return self._training.stage("nice", {"method": "nice", "labels": self.labels.key, **settings}, prepare)
 
     def cleaned(self) -> Annotations:
-        return load_labels(self.workspace.cache.run(self.labels) / LABELS_FILE, self.workspace.data.train)
+        path = Path(self.settings.LABELS or self.workspace.cache.run(self.labels) / LABELS_FILE)
+        return load_labels(path, self.workspace.data.train)
 
     @cached_property
     def _picked(self) -> Annotations:
         return pick_labels(self.workspace.data.train, self._training.cfg.SEED)
 
     def _confidence_model(self) -> TrainedModel:
-        solver = self._training.cfg.SOLVER
+        solver = self._own_training.cfg.SOLVER
         # It has no background class, so no recall to validate on.
-        training = self._training.with_settings(
+        training = self._own_training.with_settings(
             {
-                "MODEL.WEIGHT": "",
                 "SOLVER.BASE_LR": solver.BASE_LR * self.settings.NEG_NSD.LR_FACTOR,
                 "SOLVER.TO_VAL": False,
                 "SOLVER.SCHEDULE.TYPE": "WarmupMultiStepLR"
@@ -83,8 +110,10 @@ class NiceStages:
 
     def _feature_model(self) -> TrainedModel:
         if self.settings.POS_NSD.MODEL:
-            return from_file(self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL")
-        return from_stage(self.workspace, self._training.baseline("pos-nsd"))
+            return from_file(
+                self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL", _require_given_boxes
+            )
+        return from_stage(self.workspace, self._own_training.baseline("pos-nsd"))
 
     def _clean(self, folder: Path) -> None:
         train, nsc = self.workspace.data.train, self.settings.NSC
@@ -127,3 +156,8 @@ def _confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> H
         width=cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
         predicate_count=len(vocabulary.predicates),
     )
+
+
+def _require_given_boxes(model: SceneGraphModel) -> None:
+    if model.task is Task.SGDET:
+        raise UserError("it was trained for sgdet, but Pos-NSD describes the annotated boxes")

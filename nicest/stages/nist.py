@@ -3,16 +3,21 @@
 from pathlib import Path
 
 from nicest.cache import Stage
+from nicest.models import SceneGraphModel
 from nicest.stages.trained_models import TrainedModel
 from nicest.stages.training import Lesson, Training
 from nist.objective import Distillation
 from nist.teachers import OfflineTeacher, OnlineTeacher, Teacher, store_outputs
 from nist.weighting import Weighting
+from sgg.errors import UserError
 from sgg.features.store import Store
+from sgg.tasks import Task
 
 
 def nist_stage(training: Training, head: TrainedModel, tail: TrainedModel) -> Stage:
     workspace, settings = training.workspace, training.cfg.NIST
+    if settings.OFFLINE and training.task is Task.SGDET:
+        raise UserError("NIST.OFFLINE needs the true boxes, so SGDet takes online teachers")
 
     def prepare() -> Lesson:
         teachers = [
@@ -33,11 +38,24 @@ def nist_stage(training: Training, head: TrainedModel, tail: TrainedModel) -> St
     return training.stage("nist", method, prepare)
 
 
+def require_usable_teacher(training: Training, teacher: SceneGraphModel) -> None:
+    """A teacher that cannot read the student's regions makes its own, which only given boxes allow."""
+    if Task.SGDET in (training.task, teacher.task) and not _reads_students_regions(training, teacher):
+        raise UserError(
+            f"a {teacher.task} teacher cannot score this {training.task} student's boxes, since their features differ"
+        )
+
+
+def _reads_students_regions(training: Training, teacher: SceneGraphModel) -> bool:
+    needed = teacher.frozen.recipe(training.workspace, "train", teacher.task)
+    return not needed or needed == training.frozen.recipe(training.workspace, "train", training.task)
+
+
 def _online(training: Training, trained: TrainedModel) -> Teacher:
-    workspace, model = training.workspace, trained.load()
-    inference = model.on(workspace, "train", flips=training.cfg.INPUT.FLIP)
-    shared = model.frozen.key(workspace, "train") == training.frozen.key(workspace, "train")
-    return OnlineTeacher(inference.model, None if shared else inference.source)
+    model = trained.load().to(training.workspace.runtime.device)
+    if _reads_students_regions(training, model):
+        return OnlineTeacher(model.relation)
+    return OnlineTeacher(model.relation, model.on(training.workspace, "train", flips=training.cfg.INPUT.FLIP).source)
 
 
 def _offline(training: Training, trained: TrainedModel, role: str) -> Teacher:

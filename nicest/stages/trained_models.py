@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from nicest.build.reads import training_settings
+from nicest.build.relation import HeadBuilder, build_head
 from nicest.cache import Stage
-from nicest.models import MODEL_FILE, HeadBuilder, SceneGraphModel, build_head, load_model
+from nicest.checkpoints import load_model
+from nicest.models import MODEL_FILE, SceneGraphModel
 from nicest.workspace import Workspace
 from sgg.errors import blame
-from sgg.files import file_fingerprint
+from sgg.files import file_fingerprint, fingerprint
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,10 @@ def from_stage(workspace: Workspace, stage: Stage, head: HeadBuilder = build_hea
     return TrainedModel(stage.key, load)
 
 
-def from_file(workspace: Workspace, path: Path, setting: str) -> TrainedModel:
-    """Loads it now, so that a wrong file is refused before any training."""
+def from_file(workspace: Workspace, path: Path, setting: str, check: Callable[[SceneGraphModel], None]) -> TrainedModel:
+    """Loads it now, so that a file that is wrong, or that `check` refuses, stops the run before any training."""
     with blame(setting):
         model = load_model(path, workspace.data.vocabulary)
-    return TrainedModel(f"{file_fingerprint(path)} {model.frozen.key(workspace, 'train')}".strip(), lambda: model)
+        check(model)
+    features = model.frozen.key(workspace, "train", model.task)
+    return TrainedModel(fingerprint(file_fingerprint(path), training_settings(model.cfg), features), lambda: model)

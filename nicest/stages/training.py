@@ -2,31 +2,33 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from nicest.build.frozen import FrozenHalf
+from nicest.build.reads import task_of
+from nicest.build.relation import HeadBuilder, build_head
 from nicest.cache import Stage
+from nicest.checkpoints import load_model
 from nicest.config import Config, changed
-from nicest.frozen import FrozenHalf
-from nicest.models import MODEL_FILE, HeadBuilder, SceneGraphModel, build_head, load_model, training_settings
-from nicest.solver import PLATEAU, build_optimizer, build_schedule
-from nicest.stages.scoring import score
+from nicest.models import SceneGraphModel
+from nicest.stages.trainer import splits_read, train_and_save, training_recipe
 from nicest.workspace import Workspace
 from sgg.data.annotations import Annotations
 from sgg.data.loading import TrainingOrder
 from sgg.data.sampling import PairSampler
 from sgg.data.statistics import frequency_bias
+from sgg.data.word_vectors import glove_file, read_word_vectors
 from sgg.engine.relation_training import RelationLosses, training_batches
-from sgg.engine.trainer import Trainer, Validation
 from sgg.errors import UserError
-from sgg.files import file_fingerprint
-from sgg.models.layers import FrequencyBias
+from sgg.files import fingerprint
+from sgg.models.layers import ClassEmbedding, CountedPrior
 from sgg.objectives import Objective, Supervised
-
-_RESUME_FILE = "training_state.pt"
+from sgg.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,12 @@ class Training:
     def __post_init__(self) -> None:
         if not len(self.workspace.data.train.relations):
             raise UserError("the training split has no relation to learn from")
-        if self.cfg.SOLVER.SCHEDULE.TYPE == PLATEAU and not self._validates:
-            raise UserError(f"{PLATEAU} needs SOLVER.TO_VAL True and a validation split with relations")
+        with torch.device("meta"):  # settings that make no model are refused now, at no cost
+            SceneGraphModel(self.cfg, self.workspace.data.vocabulary, self.frozen)
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.cfg)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Training":
         return Training(self.workspace, changed(self.cfg, settings), self.frozen)
@@ -62,47 +68,52 @@ class Training:
 
     def stage(self, name: str, method: Mapping[str, Any], prepare: Callable[[], Lesson]) -> Stage:
         """`method` must hold all that `prepare` depends on, beside the config's model and the training split."""
-        workspace, cfg = self.workspace, self.cfg
-        recipe = {**method, **training_settings(cfg)}
-        for split in ["train", "val"][: 1 + self._validates]:
-            recipe[f"{split} labels"] = workspace.data[split].fingerprint
-            recipe[f"{split} features"] = self.frozen.key(workspace, split)
-        if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:
-            recipe["TEST.RELATION"] = dict(cfg.TEST.RELATION)
-        if cfg.MODEL.WEIGHT:
-            recipe["initial weights"] = file_fingerprint(Path(cfg.MODEL.WEIGHT))
+        recipe = {**method, **training_recipe(self.workspace, self.cfg)}
+        for split in splits_read(self.workspace, self.cfg):
+            recipe |= self.regions_recipe(split)
+        if self._word_vectors:
+            recipe["word vectors"] = fingerprint(list(self._word_vectors), *self._word_vectors.values())
         return Stage(name, recipe, lambda folder: self._train(name, prepare(), folder))
 
-    @property
-    def _validates(self) -> bool:
-        return bool(self.cfg.SOLVER.TO_VAL and len(self.workspace.data.val.relations))
+    def regions_recipe(self, split: str) -> dict[str, str]:
+        """All that a split's regions depend on, beside its annotations and the settings."""
+        recipe = {f"{split} features": self.frozen.key(self.workspace, split, self.task)}
+        if self.task is Task.SGDET and not self.frozen.names_objects(self.task):
+            detected = self.workspace.detections(split)
+            recipe[f"{split} detections"] = fingerprint(detected.objects.fingerprint, detected.scores)
+        return recipe
+
+    def read_images(self, split: str) -> None:
+        """Make the split's stores, or check its images."""
+        self.frozen.source(self.workspace, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
+
+    @cached_property
+    def _word_vectors(self) -> dict[int, np.ndarray]:
+        if not self.cfg.GLOVE_DIR or self.cfg.MODEL.WEIGHT:
+            return {}
+        width = self.cfg.MODEL.ROI_RELATION_HEAD.EMBED_DIM
+        return read_word_vectors(
+            glove_file(Path(self.cfg.GLOVE_DIR), width), self.workspace.data.vocabulary.classes, width
+        )
 
     def _train(self, name: str, lesson: Lesson, folder: Path) -> None:
         workspace, cfg, head = self.workspace, self.cfg, self.cfg.MODEL.ROI_RELATION_HEAD
         model = self._initial_model(lesson)
-        module = RelationLosses(model.relation, lesson.objective).to(workspace.runtime.device)
-        order = TrainingOrder(lesson.labels, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED)
+        usable = np.flatnonzero(lesson.labels.relation_counts)
+        order = TrainingOrder(lesson.labels, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED)
+        sampler = PairSampler(
+            pairs_per_image=head.BATCH_SIZE_PER_IMAGE,
+            labelled_share=head.POSITIVE_FRACTION,
+            with_background=lesson.with_background,
+            match_iou=cfg.MODEL.ROI_HEADS.FG_IOU_THRESHOLD,
+            pairs_per_relation=head.NUM_SAMPLE_PER_GT_REL,
+            require_overlap=head.REQUIRE_BOX_OVERLAP,
+        )
         source = model.on(workspace, "train", flips=cfg.INPUT.FLIP).source
-        sampler = PairSampler(head.BATCH_SIZE_PER_IMAGE, head.POSITIVE_FRACTION, lesson.with_background)
-
-        def validate() -> dict[str, float]:
-            metrics = score(workspace, model, "val")
-            return {name: metrics[name] for name in ("R@100", "mR@100", "F@100", "Mean")}
-
-        Trainer(
-            name=name,
-            module=module,
-            batches=partial(training_batches, order, source, sampler, workspace.runtime),
-            optimizer=build_optimizer(cfg, module),
-            schedule=build_schedule(cfg, len(order.usable)),
-            validation=Validation(validate, "R@100", cfg.SOLVER.VAL_PERIOD) if self._validates else None,
-            clip_norm=cfg.SOLVER.GRAD_NORM_CLIP,
-            checkpoint_period=cfg.SOLVER.CHECKPOINT_PERIOD,
-            seed=cfg.SEED,
-            runtime=workspace.runtime,
-        ).run(folder / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}")
-        model.save(folder / MODEL_FILE)
-        (folder / _RESUME_FILE).unlink(missing_ok=True)
+        batches = partial(training_batches, order, source, sampler, workspace.runtime)
+        train_and_save(
+            name, folder, workspace, model, RelationLosses(model.relation, lesson.objective), batches, len(usable)
+        )
 
     def _initial_model(self, lesson: Lesson) -> SceneGraphModel:
         cfg, vocabulary = self.cfg, self.workspace.data.vocabulary
@@ -110,7 +121,10 @@ class Training:
             return load_model(Path(cfg.MODEL.WEIGHT), vocabulary, cfg)
         torch.manual_seed(cfg.SEED)
         model = SceneGraphModel(cfg, vocabulary, self.frozen, lesson.head)
-        for table in model.relation.modules():
-            if isinstance(table, FrequencyBias):
-                table.bias.data = torch.from_numpy(frequency_bias(lesson.bias_labels or lesson.labels))
+        counted = cache(lambda: torch.from_numpy(frequency_bias(lesson.bias_labels or lesson.labels)))
+        for layer in model.relation.modules():
+            if isinstance(layer, CountedPrior):
+                layer.start_from(counted())
+            elif isinstance(layer, ClassEmbedding):
+                layer.start_from(self._word_vectors, len(vocabulary.classes))
         return model

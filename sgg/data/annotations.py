@@ -26,11 +26,12 @@ class Vocabulary:
     predicates: tuple[str, ...]
 
     def require_same(self, data: "Vocabulary") -> None:
-        """Refuse a model of this vocabulary for data of another."""
-        for kind, ours, theirs in (
+        """Refuse a model of this vocabulary for data of another. Predicates count only if `data` has any."""
+        kinds = [
             ("class", self.classes, data.classes),
-            ("predicate", self.predicates, data.predicates),
-        ):
+            ("predicate", self.predicates, data.predicates or self.predicates),
+        ]
+        for kind, ours, theirs in kinds:
             for label, (own, other) in enumerate(zip_longest(ours, theirs)):
                 if own != other:
                     raise UserError(f"its {kind} {label} is {own!r}, but the data set's is {other!r}")
@@ -128,11 +129,14 @@ class Annotations:
         return PairGrid(self.object_counts)
 
     @cached_property
+    def boxes_fingerprint(self) -> str:
+        return fingerprint(self.sizes, self.object_counts, self.boxes)
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of all that is annotated. Paths and pixels do not count."""
         names = (self.vocabulary.classes, self.vocabulary.predicates, self.image_ids.tolist())
-        geometry = (self.sizes, self.object_counts, self.boxes)
-        return fingerprint(names, *geometry, self.labels, *self.relations.arrays().values())
+        return fingerprint(names, self.boxes_fingerprint, self.labels, *self.relations.arrays().values())
 
     def path(self, image: int) -> Path:
         return Path(self.files[image])
@@ -141,6 +145,10 @@ class Annotations:
         """The same images and objects with other relations, given in any order."""
         order = np.argsort(self.object_images[relations.pairs[:, 0]], kind="stable")
         return replace(self, relations=relations[order])
+
+    def with_objects(self, counts: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Self:
+        """The same images with other objects, such as detected ones, and no relations."""
+        return replace(self, object_counts=counts, boxes=boxes, labels=labels, relations=self.relations[np.arange(0)])
 
     def select(self, images: np.ndarray) -> Self:
         objects = rows_of(self.object_offsets, images)

@@ -1,6 +1,7 @@
 """What a model is fed. Everything is flat: all objects in one tensor, and all pairs indexing into it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations, Relations
 from sgg.data.scenes import Scenes
-from sgg.ragged import PairGrid, owners_of
+from sgg.ragged import PairGrid, owners_of, spans
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,30 @@ class Regions:
     counts: np.ndarray  # [B] on the host, so that shapes are known without waiting for a device
     image_sizes: Tensor  # [B, 2]
     boxes: Tensor  # [N, 4] inside those sizes
-    labels: Tensor  # [N] the true classes, or zeros where the model may not know them
-    features: dict[str, Tensor] = field(default_factory=dict)  # for the region encoder alone
+    labels: Tensor  # [N] the classes that are given, or that training aims at; 0 for a detection of nothing
+    scores: Tensor | None = None  # [N] how sure a given class is
+    class_logits: Tensor | None = None  # [N, classes] a first guess, where the model is to name the objects
+    class_boxes: Tensor | None = None  # [N, classes, 4] a detection's box, were it of each class
+    features: dict[str, Tensor] = field(default_factory=dict)  # stored arrays, for the region encoder alone
+    maps: Sequence[Tensor] = ()  # the detector's feature maps, for the region encoder alone
 
     @classmethod
     def annotated(cls, images: Annotations, device: torch.device) -> Self:
         arrays = (images.sizes, images.clipped_boxes, images.labels)
         sizes, boxes, labels = (torch.as_tensor(array, device=device) for array in arrays)
         return cls(images.object_counts, sizes, boxes, labels)
+
+    @classmethod
+    def found(cls, boxes: Tensor, images: Tensor, image_sizes: Tensor) -> Self:
+        """Boxes without classes, given in the order of their `images` [N]."""
+        counts = np.bincount(images.cpu().numpy(), minlength=len(image_sizes))
+        return cls(counts, image_sizes, boxes, torch.zeros_like(images))
+
+    def resized(self, image_sizes: Tensor) -> Self:
+        """The same boxes on images of other sizes [B, 2]."""
+        scale = box_ops.per_corner(image_sizes / self.image_sizes)
+        class_boxes = None if self.class_boxes is None else self.class_boxes * scale[self.images, None]
+        return replace(self, image_sizes=image_sizes, boxes=self.boxes * scale[self.images], class_boxes=class_boxes)
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -45,6 +63,25 @@ class Regions:
     def grid(self) -> PairGrid:
         return PairGrid(self.counts)
 
+    @cached_property
+    def present(self) -> Tensor:
+        """[B, most objects in an image] which places of a padded tensor hold an object."""
+        return self.tensor(np.arange(self.counts.max()) < self.counts[:, None])
+
+    @cached_property
+    def places(self) -> Tensor:
+        """[N] each object's place within its image."""
+        return self.tensor(spans(np.zeros_like(self.counts), self.counts))
+
+    def pad(self, values: Tensor, fill: float = 0) -> Tensor:
+        """[N, ...] -> [B, most objects in an image, ...]"""
+        return values.new_full((*self.present.shape, *values.shape[1:]), fill).index_put(
+            (self.images, self.places), values
+        )
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded[self.images, self.places]
+
     def cells(self, pairs: Tensor) -> Tensor:
         """[P] the place of each pair in `grid`."""
         return self.tensor(self.grid.row_bases)[pairs[:, 0]] + pairs[:, 1]
@@ -60,10 +97,11 @@ class Batch:
     predicates: Tensor  # [P]
     second_predicates: Tensor  # [P]
     second_shares: Tensor  # [P]
+    related: Tensor  # [R, 2] every pair that has a label, drawn for this step or not
 
     @classmethod
-    def of(cls, scenes: Scenes, regions: Regions, sampled: Relations) -> Self:
-        arrays = (sampled.pairs, sampled.predicates, sampled.second_predicates, sampled.second_shares)
+    def of(cls, scenes: Scenes, regions: Regions, sampled: Relations, related: np.ndarray) -> Self:
+        arrays = (sampled.pairs, sampled.predicates, sampled.second_predicates, sampled.second_shares, related)
         return cls(scenes, regions, *map(regions.tensor, arrays))
 
     def soft_labels(self, predicate_count: int) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
-from sgg.data.validation import validated
+from sgg.data.validation import MALFORMED, validated
 from sgg.errors import UserError, blame
 from sgg.files import read_json, write_json
 
@@ -16,11 +16,15 @@ Id = int | str
 Records = list[dict[str, Any]]
 
 
-def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> Annotations:
-    """Read one split. Given the training split's vocabulary, this file's categories are matched to it by name."""
+def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotations, dict[Id, int]]:
+    """One split, and the label of each category id. Categories are matched to a given `vocabulary` by name."""
     document = read_json(path)
-    with blame(path, KeyError, TypeError, OverflowError):
-        return validated(_parse(document, path.parent, vocabulary))
+    with blame(path, *MALFORMED):
+        classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
+        vocabulary = vocabulary or Vocabulary((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
+        class_ids = _labels_by_id(classes, vocabulary.classes)
+        predicate_ids = _labels_by_id(predicates, vocabulary.predicates)
+        return validated(_parse(document, path.parent, vocabulary, class_ids, predicate_ids)), class_ids
 
 
 def write_coco(path: Path, split: Annotations) -> None:
@@ -79,9 +83,13 @@ def corners(records: Records, section: str) -> np.ndarray:
     return boxes
 
 
-def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary | None) -> Annotations:
-    classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
-    vocabulary = vocabulary or Vocabulary((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
+def _parse(
+    document: dict[str, Any],
+    folder: Path,
+    vocabulary: Vocabulary,
+    class_ids: dict[Id, int],
+    predicate_ids: dict[Id, int],
+) -> Annotations:
     images, objects, relations = document["images"], document["annotations"], document["rel_annotations"]
 
     image_rows = _rows_by_id(images, "images")
@@ -98,7 +106,7 @@ def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary | None
     by_image = np.argsort(object_images, kind="stable")
     labelled = Relations.hard(
         np.argsort(by_image)[pairs],
-        look_up(relations, "predicate_id", _labels_by_id(predicates, vocabulary.predicates), "rel_annotations"),
+        look_up(relations, "predicate_id", predicate_ids, "rel_annotations"),
     )
     return Annotations(
         vocabulary=vocabulary,
@@ -107,7 +115,7 @@ def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary | None
         sizes=np.array([(image["width"], image["height"]) for image in images], dtype=np.float32).reshape(-1, 2),
         object_counts=np.bincount(object_images, minlength=len(images)),
         boxes=corners(objects, "annotations")[by_image],
-        labels=look_up(objects, "category_id", _labels_by_id(classes, vocabulary.classes), "annotations")[by_image],
+        labels=look_up(objects, "category_id", class_ids, "annotations")[by_image],
         relations=labelled[np.argsort(relation_images, kind="stable")],
     )
 

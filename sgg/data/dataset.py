@@ -1,11 +1,12 @@
 """A data set's three splits, read from a folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sgg.data import coco
+from sgg.data import coco, gqa, visual_genome
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.errors import UserError
 
@@ -17,6 +18,7 @@ class Dataset:
     train: Annotations
     val: Annotations
     test: Annotations
+    class_ids: Mapping[coco.Id, int]  # the label of each category id in the files
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -26,20 +28,38 @@ class Dataset:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
 
 
-def load_dataset(folder: Path, val_images: int = -1) -> Dataset:
-    """Read `folder`. Without a validation split of its own, `val_images` come from train; -1 chooses how many."""
+def load_dataset(folder: Path, val_images: int = -1, *, for_detector: bool = False) -> Dataset:
+    """Read `folder`. Without a validation split of its own, `val_images` come from train; -1 chooses how many.
+
+    The benchmarks leave out VG150's and GQA200's images without relations, except `for_detector`.
+    """
     if not folder.is_dir():
         raise UserError(f"the data folder {folder} does not exist")
-    train = coco.read_coco(folder / "train" / coco.FILE_NAME)
-    test = coco.read_coco(folder / "test" / coco.FILE_NAME, train.vocabulary)
+    benchmark = next((reader for reader in (visual_genome, gqa) if reader.is_in(folder)), None)
+    if benchmark is None:
+        return _load_coco(folder, val_images)
+    train, test = (
+        split.select(np.flatnonzero(split.object_counts if for_detector else split.relation_counts))
+        for split in benchmark.read_splits(folder)
+    )
+    labels = range(1, len(train.vocabulary.classes))
+    return Dataset(*carve_validation(train, val_images), test, {label: label for label in labels})
+
+
+def _load_coco(folder: Path, val_images: int) -> Dataset:
+    if not (folder / "train").is_dir():
+        raise UserError(f"{folder} holds neither train/{coco.FILE_NAME} nor the files of VG150 or GQA200")
+    train, class_ids = coco.read_coco(folder / "train" / coco.FILE_NAME)
+    test, _ = coco.read_coco(folder / "test" / coco.FILE_NAME, train.vocabulary)
     for name in ("val", "valid", "validation"):
         if (folder / name).is_dir():
-            return Dataset(train, coco.read_coco(folder / name / coco.FILE_NAME, train.vocabulary), test)
-    return Dataset(*carve_validation(train, val_images), test)
+            val, _ = coco.read_coco(folder / name / coco.FILE_NAME, train.vocabulary)
+            return Dataset(train, val, test, class_ids)
+    return Dataset(*carve_validation(train, val_images), test, class_ids)
 
 
 def carve_validation(train: Annotations, count: int) -> tuple[Annotations, Annotations]:
-    """Split off the first `count` images that have relations: by default a tenth of them, at most 5,000."""
+    """Split off the first `count` images that have relations: by default VG's 5,000, or a tenth of a smaller set."""
     usable = np.flatnonzero(train.relation_counts)
     if count < 0:
         count = min(DEFAULT_VAL_IMAGES, -(-len(usable) // 10))

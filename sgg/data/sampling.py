@@ -1,11 +1,12 @@
 """Choosing the pairs that a training step learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations, Origin, Relations
-from sgg.ragged import rank_within
+from sgg.ragged import offsets_of, owners_of, rank_within, rows_of, spans
 
 
 def pick_one_label(split: Annotations, rng: np.random.Generator) -> np.ndarray:
@@ -15,35 +16,83 @@ def pick_one_label(split: Annotations, rng: np.random.Generator) -> np.ndarray:
     return shuffled[first]
 
 
-@dataclass(frozen=True)
-class PairSampler:
-    pairs_per_image: int = 1024
-    labelled_share: float = 0.25
-    with_background: bool = True
-
-    def __call__(self, split: Annotations, rng: np.random.Generator) -> Relations:
-        """Labelled pairs up to their share of each image's budget, then background pairs, with predicate 0."""
-
-        def at_most(pairs: np.ndarray, limits: np.ndarray) -> np.ndarray:
-            images = split.object_images[pairs[:, 0]]
-            return rank_within(images, rng.random(len(pairs))) < limits[images]
-
-        labelled = split.relations[pick_one_label(split, rng)]
-        labelled = labelled[labelled.origins != Origin.DROPPED]
-        quota = max(int(self.pairs_per_image * self.labelled_share), 1)
-        labelled = labelled[at_most(labelled.pairs, np.full(len(split), quota))]
-        if not self.with_background:
-            return labelled
-
-        background = unlabelled_pairs(split)
-        used = np.bincount(split.object_images[labelled.pairs[:, 0]], minlength=len(split))
-        background = background[at_most(background, self.pairs_per_image - used)]
-        return labelled + Relations.hard(background, np.zeros(len(background)))
-
-
 def unlabelled_pairs(split: Annotations) -> np.ndarray:
     """[P, 2] the ordered pairs of two different objects that no relation joins."""
     pairs = split.grid.pairs
     free = pairs[:, 0] != pairs[:, 1]
     free[split.grid.cells(split.relations.pairs)] = False
     return pairs[free]
+
+
+@dataclass(frozen=True)
+class PairSampler:
+    pairs_per_image: int = 1024
+    labelled_share: float = 0.25
+    with_background: bool = True
+    # The rest is for detected objects.
+    match_iou: float = 0.5
+    pairs_per_relation: int = 4
+    require_overlap: bool = False
+
+    def __call__(self, truth: Annotations, rng: np.random.Generator) -> tuple[Relations, np.ndarray]:
+        """The pairs to train on, background with predicate 0, and all pairs [R, 2] that have a label."""
+        labelled = truth.relations[pick_one_label(truth, rng)]
+        return self._fill(truth, labelled, unlabelled_pairs(truth), rng), labelled.pairs
+
+    def among_detections(
+        self, truth: Annotations, detected: Annotations, rng: np.random.Generator
+    ) -> tuple[Relations, np.ndarray]:
+        """The same for detected objects, which take the relations of the true ones that they match by class and IoU."""
+        relations = truth.relations[pick_one_label(truth, rng)]
+        if self.require_overlap:
+            relations = relations[box_ops.touch(*truth.boxes[relations.pairs.T])]
+        rows, pairs, fits = _matching_pairs(truth, relations, detected, self.match_iou)
+        matched = replace(relations[rows], pairs=pairs)
+
+        background = unlabelled_pairs(detected.with_relations(matched))
+        background = background[(detected.labels[background] > 0).all(axis=1)]
+        if self.require_overlap:
+            overlaps = box_ops.iou(*detected.boxes[background.T])
+            background = background[(overlaps > 0) & (overlaps < 1)]
+
+        # Exponential races draw without replacement, in proportion to how well both boxes fit.
+        distinct = pairs[:, 0] != pairs[:, 1]
+        arrivals = rng.exponential(size=len(rows)) / fits
+        labelled = matched[distinct][rank_within(rows[distinct], arrivals[distinct]) < self.pairs_per_relation]
+        return self._fill(detected, labelled, background, rng), pairs
+
+    def _fill(
+        self, objects: Annotations, labelled: Relations, background: np.ndarray, rng: np.random.Generator
+    ) -> Relations:
+        """Labelled pairs up to their share of each image's budget, then background pairs."""
+
+        def at_most(pairs: np.ndarray, limits: np.ndarray) -> np.ndarray:
+            images = objects.object_images[pairs[:, 0]]
+            return rank_within(images, rng.random(len(pairs))) < limits[images]
+
+        labelled = labelled[labelled.origins != Origin.DROPPED]
+        quota = max(int(self.pairs_per_image * self.labelled_share), 1)
+        labelled = labelled[at_most(labelled.pairs, np.full(len(objects), quota))]
+        if not self.with_background:
+            return labelled
+        used = np.bincount(objects.object_images[labelled.pairs[:, 0]], minlength=len(objects))
+        background = background[at_most(background, self.pairs_per_image - used)]
+        return labelled + Relations.hard(background, np.zeros(len(background)))
+
+
+def _matching_pairs(
+    truth: Annotations, relations: Relations, detected: Annotations, min_iou: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every pair of detections [M, 2] that matches a relation, after that relation's row [M] and before its fit [M]."""
+    true = owners_of(detected.object_counts[truth.object_images])
+    found = rows_of(detected.object_offsets, truth.object_images)
+    ious = box_ops.iou(truth.clipped_boxes[true], detected.boxes[found])
+    matching = (ious > min_iou) & (truth.labels[true] == detected.labels[found])
+    found, ious = found[matching], ious[matching]
+
+    match_counts = np.bincount(true[matching], minlength=len(truth.labels))
+    counts, starts = match_counts[relations.pairs], offsets_of(match_counts)[relations.pairs]
+    combinations = counts.prod(axis=1)
+    rows = owners_of(combinations)
+    ends = starts[rows] + np.stack(np.divmod(spans(np.zeros_like(combinations), combinations), counts[rows, 1]), axis=1)
+    return rows, found[ends], ious[ends].prod(axis=1)

@@ -71,7 +71,7 @@ def frequency_bias(split: Annotations) -> np.ndarray:
 
 def _count_triplets(split: Annotations, counts: np.ndarray) -> None:
     relations, boxes = split.relations, split.boxes
-    counted = box_ops.intersection(*boxes[relations.pairs.T]) > 0
+    counted = box_ops.touch(*boxes[relations.pairs.T])
     counted &= relations.origins != Origin.DROPPED
     relations = relations[counted]
     subjects, objects = split.labels[relations.pairs].T

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
+from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
-from sgg.data.loading import FileOrder, prefetch
+from sgg.data.loading import FileOrder, with_progress
 from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
 from sgg.evaluation.predictions import Predictions
 from sgg.features.sources import RegionSource
 from sgg.models.context import Contextual
 from sgg.models.heads import PairScores
+from sgg.models.labelling import settle_classes
 from sgg.models.model import RelationModel
+from sgg.ragged import offsets_of, owners_of
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,25 @@ class Inference:
     model: RelationModel
     source: RegionSource
     runtime: Runtime
+    nms_threshold: float  # among the classes of detections
+    require_overlap: bool  # of the detections in a pair
 
     def predict(self, split: Annotations) -> Iterator[tuple[Annotations, Predictions]]:
         """Batch by batch: the images' annotations, and scores for every ordered pair of their objects."""
         for scenes, regions in self._batches(FileOrder(split, self.runtime.test_batch_size), "predicting"):
             images, pairs = scenes.annotations, regions.grid.distinct_pairs
+            if self.source.detects and self.require_overlap:
+                pairs = pairs[box_ops.intersection(*regions.boxes.cpu().numpy()[pairs.T]) > 0]
             contextual, probabilities = self._run(regions, pairs, lambda scores: scores.logits.softmax(dim=1))
-            owners = images.object_images[pairs[:, 0]]
+            boxes, labels, scores = self._objects(contextual, regions.resized(regions.tensor(images.sizes)))
+            owners = owners_of(regions.counts)[pairs[:, 0]]
             predictions = Predictions(
                 object_counts=regions.counts,
                 pair_counts=np.bincount(owners, minlength=len(images)),
-                boxes=images.boxes,
-                labels=contextual.labels.cpu().numpy(),
-                scores=np.ones(len(regions), np.float32),
-                pairs=pairs - images.object_offsets[owners, None],
+                boxes=boxes.cpu().numpy() if self.source.detects else images.clipped_boxes,
+                labels=labels.cpu().numpy(),
+                scores=scores.cpu().numpy(),
+                pairs=pairs - offsets_of(regions.counts)[owners, None],
                 predicate_scores=probabilities,
             )
             yield images, predictions
@@ -59,11 +66,20 @@ class Inference:
             pairs = choose(scenes.annotations)
             yield scenes, pairs, self._run(regions, pairs, read)[1]
 
+    def _objects(self, contextual: Contextual, regions: Regions) -> tuple[Tensor, Tensor, Tensor]:
+        """Each object's final box, class and score. A detection's box follows its class."""
+        if contextual.class_logits is None:
+            scores = regions.boxes.new_ones(len(regions)) if regions.scores is None else regions.scores
+            return regions.boxes, contextual.labels, scores
+        labels = settle_classes(contextual.class_logits, regions, self.nms_threshold)
+        rows = torch.arange(len(labels), device=labels.device)
+        boxes = regions.boxes if regions.class_boxes is None else regions.class_boxes[rows, labels]
+        return boxes, labels, contextual.class_logits.softmax(dim=1)[rows, labels] * (labels > 0)
+
     def _batches(self, order: FileOrder, title: str) -> Iterator[tuple[Scenes, Regions]]:
         self.model.eval()
-        loader = prefetch(order, order.steps, self.source.load, self.runtime.workers, self.runtime.device)
-        for scenes, loaded in tqdm(loader, title, len(order.steps), unit="batch", leave=False, disable=None):
-            yield scenes, self.source.regions(scenes, loaded, self.runtime.device)
+        for scenes, loaded in with_progress(order, self.source.load, self.runtime, title):
+            yield scenes, self.source.regions(scenes, loaded)
 
     @torch.no_grad()
     def _run(

@@ -3,31 +3,55 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
-from sgg.data.batch import Batch
+from sgg.data.batch import Batch, Regions
 from sgg.data.loading import TrainingOrder, prefetch
 from sgg.data.sampling import PairSampler
+from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
 from sgg.features.sources import RegionSource
 from sgg.models.model import RelationModel
-from sgg.objectives import Losses, Objective
+from sgg.objectives import Losses, Objective, cross_entropy, mean
 
 
 class RelationLosses(nn.Module):
+    """The objective's losses, and those that the model's own parts bring whatever the objective is."""
+
     def __init__(self, model: RelationModel, objective: Objective) -> None:
         super().__init__()
         self.model, self.objective = model, objective
 
     def forward(self, batch: Batch) -> Losses:
-        return self.objective(self.model(batch.regions, batch.pairs), batch)
+        def class_loss(logits: Tensor) -> Tensor:
+            return mean(functional.cross_entropy(logits, batch.regions.labels, reduction="none"))
+
+        outputs = self.model(batch.regions, batch.pairs)
+        objects = outputs.objects
+        losses = self.objective(outputs, batch)
+        losses |= {name: mean(cross_entropy(logits, batch)) for name, logits in outputs.pairs.branches.items()}
+        if objects.class_logits is not None:
+            losses["loss_refine_obj"] = class_loss(objects.class_logits)
+        if objects.first_guess is not None and objects.first_guess.requires_grad:
+            losses["loss_classifier"] = class_loss(objects.first_guess)
+        return losses | (self.model.context.losses(objects, batch) if len(batch.regions) else {})
 
 
 def training_batches(
     order: TrainingOrder, source: RegionSource, sampler: PairSampler, runtime: Runtime, steps: Sequence[int]
 ) -> Iterator[Batch]:
-    loader = prefetch(order, steps, source.load, runtime.workers, runtime.device)
-    for step, (scenes, loaded) in zip(steps, loader, strict=True):
-        regions = source.regions(scenes, loaded, runtime.device)
+    for step, (scenes, loaded) in zip(steps, prefetch(order, steps, source.load, runtime), strict=True):
         rng = np.random.default_rng([order.seed, step, 1])  # a stream apart from the order's own
-        yield Batch.of(scenes, regions, sampler(scenes.annotations, rng))
+        yield draw_batch(scenes, source.regions(scenes, loaded), sampler, rng, detected=source.detects)
+
+
+def draw_batch(
+    scenes: Scenes, regions: Regions, sampler: PairSampler, rng: np.random.Generator, *, detected: bool
+) -> Batch:
+    truth = scenes.annotations
+    if not detected:
+        return Batch.of(scenes, regions, *sampler(truth, rng))
+    boxes = regions.resized(regions.tensor(truth.sizes)).boxes
+    detections = truth.with_objects(regions.counts, boxes.cpu().numpy(), regions.labels.cpu().numpy())
+    return Batch.of(scenes, regions, *sampler.among_detections(truth, detections, rng))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sgg.data.annotations import Annotations
 from sgg.data.statistics import Group, triplet_types
+from sgg.evaluation.box_precision import BoxPrecision
 from sgg.evaluation.matching import hit_ranks
 from sgg.evaluation.predictions import Predictions
 from sgg.tasks import Task
@@ -32,7 +33,7 @@ class _Recall:
 
 
 class Evaluator:
-    """Feed it every image of a split once, in batches of any size. Its memory does not grow."""
+    """Feed it every image of a split once, in batches of any size. It keeps sums, never predictions."""
 
     def __init__(self, task: Task, train: Annotations, groups: np.ndarray, iou_threshold: float = 0.5) -> None:
         """`train` decides which triplets are zero-shot, and `groups` [predicates] holds each predicate's Group."""
@@ -41,6 +42,7 @@ class Evaluator:
         self._seen = np.append(np.unique(triplet_types(train)), np.iinfo(np.int64).max)
         kinds = {"all": 1, "predicate": len(self.predicates), "unseen": 2, "group": len(Group)}
         self._recalls = {(prefix, by): _Recall(count) for prefix in ("", "ng-") for by, count in kinds.items()}
+        self._boxes = BoxPrecision(len(train.vocabulary.classes)) if task is Task.SGDET else None
         self._accurate = np.zeros(len(KS), np.int64)
         self._relations = np.zeros(len(self.predicates), np.int64)
 
@@ -58,6 +60,8 @@ class Evaluator:
         if ranks.annotated is not None:
             self._accurate += (ranks.annotated[:, None] < KS).sum(axis=0)
         np.add.at(self._relations, predicates, 1)
+        if self._boxes:
+            self._boxes.add(truth, predictions)
 
     def metrics(self) -> Metrics:
         """The metrics in percent, None where one is undefined."""
@@ -109,10 +113,25 @@ class Evaluator:
         return {
             **overall,
             "Mean": summary,
+            "mAP": self._boxes and self._boxes.mean(),
             "per_group": per_group,
             "per_predicate": per_predicate,
             "protocol": protocol,
         }
+
+
+class DetectorEvaluator:
+    """Box mAP alone."""
+
+    def __init__(self, class_count: int) -> None:
+        self._boxes, self._images = BoxPrecision(class_count), 0
+
+    def add(self, truth: Annotations, predictions: Predictions) -> None:
+        self._boxes.add(truth, predictions)
+        self._images += len(truth)
+
+    def metrics(self) -> Metrics:
+        return {"mAP": self._boxes.mean(), "protocol": {"task": "detection", "images": self._images}}
 
 
 def _at_each_k(values: dict[str, np.ndarray]) -> Metrics:

@@ -57,10 +57,11 @@ def hit_ranks(truth: Annotations, predictions: Predictions, task: Task, iou_thre
     ranked = _top_rows(np.arange(len(best)), images, scores, len(truth))
 
     # No triplet outscores its pair's best, so the top triplets all belong to the top pairs.
-    candidates = foreground[ranked] * confidence[ranked][..., None]
+    # The reference leaves ties to an unstable sort. Here the better pair wins, and then the later predicate.
+    candidates = foreground[ranked, ::-1] * confidence[ranked][..., None]
     candidates[ranked < 0] = -1
-    slots, predicates = np.divmod(_top_columns(candidates.reshape(len(truth), -1)), foreground.shape[1])
-    unconstrained = first_hits(np.take_along_axis(ranked, slots, axis=1), predicates + 1)
+    slots, from_last = np.divmod(_top_columns(candidates.reshape(len(truth), -1)), foreground.shape[1])
+    unconstrained = first_hits(np.take_along_axis(ranked, slots, axis=1), foreground.shape[1] - from_last)
 
     annotated = None
     if task is not Task.SGDET:

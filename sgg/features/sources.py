@@ -1,48 +1,92 @@
-"""Where the regions of a split's images come from, in each feature mode."""
+"""Where the regions of a split's images come from."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sgg.data.batch import Regions
-from sgg.data.scenes import Scenes
+from sgg.data.detections import DetectedObjects
+from sgg.data.loading import Loaded, Loader
+from sgg.data.scenes import Scenes, mirror_boxes
 from sgg.features.store import Store
-from sgg.ragged import offsets_of
-
-Loaded = dict[str, Tensor]
+from sgg.ragged import offsets_of, rows_of
 
 
-class RegionSource:
-    """The annotated boxes and classes, with no pixels."""
+class RegionSource(Protocol):
+    @property
+    def detects(self) -> bool:
+        """Whether its objects are detections, and not the annotated ones."""
 
-    def load(self, scenes: Scenes) -> Loaded:
-        """Read from disk. This may run in a loader process."""
-        return {}
+    @property
+    def load(self) -> Loader:
+        """Reads from disk. It may run in a loader process."""
 
-    def regions(self, scenes: Scenes, loaded: Loaded, device: torch.device) -> Regions:
-        features = {name: tensor.to(device, non_blocking=True) for name, tensor in loaded.items()}
-        return replace(Regions.annotated(scenes.annotations, device), features=features)
+    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
+        """`loaded` is on the device by now."""
 
 
-class StoredRegions(RegionSource):
-    """The annotated boxes with stored `vectors`, and in `vector_rows` the row of each cell of the pair grid."""
+@dataclass(frozen=True)
+class StoreLoader:
+    """The first store is of the images as they are. Scenes that flip need a second, of their mirror images."""
 
-    def __init__(self, stores: Sequence[Store]) -> None:
-        """The first store is of the images as they are. Scenes that flip need a second, of their mirror images."""
-        self.stores = stores
+    stores: Sequence[Store]
 
-    def load(self, scenes: Scenes) -> Loaded:
-        images = [
-            (self.stores[int(flipped)], index)
-            for flipped, index in zip(scenes.flipped, scenes.indices[:, None], strict=True)
+    def __call__(self, scenes: Scenes) -> Loaded:
+        if not self.stores:
+            return {}
+        records = [
+            self.stores[int(flipped)].record(index)
+            for flipped, index in zip(scenes.flipped, scenes.indices, strict=True)
         ]
-        vectors = [store.read("vectors", index) for store, index in images]
-        starts = offsets_of(np.array([len(block) for block in vectors]))
-        rows = [store.read("vector_rows", index) + start for (store, index), start in zip(images, starts, strict=False)]
-        return {
-            "vectors": torch.from_numpy(np.concatenate(vectors)),
-            "vector_rows": torch.from_numpy(np.concatenate(rows)),
-        }
+        arrays = {name: np.concatenate([record[name] for record in records]) for name in records[0]}
+        arrays["counts"] = np.array([len(record["objects"]) for record in records])
+        if "unions" in arrays:
+            starts = offsets_of(np.array([len(record["unions"]) for record in records]))[:-1]
+            arrays["union_rows"] = arrays["union_rows"] + np.repeat(starts, arrays["counts"] ** 2)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+@dataclass(frozen=True)
+class GivenRegions:
+    """Boxes and classes that are given, by the annotations or by a detections file, with any stored vectors."""
+
+    device: torch.device
+    load: StoreLoader
+    detected: DetectedObjects | None = None
+    classify: Callable[[Tensor], Tensor] | None = None  # the frozen half's class logits, from a box's stored vector
+
+    @property
+    def detects(self) -> bool:
+        return self.detected is not None
+
+    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
+        if self.detected:
+            objects = self.detected.objects
+            regions = Regions.annotated(mirror_boxes(objects.select(scenes.indices), scenes.flipped), self.device)
+            scores = self.detected.scores[rows_of(objects.object_offsets, scenes.indices)]
+            return replace(regions, features=loaded, scores=regions.tensor(scores))
+        class_logits = self.classify(loaded["objects"].float()) if self.classify else None
+        return replace(Regions.annotated(scenes.annotations, self.device), features=loaded, class_logits=class_logits)
+
+
+@dataclass(frozen=True)
+class StoredDetections:
+    """The detector's own detections, as `extract_detections` stored them."""
+
+    load: StoreLoader
+    detects: bool = True
+
+    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
+        return Regions(
+            counts=loaded["counts"].cpu().numpy(),
+            image_sizes=loaded["boxes"].new_tensor(scenes.annotations.sizes),
+            boxes=loaded["boxes"],
+            labels=loaded["labels"],
+            class_logits=loaded["class_logits"],
+            class_boxes=loaded.get("class_boxes"),
+            features=loaded,
+        )

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from sgg.errors import UserError, blame, check_format
 from sgg.files import read_json, write_json
-from sgg.ragged import offsets_of, rows_of
+from sgg.ragged import offsets_of
 
 FORMAT_VERSION = 1
 MANIFEST = "store.json"
@@ -47,8 +47,8 @@ class Store:
         """All rows of each field."""
         return {name: self._map(name, field) for name, field in self._fields.items()}
 
-    def read(self, name: str, images: np.ndarray) -> np.ndarray:
-        return self.arrays[name][rows_of(self._offsets[name], images)]
+    def record(self, image: int) -> Record:
+        return {name: array[slice(*self._offsets[name][image : image + 2])] for name, array in self.arrays.items()}
 
     def starts(self, name: str, images: np.ndarray) -> np.ndarray:
         return self._offsets[name][images]

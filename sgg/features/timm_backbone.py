@@ -1,5 +1,6 @@
 """Any timm model as a frozen half: one pass over the image, then one pooled vector for each box."""
 
+from functools import partial
 from math import isqrt
 from typing import Any
 
@@ -11,6 +12,10 @@ from torch import Tensor, nn
 from torchvision.ops import roi_align
 
 from sgg import boxes as box_ops
+from sgg.data.batch import Regions
+from sgg.data.images import read_image
+from sgg.data.loading import Loaded, Loader
+from sgg.data.scenes import Scenes
 from sgg.errors import UserError, blame
 
 
@@ -28,16 +33,16 @@ class TimmBackbone(nn.Module):
             self.requires_grad_(False).eval()
             self.width: int = self._feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
 
-    def prepare(self, image: Image.Image) -> Tensor:
-        """[3, side, side] bytes."""
-        return torch.from_numpy(np.array(image.resize((self.side, self.side), Image.Resampling.BICUBIC))).movedim(2, 0)
+    @property
+    def load(self) -> Loader:
+        return partial(_load_squares, self.side)
 
-    def describe(self, pixels: Tensor, boxes: Tensor, image_size: Tensor) -> Tensor:
-        """[N, width] for the boxes of one prepared image, given in a frame of `image_size`."""
-        features = self._feature_map(pixels[None]).float()
-        cells = boxes.new_tensor([features.shape[3], features.shape[2]])
-        edges = (boxes + boxes.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells / image_size)
-        return roi_align(features, [edges], output_size=1, aligned=True).flatten(1)
+    def describe(self, loaded: Loaded, regions: Regions) -> Tensor:
+        """[N, width] the mean feature of each box."""
+        features = self._feature_map(loaded["pixels"]).float()
+        cells = features.new_tensor([features.shape[3], features.shape[2]]) / regions.image_sizes[regions.images]
+        edges = (regions.boxes + cells.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells)
+        return roi_align(features, torch.cat([regions.images[:, None], edges], dim=1), 1, aligned=True).flatten(1)
 
     def _feature_map(self, pixels: Tensor) -> Tensor:
         """[B, width, rows, columns], however the model lays out its last features."""
@@ -50,3 +55,9 @@ class TimmBackbone(nn.Module):
             return features[:, -side * side :].unflatten(1, (side, side)).movedim(3, 1)
         channels_last = features.shape[1] == features.shape[2] != features.shape[3]
         return features.movedim(3, 1) if channels_last else features
+
+
+def _load_squares(side: int, scenes: Scenes) -> Loaded:
+    pictures = (read_image(scenes.annotations, image, flipped=flipped) for image, flipped in enumerate(scenes.flipped))
+    squares = np.stack([np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)) for picture in pictures])
+    return {"pixels": torch.from_numpy(squares).movedim(3, 1)}

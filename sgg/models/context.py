@@ -1,11 +1,16 @@
-"""What every context takes and gives."""
+"""What every context takes and gives, and the plan that the published ones share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
-from sgg.data.batch import Regions
+from sgg.data.batch import Batch, Regions
+from sgg.models.layers import POSITION_WIDTH, ClassEmbedding, RunningMean
+
+Layout = TypeVar("Layout")
 
 
 @dataclass(frozen=True)
@@ -14,11 +19,96 @@ class Contextual:
 
     edge_features: Tensor  # [N, width]
     labels: Tensor  # [N] the classes that the head is to assume
+    class_logits: Tensor | None = None  # [N, classes] unless the classes were given
+    counterfactual: "Contextual | None" = None  # the same, had every object looked like the mean one
+    extras: dict[str, Tensor] = field(default_factory=dict)  # for the context's own losses
+    first_guess: Tensor | None = None  # [N, classes] the logits that `class_logits` refine; the model fills it in
 
 
 class Context(nn.Module, ABC):
     width: int  # of the edge features
+    rectified_roles = False  # the plain head puts a ReLU on each object's subject and object features
+    pair_skip = False  # the plain head adds logits straight from those features
 
     @abstractmethod
     def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
-        """`vectors` [N, D] come from the region encoder. N is at least 1."""
+        """`vectors` [N, D] come from the region encoder, and N is at least 1.
+
+        Classes are given unless `regions` has class logits. Then its labels may be read in training alone.
+        """
+
+    def losses(self, contextual: Contextual, batch: Batch) -> dict[str, Tensor]:
+        return {}
+
+
+@dataclass(frozen=True)
+class ContextSizes:
+    inputs: int
+    width: int
+    classes: int
+    embedding: int
+
+    @property
+    def described(self) -> int:
+        """The input of the object context: vector, class and position."""
+        return self.inputs + self.embedding + POSITION_WIDTH
+
+    @property
+    def decoded(self) -> int:
+        """The input of the edge context: class, vector and object context."""
+        return self.embedding + self.inputs + self.width
+
+
+class TwoPassContext(Context, Generic[Layout]):
+    """An object context, from which the classes are decoded, then an edge context over the decoded objects.
+
+    Both passes take features, the regions, and a layout of the objects that the subclass chooses.
+    """
+
+    position: nn.Module
+    object_context: nn.Module
+    edge_context: nn.Module
+
+    def __init__(self, sizes: ContextSizes, *, counterfactual: bool = False) -> None:
+        """With `counterfactual` it keeps the mean of its inputs, and reruns on that mean when it is not training."""
+        super().__init__()
+        self.width = sizes.width
+        self.given_class = ClassEmbedding(sizes.classes, sizes.embedding)
+        self.decoded_class = ClassEmbedding(sizes.classes, sizes.embedding)
+        self.mean_to_decode = RunningMean(sizes.described + sizes.width) if counterfactual else None
+        self.mean_decoded = RunningMean(sizes.embedding + sizes.inputs) if counterfactual else None
+
+    @abstractmethod
+    def lay_out(self, vectors: Tensor, class_vectors: Tensor, regions: Regions) -> tuple[Layout, dict[str, Tensor]]:
+        """The layout, and any extras for the context's own losses."""
+
+    @abstractmethod
+    def decode(self, inputs: Tensor, regions: Regions, layout: Layout) -> tuple[Tensor, Tensor]:
+        """Class logits and labels, from each object's description followed by its object context."""
+
+    def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
+        if regions.class_logits is None:
+            class_vectors = self.given_class(regions.labels)
+        else:
+            class_vectors = regions.class_logits.detach().softmax(dim=1) @ self.given_class.weight
+        layout, extras = self.lay_out(vectors, class_vectors, regions)
+        described = torch.cat([vectors, class_vectors, self.position(regions)], dim=1)
+        in_context = self.object_context(described, regions, layout)
+
+        def classes(inputs: Tensor) -> tuple[Tensor | None, Tensor]:
+            return (None, regions.labels) if regions.class_logits is None else self.decode(inputs, regions, layout)
+
+        def edges(objects: Tensor) -> Tensor:
+            return self.edge_context(torch.cat([objects, in_context], dim=1), regions, layout)
+
+        to_decode = torch.cat([described, in_context], dim=1)
+        logits, labels = classes(to_decode)
+        decoded = torch.cat([self.decoded_class(labels), vectors], dim=1)
+
+        counterfactual = None
+        if self.mean_to_decode and self.mean_decoded:
+            mean_to_decode, mean_decoded = self.mean_to_decode(to_decode), self.mean_decoded(decoded)
+            if not self.training:
+                mean_logits, mean_labels = classes(mean_to_decode.expand_as(to_decode))
+                counterfactual = Contextual(edges(mean_decoded.expand_as(decoded)), mean_labels, mean_logits)
+        return Contextual(edges(decoded), labels, logits, counterfactual, extras)

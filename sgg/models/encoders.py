@@ -2,14 +2,20 @@
 
 from abc import ABC, abstractmethod
 
-import torch
 from torch import Tensor, nn
 
 from sgg.data.batch import Regions
 from sgg.models.geometry import BOX_FEATURES, PAIR_FEATURES, box_geometry, pair_geometry
+from sgg.models.layers import linear_on_pairs
 
 
 class RegionEncoder(nn.Module, ABC):
+    pairs_per_chunk = 4096  # at test time
+
+    def class_logits(self, regions: Regions) -> Tensor | None:
+        """[N, classes] the first guess that a context refines, when classes are not given."""
+        return regions.class_logits
+
     @abstractmethod
     def objects(self, regions: Regions) -> Tensor:
         """[N, width]"""
@@ -44,21 +50,34 @@ class GeometryEncoder(RegionEncoder):
 
 
 class StoredEncoder(GeometryEncoder):
-    """Adds projections of the stored vectors of each box and union box."""
+    """Adds projections of stored vectors: each box's, and for a pair its union box's or else those of its two ends."""
 
-    def __init__(self, width: int, class_count: int, dropout: float, stored_width: int) -> None:
+    def __init__(
+        self, width: int, class_count: int, dropout: float, *, stored_width: int, unions: bool, classifies: bool
+    ) -> None:
+        """It `classifies` objects with a linear layer of its own when the frozen half cannot."""
         super().__init__(width, class_count, dropout)
         self.normalise = nn.Sequential(nn.LayerNorm(stored_width, elementwise_affine=False), nn.Dropout(dropout))
         self.object_look = nn.Linear(stored_width, width)
-        self.union_look = nn.Linear(stored_width, width)
+        self.union_look = nn.Linear(stored_width, width) if unions else None
+        self.ends_look = None if unions else nn.Linear(2 * stored_width, width)
+        self.classify = nn.Linear(stored_width, class_count) if classifies else None
+
+    def class_logits(self, regions: Regions) -> Tensor | None:
+        return self.classify(self._stored_objects(regions)).float() if self.classify else regions.class_logits
 
     def objects(self, regions: Regions) -> Tensor:
-        themselves = torch.arange(len(regions), device=regions.boxes.device)[:, None].expand(-1, 2)
-        return (self.box(box_geometry(regions)) + self.object_look(self._stored(regions, themselves))).relu()
+        return (self.box(box_geometry(regions)) + self.object_look(self._stored_objects(regions))).relu()
 
     def _cues(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
-        return super()._cues(regions, pairs, labels) + self.union_look(self._stored(regions, pairs))
+        cues = super()._cues(regions, pairs, labels)
+        if self.union_look:
+            rows = regions.features["union_rows"][regions.cells(pairs)]
+            cues = cues + self.union_look(self.normalise(regions.features["unions"][rows].float()))
+        if self.ends_look:
+            objects = self._stored_objects(regions)
+            cues = cues + linear_on_pairs(self.ends_look, objects, objects, pairs)
+        return cues
 
-    def _stored(self, regions: Regions, pairs: Tensor) -> Tensor:
-        rows = regions.features["vector_rows"][regions.cells(pairs)]
-        return self.normalise(regions.features["vectors"][rows].float())
+    def _stored_objects(self, regions: Regions) -> Tensor:
+        return self.normalise(regions.features["objects"].float())

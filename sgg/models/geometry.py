@@ -8,6 +8,7 @@ from sgg.data.batch import Regions
 
 BOX_FEATURES = 9
 PAIR_FEATURES = 37
+PAIR_BOX_FEATURES = 32
 
 
 def box_geometry(regions: Regions) -> Tensor:
@@ -42,3 +43,18 @@ def pair_geometry(regions: Regions, pairs: Tensor) -> Tensor:
         4 * box_ops.iou(subjects, objects)[:, None],
     ]
     return torch.cat([*torch.cat(of_each_end, dim=2), *of_both], dim=1)
+
+
+def pair_boxes(regions: Regions, pairs: Tensor) -> Tensor:
+    """[P, 32] corners, centre and size of the subject, the object, their union and their intersection."""
+
+    def described(boxes: Tensor) -> Tensor:
+        return torch.cat([boxes, box_ops.centres(boxes), box_ops.sides(boxes)], dim=1)
+
+    scale = regions.image_sizes.amax(dim=1, keepdim=True).clamp(min=100)[regions.images]
+    subjects, objects = (described(regions.boxes) / scale)[pairs.T]
+    # The reference describes these two after scaling, so their sizes are one whole image too large.
+    a, b = subjects[:, :4], objects[:, :4]
+    shared = torch.cat([a[:, :2].maximum(b[:, :2]), a[:, 2:].minimum(b[:, 2:])], dim=1)
+    meet = (shared[:, 2:] >= shared[:, :2]).all(dim=1, keepdim=True)
+    return torch.cat([subjects, objects, described(box_ops.union(a, b)), described(shared) * meet], dim=1)

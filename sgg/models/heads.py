@@ -14,6 +14,7 @@ from sgg.models.layers import FrequencyBias, linear_on_pairs, xavier_linear
 class PairScores:
     logits: Tensor  # [P, predicates]
     features: Tensor  # [P, width] the input of the last linear layer
+    branches: dict[str, Tensor] = field(default_factory=dict)  # further logits, each trained on the labels by itself
     extras: dict[str, Tensor] = field(default_factory=dict)  # [P, ...] whatever the head's own objective needs
 
 
@@ -23,24 +24,55 @@ class Head(nn.Module, ABC):
         """`pair_vectors` [P, D] come from the region encoder. A pair's scores may not depend on the other pairs."""
 
 
+class PairContext(nn.Module):
+    """Gives each object a subject's and an object's features, and joins those of a pair."""
+
+    def __init__(self, context_width: int, width: int, *, rectified: bool = False) -> None:
+        super().__init__()
+        self.rectified = rectified
+        self.roles = xavier_linear(context_width, 2 * context_width)
+        nn.init.normal_(self.roles.weight, std=10 / context_width**0.5)
+        self.join = xavier_linear(2 * context_width, width)
+
+    def ends(self, contextual: Contextual) -> tuple[Tensor, Tensor]:
+        """[N, context width] each object as a subject, and as an object."""
+        roles = self.roles(contextual.edge_features)
+        as_subject, as_object = (roles.relu() if self.rectified else roles).chunk(2, dim=1)
+        return as_subject, as_object
+
+    def forward(self, contextual: Contextual, pairs: Tensor) -> Tensor:
+        return linear_on_pairs(self.join, *self.ends(contextual), pairs)
+
+
 class PlainHead(Head):
     """The context of a pair gates its vector, and a linear layer classifies the product."""
 
     def __init__(
-        self, context: Context, *, input_width: int, width: int, outputs: int, bias: FrequencyBias | None
+        self,
+        context: Context,
+        *,
+        input_width: int,
+        width: int,
+        outputs: int,
+        bias: FrequencyBias | None,
+        use_vision: bool = True,
     ) -> None:
+        """Without `use_vision` it classifies the context alone."""
         super().__init__()
-        self.roles = xavier_linear(context.width, 2 * context.width)
-        nn.init.normal_(self.roles.weight, std=10 / context.width**0.5)
-        self.join = xavier_linear(2 * context.width, width)
+        self.use_vision = use_vision
+        self.pair = PairContext(context.width, width, rectified=context.rectified_roles)
         self.widen = nn.Identity() if input_width == width else xavier_linear(input_width, width)
         self.classify = xavier_linear(width, outputs)
+        self.skip = xavier_linear(2 * context.width, outputs) if context.pair_skip else None
         self.frequency = bias
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
-        as_subject, as_object = self.roles(contextual.edge_features).chunk(2, dim=1)
-        features = linear_on_pairs(self.join, as_subject, as_object, pairs) * self.widen(pair_vectors)
+        features = self.pair(contextual, pairs)
+        if self.use_vision:
+            features = features * self.widen(pair_vectors)
         logits = self.classify(features).float()
-        if self.frequency is not None:
+        if self.skip:
+            logits = logits + linear_on_pairs(self.skip, *self.pair.ends(contextual), pairs)
+        if self.frequency:
             logits = logits + self.frequency(contextual.labels, pairs)
         return PairScores(logits, features)

@@ -1,5 +1,8 @@
 """Small layers that several models share."""
 
+from abc import ABC, abstractmethod
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -24,31 +27,78 @@ def linear_on_pairs(layer: nn.Linear, as_subject: Tensor, as_object: Tensor, pai
     return subjects.index_select(0, pairs[:, 0]) + functional.linear(as_object, for_object).index_select(0, pairs[:, 1])
 
 
-class _BatchNorm(nn.BatchNorm1d):
+class RowNorm(nn.BatchNorm1d):
+    """The benchmark's slow batch norm, made safe for a batch of one object, which has no variance."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, momentum=0.001)
+
     def forward(self, rows: Tensor) -> Tensor:
         if len(rows) > 1:
             return super().forward(rows)
-        # A lone row has no variance of its own.
         return functional.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 
 
-class PositionEmbedding(nn.Module):
-    def __init__(self) -> None:
+class RunningMean(nn.Module):
+    """Gives the mean of the rows that it saw in training: a plain mean at first, then one that slowly forgets."""
+
+    value: Tensor
+    updates: Tensor
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        norm = _BatchNorm(32, momentum=0.001)
-        self.layers = nn.Sequential(nn.Linear(BOX_FEATURES, 32), norm, nn.Linear(32, POSITION_WIDTH), nn.ReLU())
+        self.register_buffer("value", torch.zeros(width))
+        self.register_buffer("updates", torch.tensor(0))
 
+    @torch.no_grad()
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.training and len(rows):
+            self.updates += 1
+            self.value.lerp_(rows.float().mean(dim=0), (1 / self.updates).clamp(min=0.0005))
+        return self.value
+
+
+class PositionEmbedding(nn.Sequential):
     def forward(self, regions: Regions) -> Tensor:
-        return self.layers(box_geometry(regions))
+        return super().forward(box_geometry(regions))
 
 
-class FrequencyBias(nn.Module):
+def normalised_position() -> PositionEmbedding:
+    return PositionEmbedding(nn.Linear(BOX_FEATURES, 32), RowNorm(32), nn.Linear(32, POSITION_WIDTH), nn.ReLU())
+
+
+class ClassEmbedding(nn.Embedding):
+    """An embedding whose last rows are the classes, so that word vectors can start it."""
+
+    def start_from(self, word_vectors: dict[int, np.ndarray], class_count: int) -> None:
+        for label, vector in word_vectors.items():
+            self.weight.data[label - class_count] = torch.from_numpy(vector)
+
+
+class CountedPrior(nn.Module, ABC):
+    """A layer that starts from the frequency bias of the training labels."""
+
+    @abstractmethod
+    def start_from(self, frequency_bias: Tensor) -> None: ...
+
+
+class FrequencyBias(CountedPrior):
     """A trainable table of predicate logits for each subject class and object class."""
 
     def __init__(self, class_count: int, predicate_count: int) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.zeros(class_count, class_count, predicate_count))
 
+    def start_from(self, frequency_bias: Tensor) -> None:
+        self.bias.data.copy_(frequency_bias)
+
     def forward(self, labels: Tensor, pairs: Tensor) -> Tensor:
         subjects, objects = labels[pairs.T]
         return functional.embedding(subjects * len(self.bias) + objects, self.bias.flatten(0, 1))
+
+    def expected(self, class_logits: Tensor, regions: Regions, pairs: Tensor) -> Tensor:
+        """[P, predicates] the mean of the table under each pair's class probabilities, one end at a time."""
+        classes = class_logits.softmax(dim=1)
+        by_object_class = regions.pad(torch.einsum("ns,sok->nok", classes, self.bias))
+        table = torch.einsum("bmo,bnok->bnmk", regions.pad(classes), by_object_class)
+        return table[regions.images[pairs[:, 0]], *regions.places[pairs.T]]

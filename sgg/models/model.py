@@ -1,7 +1,7 @@
 """The trained half of a scene graph model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
@@ -9,8 +9,6 @@ from sgg.data.batch import Regions
 from sgg.models.context import Context, Contextual
 from sgg.models.encoders import RegionEncoder
 from sgg.models.heads import Head, PairScores
-
-PAIRS_PER_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -22,23 +20,26 @@ class Outputs:
 class RelationModel(nn.Module):
     """regions -> encoder -> context -> head"""
 
-    def __init__(self, encoder: RegionEncoder, context: Context, head: Head) -> None:
+    def __init__(self, encoder: RegionEncoder, context: Context, head: Head, *, names_objects: bool) -> None:
+        """Unless it `names_objects`, it takes the regions' labels as given."""
         super().__init__()
-        self.encoder, self.context, self.head = encoder, context, head
+        self.encoder, self.context, self.head, self.names_objects = encoder, context, head, names_objects
 
     def forward(self, regions: Regions, pairs: Tensor) -> Outputs:
         contextual = self.contextualise(regions)
         return Outputs(contextual, self.score(contextual, regions, pairs))
 
     def contextualise(self, regions: Regions) -> Contextual:
+        guess = self.encoder.class_logits(regions) if self.names_objects else None
         if not len(regions):
-            return Contextual(regions.boxes.new_zeros(0, self.context.width), regions.labels)
-        return self.context(self.encoder.objects(regions), regions)
+            return Contextual(regions.boxes.new_zeros(0, self.context.width), regions.labels, guess)
+        contextual = self.context(self.encoder.objects(regions), replace(regions, class_logits=guess))
+        return replace(contextual, first_guess=guess)
 
     def score(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> PairScores:
         return self.head(contextual, regions, pairs, self.encoder.pairs(regions, pairs, contextual.labels))
 
     def score_in_chunks(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Iterator[PairScores]:
         """As `score`, in memory that does not grow with the number of pairs. There is always one chunk."""
-        for chunk in pairs.split(PAIRS_PER_CHUNK):
+        for chunk in pairs.split(self.encoder.pairs_per_chunk):
             yield self.score(contextual, regions, chunk)

@@ -1,0 +1,2 @@
+_BASE_: ../vg/detector.yaml
+DATASETS: {DIR: datasets/gqa}

@@ -1,0 +1,3 @@
+_BASE_: ../vg/motifs_predcls.yaml
+DATASETS: {DIR: datasets/gqa}
+GROUPS: {HEAD: [], TAIL: []}

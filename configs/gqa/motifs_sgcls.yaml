@@ -1,0 +1,3 @@
+_BASE_: ../vg/motifs_sgcls.yaml
+DATASETS: {DIR: datasets/gqa}
+GROUPS: {HEAD: [], TAIL: []}

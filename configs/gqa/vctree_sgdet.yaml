@@ -1,0 +1,3 @@
+_BASE_: ../vg/vctree_sgdet.yaml
+DATASETS: {DIR: datasets/gqa}
+GROUPS: {HEAD: [], TAIL: []}

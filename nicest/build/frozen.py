@@ -1,0 +1,185 @@
+"""The frozen half of a model in each feature mode: its weights, its regions and the encoder that reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from nicest.build.detector import build_detector, build_resizer
+from nicest.build.reads import detection_settings, feature_settings, uses_detector
+from nicest.build.relation import separates_layout
+from nicest.cache import Stage
+from nicest.config import Config, settings_under
+from nicest.workspace import Workspace
+from sgg.errors import UserError
+from sgg.features.extraction import extract_detections, extract_vectors
+from sgg.features.online import OnlineRegions
+from sgg.features.sources import GivenRegions, RegionSource, StoredDetections, StoreLoader
+from sgg.features.store import Store
+from sgg.files import fingerprint
+from sgg.models.encoders import GeometryEncoder, RegionEncoder, StoredEncoder
+from sgg.models.pooled_encoder import PooledEncoder
+from sgg.tasks import Task
+
+Recipe = dict[str, Any]
+
+
+class FrozenHalf(nn.Module, ABC):
+    @abstractmethod
+    def names_objects(self, task: Task) -> bool:
+        """Whether a model on it predicts the classes under this task."""
+
+    @abstractmethod
+    def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder: ...
+
+    @abstractmethod
+    def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
+        """All that a split's regions depend on, beside its annotations."""
+
+    @abstractmethod
+    def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
+        """A split's regions, with every image that they need read. Only with `flips` may scenes be mirrored."""
+
+    def key(self, workspace: Workspace, split: str, task: Task) -> str:
+        return fingerprint(self.recipe(workspace, split, task))
+
+    @cached_property
+    def weights_fingerprint(self) -> str:
+        return fingerprint(*(tensor.cpu().numpy() for tensor in self.state_dict().values()))
+
+    def _pixels(self, workspace: Workspace, split: str) -> Recipe:
+        pixels = workspace.pixels_fingerprint(split)
+        return {"weights": self.weights_fingerprint, "pixels": pixels, "DTYPE": workspace.cfg.DTYPE}
+
+    def _stores(
+        self, workspace: Workspace, split: str, task: Task, flips: bool, extract: Callable[..., None]
+    ) -> StoreLoader:
+        recipe = self.recipe(workspace, split, task)
+        stages = [
+            Stage(f"features-{split}{suffix}", recipe | {"flipped": flipped}, partial(extract, flipped=flipped))
+            for flipped, suffix in [(False, ""), (True, "-flipped")][: 1 + flips]
+        ]
+        return StoreLoader([Store(workspace.cache.run(stage)) for stage in stages])
+
+
+class NoFeatures(FrozenHalf):
+    def names_objects(self, task: Task) -> bool:
+        return False
+
+    def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder:
+        return GeometryEncoder(cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, class_count, cfg.FEATURES.DROPOUT)
+
+    def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
+        return {}
+
+    def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
+        detected = workspace.detections(split) if task is Task.SGDET else None
+        return GivenRegions(workspace.runtime.device, StoreLoader([]), detected)
+
+
+class TimmFeatures(FrozenHalf):
+    def __init__(self, cfg: Config, pretrained: bool) -> None:
+        from sgg.features.timm_backbone import TimmBackbone  # timm takes seconds to import
+
+        super().__init__()
+        self.settings = settings_under(cfg, "FEATURES.BACKBONE", "FEATURES.IMAGE_SIZE")
+        self.backbone = TimmBackbone(cfg.FEATURES.BACKBONE, cfg.FEATURES.IMAGE_SIZE, pretrained=pretrained)
+
+    def names_objects(self, task: Task) -> bool:
+        return task is Task.SGCLS
+
+    def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder:
+        return _stored_encoder(cfg, task, class_count, self.backbone.width, classifies=True)
+
+    def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
+        objects = workspace.detections(split).objects if task is Task.SGDET else workspace.data[split]
+        return (
+            self.settings
+            | self._pixels(workspace, split)
+            | {"boxes": objects.boxes_fingerprint, "unions": task is not Task.SGDET}
+        )
+
+    def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
+        detected = workspace.detections(split) if task is Task.SGDET else None
+
+        def extract(folder: Path, flipped: bool) -> None:
+            objects = detected.objects if detected else workspace.data[split]
+            extract_vectors(folder, self.backbone, objects, workspace.runtime, flipped=flipped, unions=not detected)
+
+        return GivenRegions(workspace.runtime.device, self._stores(workspace, split, task, flips, extract), detected)
+
+
+class OnlineDetector(FrozenHalf):
+    def __init__(self, cfg: Config, class_count: int) -> None:
+        super().__init__()
+        self.cfg = cfg
+        self.detector = build_detector(cfg, class_count)
+
+    def names_objects(self, task: Task) -> bool:
+        return task is not Task.PREDCLS
+
+    def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder:
+        return PooledEncoder(
+            self.detector.box_head,
+            self.detector.backbone.width,
+            every_level=cfg.MODEL.ROI_RELATION_HEAD.POOLING_ALL_LEVELS,
+            separate_layout=separates_layout(cfg),
+        )
+
+    def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
+        # Images are padded to the largest in their batch, which moves features a little.
+        padding = {"TEST.IMS_PER_BATCH": workspace.runtime.test_batch_size}
+        return feature_settings(self.cfg) | self._pixels(workspace, split) | padding
+
+    def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
+        workspace.require_images(split)
+        return self._online(workspace, split, task)
+
+    def _online(self, workspace: Workspace, split: str, task: Task) -> OnlineRegions:
+        self.detector.requires_grad_(False).eval()
+        resizer = build_resizer(self.cfg, split)
+        return OnlineRegions(
+            self.detector, resizer, workspace.runtime, detects=task is Task.SGDET, training=split == "train"
+        )
+
+
+class CachedDetector(OnlineDetector):
+    def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder:
+        return _stored_encoder(cfg, task, class_count, self.detector.box_head.classify.in_features, classifies=False)
+
+    def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
+        images = workspace.data[split]
+        recipe = feature_settings(self.cfg) | self._pixels(workspace, split)
+        recipe |= {"boxes": images.boxes_fingerprint, "training": split == "train"}
+        if task is Task.SGDET:
+            recipe |= detection_settings(self.cfg) | {"classes": fingerprint(images.labels)}
+        return recipe
+
+    def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
+        online, images = self._online(workspace, split, task), workspace.data[split]
+        if task is Task.SGDET:
+            extract = partial(extract_detections, source=online, split=images)
+            return StoredDetections(self._stores(workspace, split, task, flips, extract))
+        extract = partial(extract_vectors, describer=online, split=images, runtime=workspace.runtime, unions=True)
+        loader = self._stores(workspace, split, task, flips, extract)
+        return GivenRegions(workspace.runtime.device, loader, classify=self.detector.box_head.classify)
+
+
+def _stored_encoder(cfg: Config, task: Task, class_count: int, stored_width: int, *, classifies: bool) -> RegionEncoder:
+    """Under SGDet a store holds no union boxes: 80 detections would have 3,160."""
+    width, unions = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, task is not Task.SGDET
+    return StoredEncoder(
+        width, class_count, cfg.FEATURES.DROPOUT, stored_width=stored_width, unions=unions, classifies=classifies
+    )
+
+
+def build_frozen_half(cfg: Config, class_count: int, *, download: bool = False) -> FrozenHalf:
+    """Its weights are left for a checkpoint to fill, except that a timm model can `download` its own."""
+    if cfg.FEATURES.MODE == "online" and cfg.FEATURES.BACKBONE:
+        raise UserError("FEATURES.BACKBONE needs FEATURES.MODE cached; online runs the detector")
+    if uses_detector(cfg):
+        return (OnlineDetector if cfg.FEATURES.MODE == "online" else CachedDetector)(cfg, class_count)
+    return NoFeatures() if cfg.FEATURES.MODE == "none" else TimmFeatures(cfg, download)

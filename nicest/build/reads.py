@@ -1,0 +1,59 @@
+"""Which settings a model reads, so that no other setting makes its stages run again."""
+
+from typing import Any
+
+from nicest.build.relation import CAUSAL, context_name
+from nicest.config import Config, settings_under
+from sgg.errors import UserError
+from sgg.tasks import Task
+
+HEAD = "MODEL.ROI_RELATION_HEAD"
+_TRUE_BOXES = f"{HEAD}.ADD_GTBOX_TO_PROPOSAL_IN_TRAIN"
+
+
+def task_of(cfg: Config) -> Task:
+    head = cfg.MODEL.ROI_RELATION_HEAD
+    if head.USE_GT_BOX:
+        return Task.PREDCLS if head.USE_GT_OBJECT_LABEL else Task.SGCLS
+    if head.USE_GT_OBJECT_LABEL:
+        raise UserError(f"{HEAD}.USE_GT_BOX False asks for SGDet, which needs USE_GT_OBJECT_LABEL False too")
+    return Task.SGDET
+
+
+def uses_detector(cfg: Config) -> bool:
+    mode = cfg.FEATURES.MODE
+    return not cfg.MODEL.RELATION_ON or mode == "online" or (mode == "cached" and not cfg.FEATURES.BACKBONE)
+
+
+def feature_settings(cfg: Config) -> dict[str, Any]:
+    """What the detector's vectors for given boxes depend on."""
+    sections = (
+        "MODEL.BACKBONE.CONV_BODY",
+        "MODEL.RESNETS",
+        "MODEL.ROI_BOX_HEAD",
+        "INPUT",
+        "DATALOADER.SIZE_DIVISIBILITY",
+    )
+    return settings_under(cfg, *sections, without=["INPUT.FLIP"])
+
+
+def detection_settings(cfg: Config) -> dict[str, Any]:
+    """What its detections depend on besides."""
+    return settings_under(cfg, "MODEL.RPN", "MODEL.ROI_HEADS", "MODEL.CLS_AGNOSTIC_BBOX_REG", _TRUE_BOXES)
+
+
+def training_settings(cfg: Config) -> dict[str, Any]:
+    """All that a trained model depends on, beside its data and method. Its checkpoint carries these."""
+    sections = ["SOLVER", "INPUT.FLIP", "DTYPE", "SEED", "MODEL.RELATION_ON"]
+    unread = ["SOLVER.CHECKPOINT_PERIOD", _TRUE_BOXES]
+    if not cfg.MODEL.RELATION_ON:
+        sections += ["MODEL.BACKBONE"]
+    else:
+        sections += ["FEATURES", HEAD, "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM", "TEST.RELATION"]
+        unread += ["TEST.RELATION.IOU_THRESHOLD"]
+        unread += [f"{HEAD}.CAUSAL"] * (cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR != CAUSAL)
+        unread += [f"{HEAD}.TRANSFORMER"] * (context_name(cfg) != "transformer")
+        if task_of(cfg) is Task.SGDET:
+            sections += [f"MODEL.ROI_HEADS.{key}" for key in ("FG_IOU_THRESHOLD", "SCORE_THRESH", "DETECTIONS_PER_IMG")]
+    of_detector = feature_settings(cfg) | detection_settings(cfg) if uses_detector(cfg) else {}
+    return settings_under(cfg, *sections, without=unread) | of_detector

@@ -1,0 +1,88 @@
+"""Builds contexts and heads."""
+
+from collections.abc import Callable
+
+from nicest.config import Config
+from sgg.data.annotations import Vocabulary
+from sgg.errors import UserError
+from sgg.models.causal import CausalHead, Effect
+from sgg.models.context import Context, ContextSizes
+from sgg.models.heads import Head, PlainHead
+from sgg.models.layers import FrequencyBias
+from sgg.models.motifs import Motifs
+from sgg.models.transformer import AttentionSizes, Transformer
+from sgg.models.vctree import VCTree
+
+HeadBuilder = Callable[[Config, Context, Vocabulary], Head]
+
+CAUSAL = "CausalAnalysisPredictor"
+_CONTEXT_OF_PREDICTOR = {"MotifPredictor": "motifs", "VCTreePredictor": "vctree", "TransformerPredictor": "transformer"}
+
+
+def context_name(cfg: Config) -> str:
+    head = cfg.MODEL.ROI_RELATION_HEAD
+    return _CONTEXT_OF_PREDICTOR.get(head.PREDICTOR, head.CAUSAL.CONTEXT_LAYER)
+
+
+def separates_layout(cfg: Config) -> bool:
+    return bool(cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR == CAUSAL and cfg.MODEL.ROI_RELATION_HEAD.CAUSAL.SEPARATE_SPATIAL)
+
+
+def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
+    head, nms_threshold = cfg.MODEL.ROI_RELATION_HEAD, cfg.TEST.RELATION.LATER_NMS_PREDICTION_THRES
+    sizes = ContextSizes(
+        cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM
+    )
+    if context_name(cfg) == "transformer":
+        own = head.TRANSFORMER
+        attention = AttentionSizes(own.NUM_HEAD, own.KEY_DIM, own.VAL_DIM, own.INNER_DIM, own.DROPOUT_RATE)
+        return Transformer(
+            sizes, attention, object_layers=own.OBJ_LAYER, edge_layers=own.REL_LAYER, nms_threshold=nms_threshold
+        )
+
+    recurrent = {
+        "object_layers": head.CONTEXT_OBJ_LAYER,
+        "edge_layers": head.CONTEXT_REL_LAYER,
+        "dropout": head.CONTEXT_DROPOUT_RATE,
+        "counterfactual": head.PREDICTOR == CAUSAL and head.CAUSAL.EFFECT_ANALYSIS,
+    }
+    if context_name(cfg) == "motifs":
+        return Motifs(sizes, nms_threshold=nms_threshold, **recurrent)
+    if sizes.width % 2:
+        raise UserError("VCTree needs an even MODEL.ROI_RELATION_HEAD.CONTEXT_HIDDEN_DIM")
+    return VCTree(sizes, **recurrent)
+
+
+def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
+    head, predicates = cfg.MODEL.ROI_RELATION_HEAD, len(vocabulary.predicates)
+    input_width, width, causal = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_POOLING_DIM, head.CAUSAL
+    bias = FrequencyBias(len(vocabulary.classes), predicates) if head.PREDICT_USE_BIAS else None
+    if head.PREDICTOR != CAUSAL:
+        return PlainHead(
+            context,
+            input_width=input_width,
+            width=width,
+            outputs=predicates,
+            bias=bias,
+            use_vision=head.PREDICT_USE_VISION,
+        )
+
+    for broken, need in (
+        (width != input_width, "CONTEXT_POOLING_DIM equal to MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM"),
+        (not head.PREDICT_USE_VISION, "PREDICT_USE_VISION True"),
+        (causal.EFFECT_TYPE != "none" and not causal.EFFECT_ANALYSIS, "CAUSAL.EFFECT_ANALYSIS True for an EFFECT_TYPE"),
+        (causal.EFFECT_TYPE == "NIE" and not bias, "PREDICT_USE_BIAS True for NIE, which is the effect of that bias"),
+        (causal.SEPARATE_SPATIAL and cfg.FEATURES.MODE != "online", "FEATURES.MODE online for CAUSAL.SEPARATE_SPATIAL"),
+    ):
+        if broken:
+            raise UserError(f"{CAUSAL} needs {need}")
+    return CausalHead(
+        context,
+        width=width,
+        outputs=predicates,
+        bias=bias,
+        effect=Effect(causal.EFFECT_TYPE),
+        gated=causal.FUSION_TYPE == "gate",
+        spatial=causal.SPATIAL_FOR_VISION,
+        separate_layout=causal.SEPARATE_SPATIAL,
+    )

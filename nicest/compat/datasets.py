@@ -1,0 +1,26 @@
+"""The reference's data set names, such as VG_stanford_filtered_with_attribute_train."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sgg.errors import UserError
+
+_FOLDERS = {"VG_stanford_filtered": "vg", "VG_stanford_filtered_with_attribute": "vg", "GQA_200": "gqa"}
+
+
+def resolve_names(train: Sequence[str], val: Sequence[str], test: Sequence[str]) -> tuple[Path | None, str]:
+    """The folder that the names stand for, if there are any, and the split to test on."""
+    folders, tested = set(), "test"
+    for key, names, splits in (("TRAIN", train, ["train"]), ("VAL", val, ["val"]), ("TEST", test, ["test", "val"])):
+        for name in names:
+            family, _, split = name.rpartition("_")
+            if len(names) > 1 or family not in _FOLDERS or split not in splits:
+                known = ", ".join(f"{known}_{splits[0]}" for known in _FOLDERS)
+                raise UserError(
+                    f"DATASETS.{key} must be one of {known}, not {list(names)}; other data goes in DATASETS.DIR"
+                )
+            folders.add(Path("datasets", _FOLDERS[family]))
+            tested = split if key == "TEST" else tested
+    if len(folders) > 1:
+        raise UserError("DATASETS.TRAIN, VAL and TEST name different data sets")
+    return next(iter(folders), None), tested

@@ -1,0 +1,69 @@
+"""The reference's settings that are not settings here."""
+
+from pathlib import Path
+from typing import Any
+
+_HEAD = "MODEL.ROI_RELATION_HEAD"
+
+# Accepted with any value. A name that ends in a dot stands for its whole section.
+_CHANGE_NOTHING = (
+    # Class counts come from the data.
+    "MODEL.ROI_BOX_HEAD.NUM_CLASSES", f"{_HEAD}.NUM_CLASSES", f"{_HEAD}.REL_PROP",
+    # Parts that ONLY_VALUES keeps switched off.
+    "MODEL.FBNET.", "MODEL.GROUP_NORM.", "MODEL.RETINANET.", "MODEL.VGG.", "MODEL.ROI_ATTRIBUTE_HEAD.",
+    "MODEL.ROI_KEYPOINT_HEAD.", "MODEL.ROI_MASK_HEAD.", "MODEL.RESNETS.DEFORMABLE_GROUPS",
+    "MODEL.RESNETS.WITH_MODULATED_DCN", "MODEL.ROI_BOX_HEAD.CONV_HEAD_DIM", "MODEL.ROI_BOX_HEAD.DILATION",
+    "MODEL.ROI_BOX_HEAD.NUM_STACKED_CONVS", "TEST.BBOX_AUG.", "TEST.CUSTUM_PATH", "DETECTED_SGG_DIR",
+    # The reference's own machinery, and keys that it never acts on.
+    "AMP_VERBOSE", "PATHS_CATALOG", "PATHS_DATA", "DATALOADER.ASPECT_RATIO_GROUPING", "MODEL.FLIP_AUG",
+    "SOLVER.CLIP_NORM", "SOLVER.PRE_VAL", "SOLVER.PRINT_GRAD_FREQ", "SOLVER.UPDATE_SCHEDULE_DURING_LOAD",
+    "TEST.ALLOW_LOAD_FROM_CACHE", "TEST.DETECTIONS_PER_IMG", "TEST.EXPECTED_RESULTS",
+    "TEST.EXPECTED_RESULTS_SIGMA_TOL", "TEST.RELATION.MULTIPLE_PREDS", "TEST.RELATION.SYNC_GATHER",
+)  # fmt: skip
+
+# Any other value asks for something that is not built here.
+ONLY_VALUES: dict[str, Any] = {
+    "INPUT.BRIGHTNESS": 0.0,
+    "INPUT.CONTRAST": 0.0,
+    "INPUT.HUE": 0.0,
+    "INPUT.SATURATION": 0.0,
+    "INPUT.VERTICAL_FLIP_PROB_TRAIN": 0.0,
+    "MODEL.ATTRIBUTE_ON": False,
+    "MODEL.KEYPOINT_ON": False,
+    "MODEL.MASK_ON": False,
+    "MODEL.RETINANET_ON": False,
+    "MODEL.RPN_ONLY": False,
+    "MODEL.META_ARCHITECTURE": "GeneralizedRCNN",
+    "MODEL.FPN.USE_GN": False,
+    "MODEL.FPN.USE_RELU": False,
+    "MODEL.RESNETS.RES5_DILATION": 1,
+    "MODEL.RESNETS.STAGE_WITH_DCN": [False] * 4,
+    "MODEL.RESNETS.STEM_FUNC": "StemWithFixedBatchNorm",
+    "MODEL.RESNETS.TRANS_FUNC": "BottleneckWithFixedBatchNorm",
+    "MODEL.RPN.FPN_POST_NMS_PER_BATCH": False,
+    "MODEL.RPN.RPN_HEAD": "SingleConvRPNHead",
+    "MODEL.RPN.USE_FPN": True,
+    "MODEL.ROI_HEADS.USE_FPN": True,
+    "MODEL.ROI_BOX_HEAD.FEATURE_EXTRACTOR": "FPN2MLPFeatureExtractor",
+    "MODEL.ROI_BOX_HEAD.PREDICTOR": "FPNPredictor",
+    "MODEL.ROI_BOX_HEAD.USE_GN": False,
+    f"{_HEAD}.FEATURE_EXTRACTOR": "RelationFeatureExtractor",
+    f"{_HEAD}.LABEL_SMOOTHING_LOSS": False,
+    "SOLVER.WARMUP_METHOD": "linear",
+    "TEST.BBOX_AUG.ENABLED": False,
+    "TEST.CUSTUM_EVAL": False,
+    "TEST.SAVE_PROPOSALS": False,
+}
+
+
+def changes_nothing(key: str) -> bool:
+    return any(key.startswith(name) if name.endswith(".") else key == name for name in _CHANGE_NOTHING)
+
+
+def means_unset(key: str, value: Any) -> bool:
+    """Whether this is the reference's way of saying that a setting was left alone."""
+    if key == "MODEL.WEIGHT":
+        return str(value).startswith("catalog://")
+    if key == "GLOVE_DIR":  # its default, where it would download the vectors
+        return value == "." and not any(Path().glob("glove.6B.*d.txt"))
+    return key == "DATASETS.TO_TEST" and value in ("null", "None")

@@ -1,0 +1,42 @@
+"""Training the detector."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nicest.build.detector import build_resizer, start_backbone
+from nicest.cache import Stage
+from nicest.checkpoints import load_detector
+from nicest.models import DetectorModel
+from nicest.stages.trainer import splits_read, train_and_save, training_recipe
+from nicest.workspace import Workspace
+from sgg.data.loading import TrainingOrder
+from sgg.engine.detection import DetectorLosses, detector_batches
+from sgg.errors import UserError
+
+
+def detector_stage(workspace: Workspace) -> Stage:
+    cfg, train = workspace.cfg, workspace.data.train
+    if not len(train.labels):
+        raise UserError("the training split has no box to learn from")
+
+    def make(folder: Path) -> None:
+        torch.manual_seed(cfg.SEED)
+        if cfg.MODEL.WEIGHT:
+            model = load_detector(Path(cfg.MODEL.WEIGHT), train.vocabulary, cfg)
+            model.frozen.detector.backbone.body.freeze(cfg.MODEL.BACKBONE.FREEZE_CONV_BODY_AT)
+        else:
+            model = DetectorModel(cfg, train.vocabulary)
+            start_backbone(cfg, model.frozen.detector)
+        order = TrainingOrder(
+            train, np.flatnonzero(train.object_counts), cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED
+        )
+        batches = partial(detector_batches, order, build_resizer(cfg, "train"), workspace.runtime)
+        train_and_save(
+            "detector", folder, workspace, model, DetectorLosses(model.frozen.detector), batches, len(order.usable)
+        )
+
+    pixels = {f"{split} pixels": workspace.pixels_fingerprint(split) for split in splits_read(workspace, cfg)}
+    return Stage("detector", training_recipe(workspace, cfg) | pixels, make)

@@ -1,0 +1,79 @@
+"""What training a detector and training a relation model have in common."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torch import nn
+
+from nicest.build.reads import training_settings
+from nicest.build.solver import PLATEAU, build_optimizer, build_schedule
+from nicest.config import Config
+from nicest.models import MODEL_FILE, Model
+from nicest.stages.scoring import score
+from nicest.workspace import Workspace
+from sgg.engine.trainer import Trainer, Validation
+from sgg.errors import UserError
+from sgg.files import file_fingerprint
+
+Item = TypeVar("Item")
+_RESUME_FILE = "training_state.pt"
+
+
+def splits_read(workspace: Workspace, cfg: Config) -> list[str]:
+    """Train, and val if the run validates."""
+    val = workspace.data.val
+    validates = cfg.SOLVER.TO_VAL and len(val.relations if cfg.MODEL.RELATION_ON else val.labels)
+    if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU and not validates:
+        raise UserError(f"{PLATEAU} needs SOLVER.TO_VAL True and a validation split with labels")
+    return ["train", "val"] if validates else ["train"]
+
+
+def training_recipe(workspace: Workspace, cfg: Config) -> dict[str, Any]:
+    recipe = training_settings(cfg) | {
+        f"{split} labels": workspace.data[split].fingerprint for split in splits_read(workspace, cfg)
+    }
+    if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:  # validation steers it
+        recipe |= {
+            "TEST.RELATION.IOU_THRESHOLD": cfg.TEST.RELATION.IOU_THRESHOLD,
+            "TEST.IMS_PER_BATCH": cfg.TEST.IMS_PER_BATCH,
+        }
+    if cfg.MODEL.WEIGHT:
+        recipe["initial weights"] = file_fingerprint(Path(cfg.MODEL.WEIGHT))
+    return recipe
+
+
+def train_and_save(
+    name: str,
+    folder: Path,
+    workspace: Workspace,
+    model: Model,
+    losses: nn.Module,
+    batches: Callable[[Sequence[int]], Iterable[Item]],
+    images: int,
+) -> None:
+    """`losses` holds the part of `model` that trains, and an epoch has `images`."""
+    cfg = model.cfg
+    watched = ("R@100", "mR@100", "F@100", "Mean") if cfg.MODEL.RELATION_ON else ("mAP",)
+
+    def validate() -> dict[str, float]:
+        metrics = score(workspace, model, "val")
+        return {metric: metrics[metric] for metric in watched}
+
+    losses.to(workspace.runtime.device)
+    Trainer(
+        name=name,
+        module=losses,
+        batches=batches,
+        optimizer=build_optimizer(cfg, losses),
+        schedule=build_schedule(cfg, images),
+        validation=Validation(validate, watched[0], cfg.SOLVER.VAL_PERIOD)
+        if "val" in splits_read(workspace, cfg)
+        else None,
+        clip_norm=cfg.SOLVER.GRAD_NORM_CLIP,
+        checkpoint_period=cfg.SOLVER.CHECKPOINT_PERIOD,
+        seed=cfg.SEED,
+        runtime=workspace.runtime,
+    ).run(folder / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}")
+    model.save(folder / MODEL_FILE)
+    (folder / _RESUME_FILE).unlink(missing_ok=True)

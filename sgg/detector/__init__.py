@@ -1,0 +1,1 @@
+"""Faster R-CNN with a ResNet or ResNeXt and an FPN, as the published benchmark computes it."""

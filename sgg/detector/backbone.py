@@ -1,0 +1,98 @@
+"""ResNet and ResNeXt of any width, under a feature pyramid."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models.resnet import Bottleneck
+from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
+
+STAGE_BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+BATCH_NORM_EPSILON = 1e-5
+
+
+class FixedNorm(nn.Module):
+    """Batch norm with fixed statistics. As in the reference it adds no epsilon, so `running_var` includes one."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels), requires_grad=False)
+        self.bias = nn.Parameter(torch.zeros(channels), requires_grad=False)
+        self.register_buffer("running_mean", torch.zeros(channels))
+        self.register_buffer("running_var", torch.ones(channels))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """A backbone that starts from nothing has no statistics to keep: its norms train, as ordinary batch norm."""
+        statistics = (self.running_mean, self.running_var, self.weight, self.bias)
+        if not (self.training and self.weight.requires_grad):
+            return functional.batch_norm(maps, *statistics, eps=1e-30)
+        normalised = functional.batch_norm(maps, *statistics, training=True, momentum=0.1, eps=BATCH_NORM_EPSILON)
+        self.running_var.data += 0.1 * BATCH_NORM_EPSILON
+        return normalised
+
+
+class ResNet(nn.Module):
+    """The layers have the names of torchvision's and timm's ResNets."""
+
+    def __init__(
+        self, *, depth: int, groups: int, group_width: int, stem_width: int, first_width: int, stride_in_1x1: bool
+    ) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, stem_width, 7, stride=2, padding=3, bias=False)
+        self.bn1 = FixedNorm(stem_width)
+        self.widths = [first_width * 2**stage for stage in range(4)]
+
+        def block(inputs: int, outputs: int, stride: int) -> Bottleneck:
+            shortcut = None
+            if inputs != outputs:
+                shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), FixedNorm(outputs))
+            base_width = 256 * group_width / first_width + 1e-6  # Bottleneck rounds its width down
+            made = Bottleneck(inputs, outputs // 4, stride, shortcut, groups, base_width, norm_layer=FixedNorm)
+            if stride_in_1x1:
+                made.conv1.stride, made.conv2.stride = made.conv2.stride, made.conv1.stride
+            return made
+
+        for stage, (width, count) in enumerate(zip(self.widths, STAGE_BLOCKS[depth], strict=True)):
+            first = block(width // 2, width, 2) if stage else block(stem_width, width, 1)
+            self.add_module(
+                f"layer{stage + 1}", nn.Sequential(first, *(block(width, width, 1) for _ in range(count - 1)))
+            )
+
+    @property
+    def stages(self) -> list[nn.Module]:
+        return [self.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        maps = [functional.max_pool2d(self.bn1(self.conv1(pixels)).relu_(), 3, stride=2, padding=1)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+    def freeze(self, parts: int) -> None:
+        """Keep the first `parts` of the stem and the four stages as they are."""
+        for part in [self.conv1, *self.stages][:parts]:
+            part.requires_grad_(False)
+
+    def start_from_nothing(self) -> None:
+        """Train every layer, with each block starting as its shortcut."""
+        self.requires_grad_(True)
+        for block in self.modules():
+            if isinstance(block, Bottleneck):
+                nn.init.zeros_(block.bn3.weight)
+
+
+class Backbone(nn.Module):
+    def __init__(self, body: ResNet, width: int) -> None:
+        super().__init__()
+        self.body, self.width = body, width
+        self.pyramid = FeaturePyramidNetwork(body.widths, width, LastLevelMaxPool())
+
+    def forward(self, pixels: Tensor) -> Sequence[Tensor]:
+        """Five maps [B, width, rows, columns], at strides 4 to 64."""
+        stages = self.body(pixels.contiguous(memory_format=torch.channels_last))
+        return list(self.pyramid(OrderedDict((str(level), maps) for level, maps in enumerate(stages))).values())

@@ -1,0 +1,102 @@
+"""The second stage: classifies proposals, moves their boxes and keeps the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sgg import boxes as box_ops
+from sgg.detector.coding import decode, encode
+from sgg.detector.pooling import Pooler, RegionMLP
+from sgg.detector.selection import best_in_each, suppress
+
+
+@dataclass(frozen=True)
+class DetectionRules:
+    min_score: float
+    nms_threshold: float
+    per_class: int
+    per_image: int
+    one_per_proposal: bool
+
+
+@dataclass(frozen=True)
+class Detections:
+    """N detections, in the order of their images."""
+
+    images: Tensor  # [N]
+    labels: Tensor  # [N]
+    scores: Tensor  # [N]
+    boxes: Tensor  # [N, 4]
+    proposals: Tensor  # [N, 4] what each was made from
+    vectors: Tensor  # [N, width] of the proposal
+    class_logits: Tensor  # [N, classes]
+    class_boxes: Tensor  # [N, classes, 4] where its box would be, were it of each class
+
+
+class BoxHead(nn.Module):
+    def __init__(
+        self,
+        pooler: Pooler,
+        *,
+        channels: int,
+        width: int,
+        class_count: int,
+        class_agnostic: bool,
+        coding_weights: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.pooler, self.class_agnostic, self.coding_weights = pooler, class_agnostic, coding_weights
+        self.mlp = RegionMLP(channels * pooler.resolution**2, width)
+        self.classify = nn.Linear(width, class_count)
+        self.regress = nn.Linear(width, 4 * (2 if class_agnostic else class_count))
+        for layer, spread in ((self.classify, 0.01), (self.regress, 0.001)):
+            nn.init.normal_(layer.weight, std=spread)
+            nn.init.zeros_(layer.bias)
+
+    def describe(self, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
+        """[N, width] fc7."""
+        return self.mlp(self.pooler.own_level(maps, boxes, images))
+
+    def losses(self, vectors: Tensor, proposals: Tensor, labels: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """For proposals with their true `labels` [N], 0 for background, and true boxes `targets` [N, 4]."""
+        count, objects = max(len(labels), 1), (labels > 0).nonzero().squeeze(1)
+        wanted = encode(targets[objects], proposals[objects], self.coding_weights)
+        misplaced = functional.smooth_l1_loss(self._offsets(vectors)[objects, labels[objects]], wanted, reduction="sum")
+        mistaken = functional.cross_entropy(self.classify(vectors).float(), labels, reduction="sum")
+        return {"loss_classifier": mistaken / count, "loss_box_reg": misplaced / count}
+
+    def detect(
+        self, vectors: Tensor, proposals: Tensor, images: Tensor, image_sizes: Tensor, rules: DetectionRules
+    ) -> Detections:
+        logits, offsets = self.classify(vectors).float(), self._offsets(vectors)
+
+        def boxes_of(moves: Tensor, rows: Tensor) -> Tensor:
+            return box_ops.clip(decode(moves, proposals[rows], self.coding_weights), image_sizes[images[rows]])
+
+        probabilities = logits.softmax(dim=1)
+        rows, labels = (probabilities[:, 1:] > rules.min_score).nonzero().T
+        labels = labels + 1
+        scores, boxes = probabilities[rows, labels], boxes_of(offsets[rows, labels], rows)
+        kept = suppress(boxes, scores, images[rows] * logits.shape[1] + labels, rules.nms_threshold, rules.per_class)
+        if rules.one_per_proposal:
+            kept = kept[best_in_each(rows[kept], scores[kept], 1)]
+        kept = kept[best_in_each(images[rows[kept]], scores[kept], rules.per_image).sort().values]
+
+        rows = rows[kept]
+        return Detections(
+            images=images[rows],
+            labels=labels[kept],
+            scores=scores[kept],
+            boxes=boxes[kept],
+            proposals=proposals[rows],
+            vectors=vectors[rows],
+            class_logits=logits[rows],
+            class_boxes=boxes_of(offsets[rows], rows[:, None]),
+        )
+
+    def _offsets(self, vectors: Tensor) -> Tensor:
+        """[N, classes, 4]"""
+        offsets = self.regress(vectors).float().unflatten(1, (-1, 4))
+        return offsets[:, 1:].expand(-1, self.classify.out_features, -1) if self.class_agnostic else offsets

@@ -1,0 +1,90 @@
+"""The whole detector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from sgg.data.batch import Regions
+from sgg.detector.backbone import Backbone
+from sgg.detector.box_head import BoxHead, DetectionRules, Detections
+from sgg.detector.matching import BalancedSampler, Matches, match
+from sgg.detector.pixels import PixelFormat
+from sgg.detector.rpn import AnchorScores, ProposalLimits, ProposalNetwork, proposal_losses
+
+
+@dataclass(frozen=True)
+class DetectorTraining:
+    """How proposals are made and matched when the truth is known: for the detector's training, and for SGDet's."""
+
+    limits: ProposalLimits
+    add_true_boxes: bool
+    anchor_sampler: BalancedSampler
+    anchor_margin: float
+    proposal_sampler: BalancedSampler
+
+
+class Detector(nn.Module):
+    def __init__(
+        self,
+        *,
+        pixel_format: PixelFormat,
+        backbone: Backbone,
+        rpn: ProposalNetwork,
+        box_head: BoxHead,
+        test_limits: ProposalLimits,
+        rules: DetectionRules,
+        with_truth: DetectorTraining,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.rpn, self.box_head = backbone, rpn, box_head
+        self.pixel_format, self.test_limits, self.rules, self.with_truth = pixel_format, test_limits, rules, with_truth
+
+    def feature_maps(self, pixels: Tensor, image_sizes: Tensor) -> Sequence[Tensor]:
+        return self.backbone(self.pixel_format.normalise(pixels, image_sizes))
+
+    def detect(self, maps: Sequence[Tensor], image_sizes: Tensor, truth: Regions | None = None) -> Detections:
+        """With `truth`, proposals are made as in training."""
+        scores = self.rpn(maps)
+        if truth is None:
+            proposals, images = self.rpn.propose(scores, image_sizes, self.test_limits)
+        else:
+            proposals, images = self._training_proposals(scores, truth)
+        vectors = self.box_head.describe(maps, proposals, images)
+        return self.box_head.detect(vectors, proposals, images, image_sizes, self.rules)
+
+    def true_labels(self, detections: Detections, truth: Regions) -> Tensor:
+        """[N] the class of the true box that each detection's proposal matches, or 0."""
+        found = Regions.found(detections.proposals, detections.images, truth.image_sizes)
+        if not len(found) or not len(truth):
+            return found.labels
+        return found.unpad(self._matched_labels(match(found.pad(found.boxes), truth), truth))
+
+    def forward(self, pixels: Tensor, truth: Regions) -> dict[str, Tensor]:
+        """The four training losses."""
+        settings, sampler = self.with_truth, self.with_truth.proposal_sampler
+        maps = self.feature_maps(pixels, truth.image_sizes)
+        scores = self.rpn(maps)
+
+        found = Regions.found(*self._training_proposals(scores, truth), truth.image_sizes)
+        padded = found.pad(found.boxes)
+        matches = match(padded, truth)
+        labels = self._matched_labels(matches, truth)
+        images, places = sampler((labels > 0) & found.present, (matches.ious < sampler.background_iou) & found.present)
+        proposals, targets = padded[images, places], truth.boxes[matches.targets[images, places]]
+        vectors = self.box_head.describe(maps, proposals, images)
+        return {
+            **self.box_head.losses(vectors, proposals, labels[images, places], targets),
+            **proposal_losses(scores, truth, settings.anchor_sampler, settings.anchor_margin),
+        }
+
+    def _training_proposals(self, scores: AnchorScores, truth: Regions) -> tuple[Tensor, Tensor]:
+        boxes, images = self.rpn.propose(scores, truth.image_sizes, self.with_truth.limits)
+        if not self.with_truth.add_true_boxes:
+            return boxes, images
+        images, order = torch.cat([images, truth.images]).sort(stable=True)
+        return torch.cat([boxes, truth.boxes])[order], images
+
+    def _matched_labels(self, matches: Matches, truth: Regions) -> Tensor:
+        return truth.labels[matches.targets] * (matches.ious >= self.with_truth.proposal_sampler.foreground_iou)

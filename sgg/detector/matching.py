@@ -1,0 +1,56 @@
+"""Matching candidate boxes to the true ones, and drawing those that a step trains on."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sgg import boxes as box_ops
+from sgg.data.batch import Regions
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For A candidates in each of B images."""
+
+    ious: Tensor  # [B, A] with the true box that it overlaps most
+    targets: Tensor  # [B, A] that box, as a row of the truth
+    favourites: Tensor  # [B, A] whether some true box has no better candidate
+
+
+def match(candidates: Tensor, truth: Regions) -> Matches:
+    """`candidates` is [B, A, 4], or [A, 4] for all images. A step for each true box keeps memory at [B, A]."""
+    ious = candidates.new_zeros(len(truth.counts), candidates.shape[-2])
+    targets, favourites = torch.zeros_like(ious, dtype=torch.long), torch.zeros_like(ious, dtype=torch.bool)
+    for rows in truth.pad(torch.arange(len(truth), device=ious.device), -1).T[:, :, None]:
+        overlaps = box_ops.iou(truth.boxes[rows], candidates) * (rows >= 0)
+        favourites |= (overlaps == overlaps.amax(dim=1, keepdim=True)) & (overlaps > 0)
+        targets = torch.where(overlaps > ious, rows, targets)
+        ious = torch.maximum(ious, overlaps)
+    return Matches(ious, targets, favourites)
+
+
+@dataclass(frozen=True)
+class BalancedSampler:
+    foreground_iou: float
+    background_iou: float
+    per_image: int
+    foreground_share: float
+
+    def __call__(self, foreground: Tensor, background: Tensor) -> tuple[Tensor, Tensor]:
+        """From two masks [B, A]: the images and the places of the drawn candidates."""
+        drawn = _draw(foreground, foreground.new_full((len(foreground), 1), self._quota, dtype=torch.long), self._quota)
+        drawn |= _draw(background, self.per_image - drawn.sum(dim=1, keepdim=True), self.per_image)
+        images, places = drawn.nonzero().T
+        return images, places
+
+    @property
+    def _quota(self) -> int:
+        return int(self.per_image * self.foreground_share)
+
+
+def _draw(eligible: Tensor, counts: Tensor, most: int) -> Tensor:
+    """A mask of up to `counts` [B, 1] eligible places in each row, at random."""
+    places = (torch.rand(eligible.shape, device=eligible.device) + eligible).topk(min(most, eligible.shape[1])).indices
+    wanted = torch.arange(places.shape[1], device=places.device) < counts
+    return torch.zeros_like(eligible).scatter_(1, places, wanted) & eligible

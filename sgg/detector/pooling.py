@@ -1,0 +1,54 @@
+"""From feature maps and boxes to one vector for each box."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import roi_align
+
+from sgg import boxes as box_ops
+
+
+@dataclass(frozen=True)
+class Pooler:
+    """RoIAlign without the half-pixel shift, as in the reference. Boxes [N, 4] lie in `images` [N]."""
+
+    resolution: int
+    scales: Sequence[float]  # of the first levels
+    sampling_ratio: int
+
+    def own_level(self, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
+        """[N, channels, resolution, resolution] from the level that suits each box's size (the FPN paper's Eq. 1)."""
+        wanted = torch.floor(4 + torch.log2(box_ops.area(boxes).clamp(min=0).sqrt() / 224 + 1e-6))
+        levels = (wanted + round(math.log2(self.scales[0]))).clamp(0, len(self.scales) - 1)
+        pooled = boxes.new_empty(len(boxes), maps[0].shape[1], self.resolution, self.resolution)
+        for level in range(len(self.scales)):
+            rows = (levels == level).nonzero().squeeze(1)
+            pooled[rows] = self._align(maps, level, boxes[rows], images[rows])
+        return pooled
+
+    def every_level(self, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
+        """[N, levels * channels, resolution, resolution]"""
+        return torch.cat([self._align(maps, level, boxes, images) for level in range(len(self.scales))], dim=1)
+
+    def _align(self, maps: Sequence[Tensor], level: int, boxes: Tensor, images: Tensor) -> Tensor:
+        regions = torch.cat([images[:, None], boxes], dim=1)
+        return roi_align(maps[level].float(), regions, self.resolution, self.scales[level], self.sampling_ratio)
+
+
+class RegionMLP(nn.Module):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.fc6, self.fc7 = kaiming_linear(inputs, width), kaiming_linear(width, width)
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.fc7(self.fc6(pooled.flatten(1)).relu_()).relu_()
+
+
+def kaiming_linear(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.kaiming_uniform_(layer.weight, a=1)
+    nn.init.zeros_(layer.bias)
+    return layer

@@ -1,0 +1,21 @@
+"""Choosing among the scored boxes of a whole batch."""
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+
+def best_in_each(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
+    """The rows of each group's `limit` best scores: group by group, best first."""
+    by_score = scores.argsort(descending=True, stable=True)
+    ordered, by_group = groups[by_score].sort(stable=True)
+    places = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
+    return by_score[by_group][places < limit]
+
+
+def suppress(boxes: Tensor, scores: Tensor, groups: Tensor, threshold: float, limit: int) -> Tensor:
+    """The rows that survive non-maximum suppression within their group, at most `limit` of each."""
+    # torchvision's boxes leave out their far corner, and it parts the groups by offsets that float32 would round.
+    edges = boxes.double() + boxes.new_tensor([0, 0, 1, 1])
+    kept = batched_nms(edges, scores.double(), groups, threshold)
+    return kept[best_in_each(groups[kept], scores[kept], limit)]

@@ -1,0 +1,54 @@
+"""The frozen detector, run on pixels."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from sgg.data.batch import Regions
+from sgg.data.loading import Loaded, Loader
+from sgg.data.scenes import Scenes
+from sgg.detector.detector import Detector
+from sgg.detector.pixels import Resizer
+from sgg.engine.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class OnlineRegions:
+    """Regions in the frame of the resized images, with the detector's feature maps. With given boxes no RPN runs."""
+
+    detector: Detector
+    resizer: Resizer
+    runtime: Runtime
+    detects: bool = False
+    training: bool = False  # detections are proposed as in training, and labelled by the true boxes that they match
+
+    @property
+    def load(self) -> Loader:
+        return self.resizer.load
+
+    @property
+    def width(self) -> int:
+        return self.detector.box_head.classify.in_features
+
+    def describe(self, loaded: Loaded, regions: Regions) -> Tensor:
+        """[N, width] fc7 for boxes in the frame of their annotations."""
+        maps, regions = self.detector.feature_maps(loaded["pixels"], loaded["sizes"]), regions.resized(loaded["sizes"])
+        chunks = zip(regions.boxes.split(2048), regions.images.split(2048), strict=True)
+        return torch.cat([self.detector.box_head.describe(maps, boxes, images) for boxes, images in chunks])
+
+    @torch.no_grad()
+    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
+        detector, sizes = self.detector, loaded["sizes"]
+        truth = Regions.annotated(scenes.annotations, sizes.device).resized(sizes)
+        with self.runtime.autocast():
+            maps = [level.float() for level in detector.feature_maps(loaded["pixels"], sizes)]
+            if not self.detects:
+                logits = detector.box_head.classify(detector.box_head.describe(maps, truth.boxes, truth.images))
+                return replace(truth, maps=maps, class_logits=logits.float())
+            found = detector.detect(maps, sizes, truth if self.training else None)
+        regions = Regions.found(found.boxes, found.images, sizes)
+        regions = replace(regions, maps=maps, class_logits=found.class_logits, features={"objects": found.vectors})
+        if self.training:
+            return replace(regions, labels=detector.true_labels(found, truth))
+        return replace(regions, class_boxes=found.class_boxes)

@@ -1,0 +1,86 @@
+"""The causal head (Tang et al., 2020): what a pair's context adds over that of objects with a mean look."""
+
+from enum import StrEnum
+
+from torch import Tensor, nn
+
+from sgg.data.batch import Regions
+from sgg.models.context import Context, Contextual
+from sgg.models.geometry import PAIR_BOX_FEATURES, pair_boxes
+from sgg.models.heads import Head, PairContext, PairScores
+from sgg.models.layers import FrequencyBias, RunningMean, xavier_linear
+
+
+class Effect(StrEnum):
+    NONE = "none"
+    TDE = "TDE"  # total direct effect, of the context
+    NIE = "NIE"  # natural indirect effect, through the classes
+    TE = "TE"  # total effect
+
+
+class CausalHead(Head):
+    """Three branches give logits: from the pair's vector, from its context, and from its classes."""
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        width: int,
+        outputs: int,
+        bias: FrequencyBias | None,
+        effect: Effect,
+        gated: bool,
+        spatial: bool,
+        separate_layout: bool,
+    ) -> None:
+        """With `separate_layout` a pair's vector has two halves: its look, and a layout that gates its context."""
+        super().__init__()
+        self.effect = effect
+        self.pair = PairContext(context.width, width)
+        self.from_look, self.from_context = xavier_linear(width, outputs), xavier_linear(width, outputs)
+        self.gate = xavier_linear(width, outputs) if gated else None
+        self.frequency = bias
+        layers = (
+            xavier_linear(PAIR_BOX_FEATURES, context.width),
+            nn.ReLU(),
+            xavier_linear(context.width, width),
+            nn.ReLU(),
+        )
+        self.spatial = nn.Sequential(*layers) if spatial else None
+        self.mean_boxes = RunningMean(PAIR_BOX_FEATURES)
+        self.mean_layout = RunningMean(width) if separate_layout else None
+
+    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
+        scale = mean_scale = regions.boxes.new_ones(())
+        if self.mean_layout:
+            pair_vectors, scale = pair_vectors.chunk(2, dim=1)
+            mean_scale = self.mean_layout(scale)
+        if self.spatial:
+            boxes = pair_boxes(regions, pairs)
+            scale, mean_scale = scale * self.spatial(boxes), mean_scale * self.spatial(self.mean_boxes(boxes).clone())
+        look, context = self.from_look(pair_vectors).float(), self.pair(contextual, pairs).relu() * scale
+
+        if self.effect is Effect.NONE or contextual.counterfactual is None:
+            classes = self.frequency(contextual.labels, pairs) if self.frequency else None
+            branches = {"auxiliary_ctx": self.from_context(context).float()} if self.training else {}
+            if self.training and not self.gate:
+                branches |= {"auxiliary_vis": look} | ({} if classes is None else {"auxiliary_frq": classes})
+            return PairScores(self._fuse(look, context, classes), context, branches)
+
+        imagined = contextual.counterfactual
+        mean_context = self.pair(imagined, pairs).relu() * mean_scale
+        classes = self._expected_bias(contextual, regions, pairs)
+        seen = self._fuse(look, mean_context if self.effect is Effect.NIE else context, classes)
+        mean_classes = classes if self.effect is Effect.TDE else self._expected_bias(imagined, regions, pairs)
+        return PairScores(seen - self._fuse(look, mean_context, mean_classes), context)
+
+    def _expected_bias(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Tensor | None:
+        if not self.frequency:
+            return None
+        if contextual.class_logits is None:
+            return self.frequency(contextual.labels, pairs)
+        return self.frequency.expected(contextual.class_logits, regions, pairs).float()
+
+    def _fuse(self, look: Tensor, context: Tensor, classes: Tensor | None) -> Tensor:
+        others, logits = look if classes is None else look + classes, self.from_context(context).float()
+        return logits * (others + self.gate(context)).sigmoid() if self.gate else logits + others

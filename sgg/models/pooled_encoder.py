@@ -1,0 +1,74 @@
+"""The papers' region encoder, which pools the detector's feature maps at every step."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from sgg import boxes as box_ops
+from sgg.data.batch import Regions
+from sgg.detector.box_head import BoxHead
+from sgg.detector.pooling import kaiming_linear
+from sgg.models.encoders import RegionEncoder
+
+
+def box_masks(regions: Regions, side: int) -> Tensor:
+    """[N, side, side] each box drawn on its image, squeezed to a square."""
+    scale = box_ops.per_corner(side / regions.image_sizes.double()).float()
+    corners, ticks = (regions.boxes * scale[regions.images])[..., None], torch.arange(side, device=scale.device)
+    columns, rows = ((ticks >= corners[:, :2].floor()) & (ticks <= corners[:, 2:].ceil())).unbind(dim=1)
+    return (rows[:, :, None] & columns[:, None]).float()
+
+
+class PooledEncoder(RegionEncoder):
+    pairs_per_chunk = 1024
+
+    def __init__(self, box_head: BoxHead, channels: int, *, every_level: bool, separate_layout: bool) -> None:
+        """Both of its fc6 and fc7 start as copies of `box_head`'s.
+
+        With `separate_layout` a pair's vector has two halves, its look and its layout, instead of their mixture.
+        """
+        super().__init__()
+        self.pooler, fc6 = box_head.pooler, box_head.mlp.fc6
+        self.object_mlp, self.union_mlp = (deepcopy(box_head.mlp).requires_grad_(True) for _ in range(2))
+        self.merge_levels = None
+        if every_level:
+            self.merge_levels = nn.Conv2d(channels * len(self.pooler.scales), channels, 3, padding=1)
+            nn.init.kaiming_normal_(self.merge_levels.weight, mode="fan_out", nonlinearity="relu")
+            nn.init.zeros_(self.merge_levels.get_parameter("bias"))
+        self.layout = nn.Sequential(
+            nn.Conv2d(2, channels // 2, 7, stride=2, padding=3),
+            nn.ReLU(),
+            nn.BatchNorm2d(channels // 2, momentum=0.01),
+            nn.MaxPool2d(3, stride=2, padding=1),
+            nn.Conv2d(channels // 2, channels, 3, padding=1),
+            nn.ReLU(),
+            nn.BatchNorm2d(channels, momentum=0.01),
+        )
+        self.layout_mlp = None
+        if separate_layout:
+            first, second = (
+                kaiming_linear(fc6.in_features, fc6.out_features // 2),
+                kaiming_linear(fc6.out_features // 2, fc6.out_features),
+            )
+            self.layout_mlp = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+
+    def objects(self, regions: Regions) -> Tensor:
+        return self.object_mlp(self.pooler.own_level(regions.maps, regions.boxes, regions.images))
+
+    def pairs(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
+        masks = box_masks(regions, 4 * self.pooler.resolution - 1)[pairs]
+        layout = self.layout(masks.contiguous(memory_format=torch.channels_last))
+        look = self._union_look(regions, pairs)
+        if self.layout_mlp:
+            return torch.cat([self.union_mlp(look), self.layout_mlp(layout.flatten(1))], dim=1)
+        return self.union_mlp(look + layout)
+
+    def _union_look(self, regions: Regions, pairs: Tensor) -> Tensor:
+        """Most pairs share their union box with another, so each is pooled once."""
+        unions = torch.cat([regions.images[pairs[:, :1]], box_ops.union(*regions.boxes[pairs.T])], dim=1)
+        distinct, rows = unions.unique(dim=0, return_inverse=True)
+        boxes, images = distinct[:, 1:], distinct[:, 0]
+        if self.merge_levels:
+            return self.merge_levels(self.pooler.every_level(regions.maps, boxes, images)).relu().index_select(0, rows)
+        return self.pooler.own_level(regions.maps, boxes, images).index_select(0, rows)

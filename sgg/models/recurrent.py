@@ -1,0 +1,141 @@
+"""LSTMs over a Forest."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import PackedSequence
+
+from sgg.data.batch import Regions
+from sgg.models.forest import Forest
+
+
+class ChainEncoder(nn.Module):
+    """A bidirectional LSTM along chains, whose two directions are projected back to one width."""
+
+    def __init__(self, input_width: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(input_width, width, layers, dropout=dropout if layers > 1 else 0, bidirectional=True)
+        self.merge = nn.Linear(2 * width, width)
+
+    def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        states, _ = self.lstm(PackedSequence(forest.pack(inputs), torch.tensor(forest.sizes, device="cpu")))
+        return self.merge(forest.unpack(states.data))
+
+
+class HighwayLSTM(nn.Module):
+    """An LSTM cell with some `sources` of state, whose output is mixed with a projection of its input.
+
+    The blocks of `from_input` are: input gate, output gate, a forget gate for each source, candidate, highway gate and
+    that projection. `from_states` have all but the last.
+    """
+
+    def __init__(self, input_width: int, width: int, sources: int, dropout: float) -> None:
+        super().__init__()
+        self.width, self.dropout = width, dropout
+        self.from_input = nn.Linear(input_width, (5 + sources) * width)
+        self.from_states = nn.ModuleList(nn.Linear(width, (4 + sources) * width) for _ in range(sources))
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+
+    @torch.no_grad()
+    def start_orthogonal(self) -> None:
+        """Orthogonal weights for each gate, and forget gates that start mostly open."""
+        sources = len(self.from_states)
+        for name, parameter in self.named_parameters():
+            if name.endswith("weight"):
+                for block in parameter.split(self.width):
+                    nn.init.orthogonal_(block)
+            elif name.startswith("from_states"):
+                parameter[2 * self.width : (2 + sources) * self.width] = 1 / sources
+
+    def masks(self, regions: Regions, forest: Forest) -> tuple[Tensor, ...]:
+        """Dropout for each depth, drawn once an image."""
+        ones = regions.boxes.new_ones(len(regions.counts), self.width)
+        return functional.dropout(ones, self.dropout, self.training)[forest.pack(regions.images)].split(forest.sizes)
+
+    def step(
+        self, projected: Tensor, states: list[Tensor], memories: list[Tensor], mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The new state and memory, from `from_input`'s output and each source's state and memory."""
+        gates, shortcut = projected.split([projected.shape[1] - self.width, self.width], dim=1)
+        for layer, state in zip(self.from_states, states, strict=True):
+            gates = gates + layer(state)
+        admit, emit, *forgets, candidate, highway = gates.float().split(self.width, dim=1)
+        memory = admit.sigmoid() * candidate.tanh()
+        for forget, old in zip(forgets, memories, strict=True):
+            memory = torch.addcmul(memory, forget.sigmoid(), old)
+        return shortcut.float().lerp(emit.sigmoid() * memory.tanh(), highway.sigmoid()) * mask, memory
+
+
+class DownwardLSTM(HighwayLSTM):
+    def __init__(self, input_width: int, width: int, dropout: float) -> None:
+        super().__init__(input_width, width, 1, dropout)
+
+    def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        return self.descend(self.from_input(inputs), regions, forest)
+
+    def descend(
+        self,
+        projected: Tensor,
+        regions: Regions,
+        forest: Forest,
+        message: Callable[[int, Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """[N, width] from the roots down. `message(depth, states)` is added to the children's projected inputs."""
+        levels = zip(
+            forest.pack(projected).split(forest.sizes),
+            forest.parents.split(forest.sizes),
+            self.masks(regions, forest),
+            strict=True,
+        )
+        states: list[Tensor] = []
+        state = memory = regions.boxes.new_zeros(forest.sizes[0], self.width)
+        for depth, (level, parents, mask) in enumerate(levels):
+            if depth:
+                if message:
+                    level = level + message(depth - 1, state).index_select(0, parents)
+                state, memory = state.index_select(0, parents), memory.index_select(0, parents)
+            state, memory = self.step(level, [state], [memory], mask)
+            states.append(state)
+        return forest.unpack(torch.cat(states))
+
+
+class UpwardLSTM(HighwayLSTM):
+    def __init__(self, input_width: int, width: int, dropout: float) -> None:
+        super().__init__(input_width, width, 2, dropout)
+
+    def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        """[N, width] from the leaves up. A missing child has a state and a memory of zeros."""
+        levels = zip(
+            self.from_input(forest.pack(inputs)).split(forest.sizes),
+            (2 * forest.parents + forest.sides).split(forest.sizes),
+            self.masks(regions, forest),
+            strict=True,
+        )
+        states: list[Tensor] = []
+        below, slots_below = regions.boxes.new_zeros(0, 2 * self.width), forest.parents[:0]
+        for level, slots, mask in reversed(list(levels)):
+            children = below.new_zeros(2 * len(level), 2 * self.width).index_copy(0, slots_below, below)
+            left, left_memory, right, right_memory = children.view(len(level), -1).chunk(4, dim=1)
+            state, memory = self.step(level, [left, right], [left_memory, right_memory], mask)
+            states.append(state)
+            below, slots_below = torch.cat([state, memory], dim=1), slots
+        return forest.unpack(torch.cat(states[::-1]))
+
+
+class TreeEncoder(nn.Module):
+    """Layers of one LSTM up the trees and one down, each of half the width."""
+
+    def __init__(self, input_width: int, width: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        inputs, dropout = [input_width] + [width] * (layers - 1), dropout if layers > 1 else 0
+        self.upward = nn.ModuleList(UpwardLSTM(count, width // 2, dropout) for count in inputs)
+        self.downward = nn.ModuleList(DownwardLSTM(count, width // 2, dropout) for count in inputs)
+
+    def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        for upward, downward in zip(self.upward, self.downward, strict=True):
+            inputs = torch.cat([upward(inputs, regions, forest), downward(inputs, regions, forest)], dim=1)
+        return inputs

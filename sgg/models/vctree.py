@@ -1,0 +1,109 @@
+"""VCTree (Tang et al., 2019): LSTMs over a tree that joins the objects likeliest to be related."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sgg import boxes as box_ops
+from sgg.data.batch import Batch, Regions
+from sgg.models.context import ContextSizes, Contextual, TwoPassContext
+from sgg.models.forest import Forest, spanning_trees
+from sgg.models.geometry import BOX_FEATURES, box_geometry
+from sgg.models.labelling import LabelDecoder, likeliest_classes
+from sgg.models.layers import CountedPrior, RowNorm, normalised_position, xavier_linear
+from sgg.models.recurrent import HighwayLSTM, TreeEncoder
+
+_CUE_WIDTH = 128
+_OVERLAP_FEATURES = 6
+_AREA_UNIT = 1024**2
+
+
+def overlap_geometry(regions: Regions) -> Tensor:
+    """[N, 6] how much each box overlaps the boxes of its image, itself included, and its area."""
+    own, mates = regions.boxes[:, None], regions.pad(regions.boxes)[regions.images]
+    present = regions.present[regions.images]
+    shared = box_ops.intersection(own, mates) * present
+    count = (shared > 0).sum(dim=1)
+    area, iou = (
+        shared.sum(dim=1) / _AREA_UNIT,
+        (shared / (box_ops.area(own) + box_ops.area(mates) - shared + 1e-9)).sum(dim=1),
+    )
+    # This one area has no +1 in the reference.
+    own_area = (box_ops.sides(regions.boxes) - 1).prod(dim=1) / _AREA_UNIT
+    return torch.stack([count, area, iou, area / (count + 1e-9), iou / (count + 1e-9), own_area], dim=1)
+
+
+class LinkScorer(CountedPrior):
+    """How likely two objects are to be related: a prior on their classes, gated by how they look and lie."""
+
+    def __init__(self, sizes: ContextSizes) -> None:
+        super().__init__()
+        self.class_prior = nn.Parameter(torch.zeros(sizes.classes, sizes.classes))
+        self.look, self.kind = xavier_linear(sizes.inputs, _CUE_WIDTH), xavier_linear(sizes.embedding, _CUE_WIDTH)
+        self.box, self.overlap = (
+            nn.Sequential(nn.Linear(features, _CUE_WIDTH), RowNorm(_CUE_WIDTH), nn.ReLU())
+            for features in (BOX_FEATURES, _OVERLAP_FEATURES)
+        )
+        self.mix = xavier_linear(4 * _CUE_WIDTH, sizes.width)
+        self.as_child, self.as_parent = xavier_linear(sizes.width, sizes.width), xavier_linear(sizes.width, sizes.width)
+        self.gate = nn.Linear(3 * sizes.width + 1, 1)
+
+    def start_from(self, frequency_bias: Tensor) -> None:
+        self.class_prior.data.copy_(frequency_bias.sum(dim=2) + frequency_bias.sum(dim=2).T)
+
+    def forward(self, vectors: Tensor, class_vectors: Tensor, regions: Regions) -> Tensor:
+        """[B, n, n] logits for each image's (parent, child)."""
+        cues = [self.look(vectors.detach()), self.kind(class_vectors.detach())]
+        cues += [self.box(box_geometry(regions)), self.overlap(overlap_geometry(regions))]
+        mixed = self.mix(torch.cat(cues, dim=1)).relu()
+        children, parents = (regions.pad(layer(mixed).relu().float()) for layer in (self.as_child, self.as_parent))
+        if regions.class_logits is None:
+            classes = functional.one_hot(regions.labels, len(self.class_prior)).float()
+        else:
+            classes = regions.class_logits.detach().softmax(dim=1)
+
+        # The prior runs to hundreds, so half precision would blur the tree.
+        with torch.autocast(vectors.device.type, enabled=False):
+            prior = regions.pad(classes @ self.class_prior) @ regions.pad(classes).mT
+            # The gate is linear in [child * parent, child, parent, prior], so no tensor of pairs by width is needed.
+            both, child, parent, of_prior = self.gate.weight[0].split(children.shape[2])
+            gate = (parents * both + child) @ children.mT + (parents @ parent)[:, :, None] + of_prior * prior
+            return (gate + self.gate.bias).sigmoid() * prior
+
+
+class VCTree(TwoPassContext[Forest]):
+    rectified_roles = True
+
+    def __init__(
+        self, sizes: ContextSizes, *, object_layers: int, edge_layers: int, dropout: float, counterfactual: bool = False
+    ) -> None:
+        super().__init__(sizes, counterfactual=counterfactual)
+        self.position = normalised_position()
+        self.links = LinkScorer(sizes)
+        self.object_context = TreeEncoder(sizes.described, sizes.width, object_layers, dropout)
+        self.decoder = LabelDecoder(
+            sizes.described + sizes.width, sizes.width, sizes.classes, sizes.embedding, dropout, samples=True
+        )
+        self.edge_context = TreeEncoder(sizes.decoded, sizes.width, edge_layers, dropout)
+        for lstm in self.modules():
+            if isinstance(lstm, HighwayLSTM):
+                lstm.start_orthogonal()
+
+    def lay_out(self, vectors: Tensor, class_vectors: Tensor, regions: Regions) -> tuple[Forest, dict[str, Tensor]]:
+        links = self.links(vectors, class_vectors, regions)
+        return spanning_trees(regions, links.sigmoid().nan_to_num()), {"links": links}
+
+    def decode(self, inputs: Tensor, regions: Regions, layout: Forest) -> tuple[Tensor, Tensor]:
+        logits = self.decoder(inputs, regions, layout)
+        return logits, likeliest_classes(logits)
+
+    def losses(self, contextual: Contextual, batch: Batch) -> dict[str, Tensor]:
+        """The structure loss: whether two objects are related either way, averaged within each image."""
+        regions, links = batch.regions, contextual.extras["links"]
+        related = torch.zeros_like(links)
+        related[regions.images[batch.related[:, 0]], *regions.places[batch.related.T]] = 1
+        cells = regions.present[:, :, None] & regions.present[:, None]
+        errors = (
+            functional.binary_cross_entropy_with_logits(links, related.maximum(related.mT), reduction="none") * cells
+        )
+        return {"binary_loss": (errors.sum(dim=(1, 2)) / cells.sum(dim=(1, 2)).clamp(min=1)).mean()}
