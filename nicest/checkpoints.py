@@ -74,12 +74,12 @@ def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
     """The frozen half that training builds on."""
     if cfg.MODEL.WEIGHT:
         return load_model(Path(cfg.MODEL.WEIGHT), vocabulary, cfg).frozen
+    frozen = build_frozen_half(cfg, len(vocabulary.classes), download=True)
     if uses_detector(cfg) and not cfg.MODEL.PRETRAINED_DETECTOR_CKPT:
         raise UserError(
             f"FEATURES.MODE {cfg.FEATURES.MODE} needs a trained detector in MODEL.PRETRAINED_DETECTOR_CKPT; "
             "MODEL.RELATION_ON False trains one, and the recipes in configs/boxes and configs/cached need none"
         )
-    frozen = build_frozen_half(cfg, len(vocabulary.classes), download=True)
     if uses_detector(cfg):
         _fill_detector(frozen, Path(cfg.MODEL.PRETRAINED_DETECTOR_CKPT), vocabulary, cfg)
     return frozen

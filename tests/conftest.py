@@ -1,5 +1,7 @@
 import pytest
-from helpers import SHARED
+import timm
+import torch
+from helpers import SHARED, with_detector
 from hypothesis import settings
 
 from nicest.demo.scenes import write_dataset
@@ -21,3 +23,34 @@ def reference():
     if not (SHARED / "reference").is_dir():
         pytest.skip("the reference's recorded outputs are not in ../shared/reference")
     return SHARED / "reference"
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """Enough drawn scenes for a detector to learn from."""
+    folder = tmp_path_factory.mktemp("drawn")
+    write_dataset(folder, [200, 4, 30], 1, missing=0.1, coarse=0.2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector(drawn, tmp_path_factory):
+    """The checkpoint of a detector that was trained on them from nothing."""
+    output = tmp_path_factory.mktemp("detector")
+    with_detector("train_net", drawn, output, {"MODEL.RELATION_ON": False, "SOLVER.MAX_ITER": 250}).succeeded()
+    return output / "detector/model.safetensors"
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    """timm gives seeded weights in place of pretrained ones. Lists the models that would have been downloaded."""
+    asked, create = [], timm.create_model
+
+    def seeded(name, pretrained, **options):
+        asked.extend([name] * pretrained)
+        with torch.random.fork_rng():
+            torch.manual_seed(int(pretrained))
+            return create(name, False, **options)
+
+    monkeypatch.setattr(timm, "create_model", seeded)
+    return asked

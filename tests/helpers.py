@@ -20,12 +20,25 @@ TASKS = {
     "sgcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
     "sgdet": {f"{HEAD}.USE_GT_BOX": False, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
 }
+MODELS = {
+    "motifs": {f"{HEAD}.PREDICTOR": "MotifPredictor"},
+    "vctree": {f"{HEAD}.PREDICTOR": "VCTreePredictor"},
+    "transformer": {f"{HEAD}.PREDICTOR": "TransformerPredictor"},
+    "motifs_tde": {f"{HEAD}.PREDICTOR": "CausalAnalysisPredictor", f"{HEAD}.CAUSAL.EFFECT_TYPE": "TDE"},
+    "vctree_te": {
+        f"{HEAD}.PREDICTOR": "CausalAnalysisPredictor",
+        f"{HEAD}.CAUSAL.CONTEXT_LAYER": "vctree",
+        f"{HEAD}.CAUSAL.FUSION_TYPE": "gate",
+        f"{HEAD}.CAUSAL.EFFECT_TYPE": "TE",
+    },
+}
 
 TINY = {
     "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": 16,
     f"{HEAD}.EMBED_DIM": 8,
     f"{HEAD}.CONTEXT_HIDDEN_DIM": 8,
     f"{HEAD}.CONTEXT_POOLING_DIM": 16,
+    **{f"{HEAD}.TRANSFORMER.{key}": 2 for key in ("OBJ_LAYER", "NUM_HEAD", "KEY_DIM", "VAL_DIM", "INNER_DIM")},
     "SOLVER.IMS_PER_BATCH": 8,
     "SOLVER.MAX_ITER": 6,
     "SOLVER.WARMUP_ITERS": 2,
@@ -129,3 +142,24 @@ def random_images(rng, count, most_boxes=8):
 def row_of_boxes(count):
     """Boxes that do not touch."""
     return [[12 * (n % 16), 12 * (n // 16), 12 * (n % 16) + 9, 12 * (n // 16) + 9] for n in range(count)]
+
+
+def with_detector(command, data, output, settings):
+    settings = {"DATASETS.DIR": data, "OUTPUT_DIR": output, **settings}
+    return nicest(command, "--config-file", ROOT / "tests/drawn_detector.yaml", *as_arguments(settings))
+
+
+def write_detections(data, path):
+    """A COCO results file of the true boxes, a little off, and one false box an image."""
+    records = []
+    for split in ("train", "val", "test"):
+        document = read(data / split / "_annotations.coco.json")
+        records += [
+            box | {"bbox": [box["bbox"][0] + 1, *box["bbox"][1:]], "score": 0.9} for box in document["annotations"]
+        ]
+        records += [
+            {"image_id": image["id"], "category_id": 1, "bbox": [0, 0, 5, 5], "score": 0.2}
+            for image in document["images"]
+        ]
+    path.write_text(json.dumps(records))
+    return path

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import timm
 import torch
 from helpers import copy_of, editing, make_split, read, run_tiny, train
 from PIL import Image
@@ -22,21 +21,6 @@ from sgg.features.timm_backbone import TimmBackbone
 CPU = torch.device("cpu")
 CONFIG = "configs/cached/nicest.yaml"
 SMALL = {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
-
-
-@pytest.fixture
-def downloads(monkeypatch):
-    """The names of the models whose pretrained weights were asked for."""
-    asked, create = [], timm.create_model
-
-    def seeded(name, pretrained, **options):
-        asked.extend([name] * pretrained)
-        with torch.random.fork_rng():
-            torch.manual_seed(int(pretrained))
-            return create(name, False, **options)
-
-    monkeypatch.setattr(timm, "create_model", seeded)
-    return asked
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ class ChainEncoder(nn.Module):
         self.merge = nn.Linear(2 * width, width)
 
     def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
-        states, _ = self.lstm(PackedSequence(forest.pack(inputs), torch.tensor(forest.sizes, device="cpu")))
+        with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
+            states, _ = self.lstm(PackedSequence(forest.pack(inputs).float(), torch.tensor(forest.sizes, device="cpu")))
         return self.merge(forest.unpack(states.data))
 
 

@@ -1,0 +1,121 @@
+"""The batched parts of the models against plain versions that take one image at a time."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import HEAD, MODELS, make_split, train, weights
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sgg import boxes as box_ops
+from sgg.data.annotations import Relations
+from sgg.data.batch import Regions
+from sgg.data.sampling import PairSampler
+from sgg.models.forest import spanning_trees
+from sgg.models.labelling import settle_classes
+from sgg.models.layers import FrequencyBias, RunningMean
+
+counts = st.lists(st.integers(0, 7), min_size=1, max_size=4).filter(sum)
+seeds = st.integers(0, 10**6)
+
+
+def regions_of(counts, **fields):
+    return Regions(np.array(counts), torch.full((len(counts), 2), 99.0), torch.zeros(sum(counts), 4), None, **fields)
+
+
+def plain_tree(scores):
+    """Each node's (binary parent, side), by Prim's rule."""
+    joined, children, links = [int(scores.mean(axis=1).argmax())], {}, {}
+    while len(joined) < len(scores):
+        edges = [(parent, child) for parent in joined for child in range(len(scores)) if child not in joined]
+        parent, child = max(edges, key=lambda edge: scores[edge])
+        links[child] = (children[parent], 1) if parent in children else (parent, 0)
+        children[parent] = child
+        joined.append(child)
+    return links
+
+
+@given(counts=counts, seed=seeds)
+def test_spanning_trees_with_many_ties(counts, seed):
+    scores = np.random.default_rng(seed).integers(0, 3, (len(counts), max(counts), max(counts))).astype(np.float32)
+    forest = spanning_trees(regions_of(counts), torch.from_numpy(scores))
+    levels = [part.split(forest.sizes) for part in (forest.order, forest.parents, forest.sides)]
+    ours = {
+        int(node): (int(levels[0][depth - 1][parent]), int(side))
+        for depth in range(1, len(forest.sizes))
+        for node, parent, side in zip(*(part[depth] for part in levels), strict=True)
+    }
+    expected, first = {}, 0
+    for image, count in enumerate(counts):
+        links = plain_tree(scores[image, :count, :count]) if count else {}
+        expected |= {first + node: (first + parent, side) for node, (parent, side) in links.items()}
+        first += count
+    assert ours == expected and sorted(forest.order.tolist()) == list(range(first))
+
+
+@given(counts=counts, seed=seeds)
+def test_overlapping_detections_take_different_classes(counts, seed):
+    generator = torch.Generator().manual_seed(seed)
+    corners = 12 * torch.rand(sum(counts), 4, 2, generator=generator)
+    boxes, logits = torch.cat([corners, corners + 30], dim=2), torch.randn(sum(counts), 4, generator=generator)
+    expected, chances = {}, logits.softmax(dim=1)
+    for objects in torch.arange(sum(counts)).split(counts):
+        for _, box, label in sorted(((chances[n, c], n, c) for n in objects.tolist() for c in (1, 2, 3)), reverse=True):
+            rivals = [n for n in objects.tolist() if expected.get(n) == label]
+            if box not in expected and all(box_ops.iou(boxes[n, label], boxes[box, label]) < 0.6 for n in rivals):
+                expected[box] = label
+    labels = settle_classes(logits, regions_of(counts, class_boxes=boxes), 0.6)
+    assert labels.tolist() == [expected.get(n, 0) for n in range(sum(counts))]
+
+
+def test_expected_frequency_bias():
+    table, regions = FrequencyBias(2, 1), regions_of([0, 2])
+    table.start_from(torch.tensor([[[1.0], [2]], [[4], [8]]]))
+    logits = torch.tensor([[0.25, 0.75], [0.5, 0.5]]).log()
+    expected = [0.25 * 1.5 + 0.75 * 6, 0.25 * 2.5 + 0.75 * 5]
+    assert table.expected(logits, regions, torch.tensor([[0, 1], [1, 0]]))[:, 0].tolist() == pytest.approx(expected)
+
+
+def test_a_running_mean_is_right_from_its_first_step():
+    mean = RunningMean(1)
+    assert [mean(torch.tensor([[value], [value + 2]])).item() for value in (1.0, 5.0)] == [2, 4]
+    assert mean.eval()(torch.tensor([[100.0]])).item() == 4
+
+
+def test_detections_take_the_relations_of_the_objects_that_they_match():
+    truth = make_split([([[0, 0, 40, 40], [100, 0, 140, 40]], [1, 2], [(0, 1, 3)])])
+    soft = Relations(*map(np.array, ([0], [[0, 1]], [3], [1], [0.25], [2])))
+    subjects, objects = [[n, 0, 40, 40] for n in range(3)], [[100, n, 140, 40] for n in range(2)]
+    others = [[0, 0, 40, 40], [0, 25, 40, 65], [150, 150, 190, 190]]  # another class, too far off, and nothing
+    detected = make_split([(subjects + objects + others, [1, 1, 1, 2, 2, 3, 1, 0], [])])
+    sampled, related = PairSampler().among_detections(truth.with_relations(soft), detected, np.random.default_rng(0))
+
+    matching = {(s, o) for s in range(3) for o in (3, 4)}
+    labelled, background = (sampled[mask] for mask in (sampled.predicates > 0, sampled.predicates == 0))
+    assert set(map(tuple, related.tolist())) == matching
+    assert len(set(map(tuple, labelled.pairs.tolist())) & matching) == len(labelled) == 4
+    assert (labelled.predicates == 3).all() and (labelled.second_shares == 0.25).all()
+    assert (
+        set(map(tuple, background.pairs.tolist())) == {(s, o) for s in range(7) for o in range(7) if s != o} - matching
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_frequency_bias_can_be_switched_off(scenes, tmp_path, model):
+    for used in (True, False):
+        train(scenes, tmp_path, MODELS[model] | {f"{HEAD}.PREDICT_USE_BIAS": used, "SOLVER.MAX_ITER": 1}).succeeded()
+        assert ("relation.head.frequency.bias" in weights(tmp_path)) == used
+
+
+def test_word_vectors_start_the_class_embeddings(scenes, tmp_path):
+    settings = {"GLOVE_DIR": tmp_path, f"{HEAD}.EMBED_DIM": 2, "SOLVER.MAX_ITER": 0}
+    train(scenes, tmp_path, settings).refused("glove.6B.2d.txt")
+    (tmp_path / "glove.6B.2d.txt").write_text("the 9 9\ndog 0.5 -1\n")
+    train(scenes, tmp_path, settings).succeeded()
+    context = {name.removeprefix("relation.context."): tensor for name, tensor in weights(tmp_path).items()}
+    dogs = [
+        context["given_class.weight"][2],
+        context["decoded_class.weight"][2],
+        context["decoder.label_above.weight"][3],
+    ]
+    assert torch.stack(dogs).tolist() == [[0.5, -1]] * 3
