@@ -7,6 +7,7 @@ MODEL:
     MLP_HEAD_DIM: 128
   ROI_RELATION_HEAD:
     USE_GT_OBJECT_LABEL: true
+    PREDICT_USE_BIAS: false  # with a few thousand images the table memorises its own counts
     EMBED_DIM: 64
     CONTEXT_HIDDEN_DIM: 64
     CONTEXT_POOLING_DIM: 128
@@ -15,7 +16,7 @@ SOLVER:
   OPTIMIZER: AdamW
   IMS_PER_BATCH: 32
   MAX_EPOCHS: 8
-  BASE_LR: 0.002
+  BASE_LR: 0.005
   BIAS_LR_FACTOR: 1
   WEIGHT_DECAY: 0.05
   WARMUP_ITERS: 50
@@ -28,3 +29,6 @@ TEST:
   IMS_PER_BATCH: 32
 DATALOADER:
   NUM_WORKERS: 0
+NICE:
+  NEG_NSD:
+    MAX_MINED_SHARE: 1.0  # the tail is so thin here that 0.3 leaves too few of its predicates any new sample
