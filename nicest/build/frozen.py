@@ -14,6 +14,7 @@ from nicest.build.relation import separates_layout
 from nicest.cache import Stage
 from nicest.config import Config, settings_under
 from nicest.workspace import Workspace
+from sgg.detector.detector import Detector
 from sgg.errors import UserError
 from sgg.features.extraction import extract_detections, extract_vectors
 from sgg.features.online import OnlineRegions
@@ -138,11 +139,14 @@ class OnlineDetector(FrozenHalf):
         workspace.require_images(split)
         return self._online(workspace, split, task)
 
+    @cached_property
+    def _for_inference(self) -> Detector:
+        return self.detector.for_inference()
+
     def _online(self, workspace: Workspace, split: str, task: Task) -> OnlineRegions:
-        self.detector.requires_grad_(False).eval()
         resizer = build_resizer(self.cfg, split)
         return OnlineRegions(
-            self.detector, resizer, workspace.runtime, detects=task is Task.SGDET, training=split == "train"
+            self._for_inference, resizer, workspace.runtime, detects=task is Task.SGDET, training=split == "train"
         )
 
 

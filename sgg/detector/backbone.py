@@ -2,6 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from copy import deepcopy
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +74,21 @@ class ResNet(nn.Module):
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
+
+    @torch.no_grad()
+    def folded(self) -> "ResNet":
+        """A copy for inference, with each norm folded into the convolution before it."""
+        copy = deepcopy(self)
+        for parent in list(copy.modules()):
+            for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+                if isinstance(conv, nn.Conv2d) and isinstance(norm, FixedNorm):
+                    scale = norm.weight * norm.running_var.rsqrt()
+                    conv.weight.data = (conv.weight * scale[:, None, None, None]).contiguous(
+                        memory_format=torch.channels_last
+                    )
+                    conv.bias = nn.Parameter(norm.bias - norm.running_mean * scale)
+                    setattr(parent, name, nn.Identity())
+        return copy
 
     def freeze(self, parts: int) -> None:
         """Keep the first `parts` of the stem and the four stages as they are."""

@@ -1,6 +1,7 @@
 """The whole detector."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
@@ -40,6 +41,12 @@ class Detector(nn.Module):
         super().__init__()
         self.backbone, self.rpn, self.box_head = backbone, rpn, box_head
         self.pixel_format, self.test_limits, self.rules, self.with_truth = pixel_format, test_limits, rules, with_truth
+
+    def for_inference(self) -> "Detector":
+        """A frozen, faster detector that computes the same. All but its ResNet is shared with this one."""
+        body = self.backbone.body
+        shared = {id(tensor): tensor for tensor in self.parameters()}
+        return deepcopy(self, shared | {id(body): body.folded()}).requires_grad_(False).eval()
 
     def feature_maps(self, pixels: Tensor, image_sizes: Tensor) -> Sequence[Tensor]:
         return self.backbone(self.pixel_format.normalise(pixels, image_sizes))
