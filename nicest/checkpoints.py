@@ -13,6 +13,8 @@ from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError, blame
 
+_FREQUENCY_BIAS = "relation.head.frequency.bias"
+
 # These change what the weights compute without always changing the shape of a tensor.
 _BINDS_DETECTOR = (
     *("MODEL.RESNETS", "INPUT.PIXEL_MEAN", "INPUT.PIXEL_STD", "INPUT.TO_BGR255", "MODEL.ROI_HEADS.BBOX_REG_WEIGHTS"),
@@ -59,6 +61,8 @@ def load_model(
             raise UserError(
                 f"it was trained for {task_of(trained_as)}, so it never learnt the classes that {model.task} asks for"
             )
+        if _FREQUENCY_BIAS in weights and not cfg.MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS:
+            raise UserError(f"it was trained with {_FREQUENCY_BIAS}, so it needs {HEAD}.PREDICT_USE_BIAS True")
         load_strictly(model, weights)
     return model
 

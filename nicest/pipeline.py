@@ -32,9 +32,7 @@ def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
     stage = detector_stage(workspace)
     for read in splits_read(workspace, cfg) + [split] * test:
         workspace.require_images(read)
-    inputs = (
-        {"pixels": workspace.pixels_fingerprint(split), "TEST.IMS_PER_BATCH": cfg.TEST.IMS_PER_BATCH} if test else None
-    )
+    inputs = {"pixels": workspace.pixels_fingerprint(split)} if test else None
     return _run(workspace, {"detector": [stage]}, inputs)
 
 

@@ -10,6 +10,7 @@ from sgg.data.batch import Batch
 from sgg.models.model import Outputs
 
 Losses = dict[str, Tensor]
+PairLoss = Callable[[Tensor, Batch], Tensor]  # from logits [P, predicates] to a loss [P]
 
 
 class Objective(nn.Module, ABC):
@@ -30,6 +31,15 @@ def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
     return -first.lerp(second, batch.second_shares)
 
 
+def smoothed(pair_loss: PairLoss, smoothing: float) -> PairLoss:
+    """Label smoothing: `smoothing` of the loss is the cross-entropy against a uniform label."""
+
+    def loss(logits: Tensor, batch: Batch) -> Tensor:
+        return pair_loss(logits, batch).lerp(-logits.log_softmax(dim=1).mean(dim=1), smoothing)
+
+    return loss if smoothing else pair_loss
+
+
 def binary_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
     """[P] NICEST's Eq. 9, on the softmax. Summed over classes, so that the learning rate carries over."""
     labels, log_p = batch.soft_labels(logits.shape[1]), logits.log_softmax(dim=1)
@@ -46,7 +56,7 @@ PAIR_LOSSES = {"cross_entropy": cross_entropy, "binary_cross_entropy": binary_cr
 class Supervised(Objective):
     """Learn the batch's own labels."""
 
-    def __init__(self, pair_loss: Callable[[Tensor, Batch], Tensor] = cross_entropy) -> None:
+    def __init__(self, pair_loss: PairLoss = cross_entropy) -> None:
         super().__init__()
         self.pair_loss = pair_loss
 

@@ -67,3 +67,9 @@ def test_bad_files_are_refused(tmp_path, text):
     if text is not None:
         (tmp_path / "c.yaml").write_text(text)
     nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("c.yaml")
+
+
+def test_an_override_may_switch_off_what_is_not_built(tmp_path):
+    (tmp_path / "c.yaml").write_text("MODEL: {ATTRIBUTE_ON: True, FBNET: {ARCH: default}}")
+    nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("MODEL.ATTRIBUTE_ON")
+    assert load_config(tmp_path / "c.yaml", ["MODEL.ATTRIBUTE_ON", "False"]) == load_config(None)

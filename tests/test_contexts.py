@@ -1,19 +1,27 @@
 """The batched parts of the models against plain versions that take one image at a time."""
 
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
-from helpers import HEAD, MODELS, make_split, train, weights
+from helpers import HEAD, MODELS, make_split, same_weights, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Relations
-from sgg.data.batch import Regions
+from sgg.data.batch import Batch, Regions
 from sgg.data.sampling import PairSampler
+from sgg.engine.inference import Inference
+from sgg.engine.runtime import Runtime
+from sgg.models.context import Contextual
 from sgg.models.forest import spanning_trees
+from sgg.models.heads import PairScores
 from sgg.models.labelling import settle_classes
 from sgg.models.layers import FrequencyBias, RunningMean
+from sgg.objectives import cross_entropy, smoothed
 
 counts = st.lists(st.integers(0, 7), min_size=1, max_size=4).filter(sum)
 seeds = st.integers(0, 10**6)
@@ -119,3 +127,39 @@ def test_word_vectors_start_the_class_embeddings(scenes, tmp_path):
         context["decoder.label_above.weight"][3],
     ]
     assert torch.stack(dogs).tolist() == [[0.5, -1]] * 3
+
+
+def test_overlaps_are_measured_in_the_detections_own_frame():
+    """These boxes have an IoU of 25/45 as annotated, but of 41/81 at ten times the size."""
+    truth = make_split([([[0, 0, 4, 4], [90, 90, 120, 120]], [1, 1], [(0, 1, 1)])])
+    for scale, matches in ((1, 1), (10, 0)):
+        detected = make_split([(scale * np.array([[0, 0, 8, 4], [90, 90, 120, 120]]), [1, 1], [])])
+        detected = replace(detected, sizes=scale * detected.sizes)
+        assert (
+            len(PairSampler(match_iou=0.53).among_detections(truth, detected, np.random.default_rng(0))[1]) == matches
+        )
+
+
+def test_final_classes_are_settled_in_the_detections_own_frame():
+    """The same two boxes, detected on an image that was enlarged tenfold."""
+    split, boxes = make_split([([], [], [])]), torch.tensor([[0.0, 0, 40, 40], [0, 0, 80, 40]])
+    logits = torch.tensor([[0.0, 9, 0, 0], [0, 5, 4, 0]])
+    regions = Regions(
+        np.array([2]), torch.full((1, 2), 2000.0), boxes, None, class_boxes=boxes[:, None].expand(2, 4, 4)
+    )
+    model = Mock(contextualise=lambda regions: Contextual(None, None, logits))
+    model.score_in_chunks.return_value = [PairScores(torch.zeros(2, 4), None)]
+    source = Mock(load=lambda scenes: {}, regions=lambda scenes, loaded: regions)
+    ((_, predictions),) = Inference(model, source, Runtime(torch.device("cpu")), 0.53, False).predict(split)
+    assert predictions.labels.tolist() == [1, 1]
+    assert predictions.boxes == pytest.approx(boxes.numpy() / 10)
+
+
+def test_label_smoothing(scenes, tmp_path):
+    logits, labels = torch.tensor([[2.0, -1, 0.5]]), torch.tensor([1])
+    batch = Batch(None, None, None, labels, 0 * labels, torch.zeros(1), None)
+    expected = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.01)
+    assert smoothed(cross_entropy, 0.01)(logits, batch).item() == pytest.approx(expected.item())
+    for smoothing in (False, True):
+        train(scenes, tmp_path / str(smoothing), {f"{HEAD}.LABEL_SMOOTHING_LOSS": smoothing}).succeeded()
+    assert not same_weights(weights(tmp_path / "False"), weights(tmp_path / "True"))

@@ -69,7 +69,8 @@ def test_detections(reference, tmp_path):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("model", MODELS)
 def test_predictions_and_metrics(reference, tmp_path, model, task):
-    run_test_net(reference, model, tmp_path, TASKS[task]).succeeded()
+    """The record is of one image a batch. No other batch size may change it."""
+    run_test_net(reference, model, tmp_path, TASKS[task] | {"TEST.IMS_PER_BATCH": 4}).succeeded()
     ours, expected = np.load(tmp_path / "predictions.npz"), np.load(reference / model / f"expected_{task}.npz")
     assert image_ids(ours) == image_ids(expected)
     for image in image_ids(expected):

@@ -77,7 +77,7 @@ def test_every_stage_learns_on_a_detector_trained_from_nothing(drawn, detector, 
 @pytest.mark.parametrize(("task", "mode"), [(t, m) for t in TASKS for m in MODES if (t, m) != ("sgcls", "none")])
 @pytest.mark.parametrize("model", MODELS)
 def test_each_model_under_each_task_and_mode(few, detector, cache, tmp_path, downloads, model, task, mode):
-    """Batches of one image reach the odd ones alone. Without padding, a prediction is the same in any batch."""
+    """Batches of one image reach the odd ones alone. A prediction is the same in any batch."""
     settings = recipe(few, detector, cache, model, task, mode)
     steps = {"SOLVER.IMS_PER_BATCH": 1, "SOLVER.MAX_ITER": 7}
     with_detector("train_net", few, tmp_path, settings | steps).succeeded()
@@ -85,7 +85,7 @@ def test_each_model_under_each_task_and_mode(few, detector, cache, tmp_path, dow
     alone, together = (saved_predictions(few, tmp_path, settings | {"TEST.IMS_PER_BATCH": size}) for size in (1, 4))
     assert len(alone) == 5 * 6
     for name, array in alone.items():
-        assert together[name] == pytest.approx(array, abs=1e-5 if mode != "online" else 1e-3)
+        assert together[name] == pytest.approx(array, abs=1e-5)
 
 
 @pytest.mark.parametrize(

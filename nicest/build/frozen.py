@@ -131,9 +131,7 @@ class OnlineDetector(FrozenHalf):
         )
 
     def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
-        # Images are padded to the largest in their batch, which moves features a little.
-        padding = {"TEST.IMS_PER_BATCH": workspace.runtime.test_batch_size}
-        return feature_settings(self.cfg) | self._pixels(workspace, split) | padding
+        return feature_settings(self.cfg) | self._pixels(workspace, split)
 
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
         workspace.require_images(split)

@@ -48,7 +48,6 @@ ONLY_VALUES: dict[str, Any] = {
     "MODEL.ROI_BOX_HEAD.PREDICTOR": "FPNPredictor",
     "MODEL.ROI_BOX_HEAD.USE_GN": False,
     f"{_HEAD}.FEATURE_EXTRACTOR": "RelationFeatureExtractor",
-    f"{_HEAD}.LABEL_SMOOTHING_LOSS": False,
     "SOLVER.WARMUP_METHOD": "linear",
     "TEST.BBOX_AUG.ENABLED": False,
     "TEST.CUSTUM_EVAL": False,

@@ -113,15 +113,16 @@ MODEL:
     PREDICT_USE_VISION: true  # the plain head reads the region encoder's pair vectors
     BATCH_SIZE_PER_IMAGE: 64  # most training pairs from one image
     POSITIVE_FRACTION: 0.25  # most of those that may be labelled
+    LABEL_SMOOTHING_LOSS: false  # by 0.01, for classes and predicates
     NUM_SAMPLE_PER_GT_REL: 4  # SGDet trains on at most so many pairs of detections for one relation
-    REQUIRE_BOX_OVERLAP: false  # SGDet trains on overlapping pairs alone
+    REQUIRE_BOX_OVERLAP: true  # SGDet trains on overlapping pairs alone
     ADD_GTBOX_TO_PROPOSAL_IN_TRAIN: false  # for the detector's training and SGDet's
     CAUSAL:
       CONTEXT_LAYER: motifs  # or vctree
       EFFECT_TYPE: none  # or TDE, NIE or TE; it changes testing alone
       FUSION_TYPE: sum  # or gate
-      EFFECT_ANALYSIS: true  # keep the mean inputs that an effect needs
-      SPATIAL_FOR_VISION: true  # the pair's boxes gate its context
+      EFFECT_ANALYSIS: false  # keep the mean inputs that an effect needs
+      SPATIAL_FOR_VISION: false  # the pair's boxes gate its context
       SEPARATE_SPATIAL: false  # online's box masks gate the context, instead of joining the union's features
     TRANSFORMER:
       OBJ_LAYER: 4
@@ -159,12 +160,12 @@ SOLVER:
   CHECKPOINT_PERIOD: 2500
 
 TEST:
-  IMS_PER_BATCH: 8
+  IMS_PER_BATCH: 8  # the detector sees one image at a time, since padding to a batch would move its features
   SAVE_PREDICTIONS: false  # test_net writes predictions.npz
   RELATION:
     IOU_THRESHOLD: 0.5
     LATER_NMS_PREDICTION_THRES: 0.3  # SGDet gives one class to no two boxes that overlap so much
-    REQUIRE_OVERLAP: false  # SGDet scores overlapping pairs alone
+    REQUIRE_OVERLAP: true  # SGDet scores overlapping pairs alone
 
 NICE:
   LABELS: ""  # the labels.safetensors of an earlier run, to train on in place of cleaning again

@@ -27,6 +27,9 @@ def load_config(path: Path | None, options: Sequence[str] = (), base: Mapping[st
     if path:
         settings |= _read_file(_locate(path), ())
     settings |= _converted(dict(zip(options[::2], options[1::2], strict=True)))
+    for key, only in compat.ONLY_VALUES.items():
+        if (value := settings.pop(key, only)) != only:
+            raise UserError(f"{key} {value} is not supported, only {only}")
     return _build(_defaults() | settings)
 
 
@@ -87,16 +90,11 @@ def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
-    defaults, converted = _defaults(), {}
+    defaults, converted = _defaults() | compat.ONLY_VALUES, {}
     for key, value in settings.items():
         if key in defaults:
             with blame(key, yaml.YAMLError):
                 converted[key] = defaults[key] if compat.means_unset(key, value) else _convert(value, defaults[key])
-        elif key in compat.ONLY_VALUES:
-            only = compat.ONLY_VALUES[key]
-            with blame(key, yaml.YAMLError):
-                if _convert(value, only) != only:
-                    raise UserError(f"{value} is not supported, only {only}")
         elif not compat.changes_nothing(key) and not (value == "" and any(k.startswith(f"{key}.") for k in defaults)):
             hints = [f"; did you mean {known}?" for known in get_close_matches(key, defaults, n=1)]
             raise UserError(f"unknown setting {key}{''.join(hints)}")

@@ -23,7 +23,7 @@ from sgg.errors import UserError
 from sgg.files import file_fingerprint
 from sgg.models.context import Context
 from sgg.models.heads import Head
-from sgg.objectives import PAIR_LOSSES, Supervised
+from sgg.objectives import PAIR_LOSSES
 from sgg.tasks import Task
 
 LABELS_FILE = "labels.safetensors"
@@ -76,7 +76,9 @@ class NiceStages:
     def model(self) -> Stage:
         def prepare() -> Lesson:
             original = self.workspace.data.train if self.settings.BIAS_FROM == "original" else None
-            return Lesson(self.cleaned(), Supervised(PAIR_LOSSES[self.settings.LOSS]), bias_labels=original)
+            return Lesson(
+                self.cleaned(), self._training.supervised(PAIR_LOSSES[self.settings.LOSS]), bias_labels=original
+            )
 
         settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM")
         return self._training.stage("nice", {"method": "nice", "labels": self.labels.key, **settings}, prepare)

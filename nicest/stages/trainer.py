@@ -34,10 +34,7 @@ def training_recipe(workspace: Workspace, cfg: Config) -> dict[str, Any]:
         f"{split} labels": workspace.data[split].fingerprint for split in splits_read(workspace, cfg)
     }
     if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:  # validation steers it
-        recipe |= {
-            "TEST.RELATION.IOU_THRESHOLD": cfg.TEST.RELATION.IOU_THRESHOLD,
-            "TEST.IMS_PER_BATCH": cfg.TEST.IMS_PER_BATCH,
-        }
+        recipe["TEST.RELATION.IOU_THRESHOLD"] = cfg.TEST.RELATION.IOU_THRESHOLD
     if cfg.MODEL.WEIGHT:
         recipe["initial weights"] = file_fingerprint(Path(cfg.MODEL.WEIGHT))
     return recipe

@@ -18,6 +18,7 @@ from nicest.config import Config, changed
 from nicest.models import SceneGraphModel
 from nicest.stages.trainer import splits_read, train_and_save, training_recipe
 from nicest.workspace import Workspace
+from sgg.boxes import touch
 from sgg.data.annotations import Annotations
 from sgg.data.loading import TrainingOrder
 from sgg.data.sampling import PairSampler
@@ -27,8 +28,10 @@ from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.errors import UserError
 from sgg.files import fingerprint
 from sgg.models.layers import ClassEmbedding, CountedPrior
-from sgg.objectives import Objective, Supervised
+from sgg.objectives import Objective, PairLoss, Supervised, cross_entropy, smoothed
 from sgg.tasks import Task
+
+LABEL_SMOOTHING = 0.01  # the reference's
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,12 @@ class Training:
         return Training(self.workspace, changed(self.cfg, settings), self.frozen)
 
     def baseline(self, name: str = "baseline") -> Stage:
-        return self.stage(name, {"method": "baseline"}, lambda: Lesson(self.workspace.data.train, Supervised()))
+        return self.stage(
+            name, {"method": "baseline"}, lambda: Lesson(self.workspace.data.train, self.supervised(cross_entropy))
+        )
+
+    def supervised(self, pair_loss: PairLoss) -> Objective:
+        return Supervised(smoothed(pair_loss, self._smoothing))
 
     def stage(self, name: str, method: Mapping[str, Any], prepare: Callable[[], Lesson]) -> Stage:
         """`method` must hold all that `prepare` depends on, beside the config's model and the training split."""
@@ -87,6 +95,10 @@ class Training:
         """Make the split's stores, or check its images."""
         self.frozen.source(self.workspace, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
 
+    @property
+    def _smoothing(self) -> float:
+        return LABEL_SMOOTHING * self.cfg.MODEL.ROI_RELATION_HEAD.LABEL_SMOOTHING_LOSS
+
     @cached_property
     def _word_vectors(self) -> dict[int, np.ndarray]:
         if not self.cfg.GLOVE_DIR or self.cfg.MODEL.WEIGHT:
@@ -99,7 +111,12 @@ class Training:
     def _train(self, name: str, lesson: Lesson, folder: Path) -> None:
         workspace, cfg, head = self.workspace, self.cfg, self.cfg.MODEL.ROI_RELATION_HEAD
         model = self._initial_model(lesson)
-        usable = np.flatnonzero(lesson.labels.relation_counts)
+        usable = lesson.labels.relation_images
+        if self.task is Task.SGDET and head.REQUIRE_BOX_OVERLAP:
+            usable = usable[touch(*lesson.labels.boxes[lesson.labels.relations.pairs.T])]
+        usable = np.unique(usable)
+        if not len(usable):
+            raise UserError("REQUIRE_BOX_OVERLAP leaves no relation to learn from")
         order = TrainingOrder(lesson.labels, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED)
         sampler = PairSampler(
             pairs_per_image=head.BATCH_SIZE_PER_IMAGE,
@@ -112,7 +129,13 @@ class Training:
         source = model.on(workspace, "train", flips=cfg.INPUT.FLIP).source
         batches = partial(training_batches, order, source, sampler, workspace.runtime)
         train_and_save(
-            name, folder, workspace, model, RelationLosses(model.relation, lesson.objective), batches, len(usable)
+            name,
+            folder,
+            workspace,
+            model,
+            RelationLosses(model.relation, lesson.objective, self._smoothing),
+            batches,
+            len(usable),
         )
 
     def _initial_model(self, lesson: Lesson) -> SceneGraphModel:

@@ -86,7 +86,9 @@ def _matching_pairs(
     """Every pair of detections [M, 2] that matches a relation, after that relation's row [M] and before its fit [M]."""
     true = owners_of(detected.object_counts[truth.object_images])
     found = rows_of(detected.object_offsets, truth.object_images)
-    ious = box_ops.iou(truth.clipped_boxes[true], detected.boxes[found])
+    # IoU with the +1 depends on the scale, so it is taken in the detections' own frame.
+    scaled = truth.clipped_boxes * box_ops.per_corner(detected.sizes / truth.sizes)[truth.object_images]
+    ious = box_ops.iou(scaled[true], detected.boxes[found])
     matching = (ious > min_iou) & (truth.labels[true] == detected.labels[found])
     found, ious = found[matching], ious[matching]
 

@@ -34,9 +34,9 @@ def detector_batches(
 def detect(
     detector: Detector, split: Annotations, resizer: Resizer, runtime: Runtime
 ) -> Iterator[tuple[Annotations, Predictions]]:
-    """Batch by batch: the images' annotations, and their detections as predictions without pairs."""
+    """Image by image, so that no padding moves a result: its annotations, and its detections without pairs."""
     detector.eval()
-    for scenes, loaded in with_progress(FileOrder(split, runtime.test_batch_size), resizer.load, runtime, "detecting"):
+    for scenes, loaded in with_progress(FileOrder(split, 1), resizer.load, runtime, "detecting"):
         images, sizes = scenes.annotations, loaded["sizes"]
         with torch.no_grad(), runtime.autocast():
             found = detector.detect(detector.feature_maps(loaded["pixels"], sizes), sizes)

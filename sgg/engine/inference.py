@@ -1,7 +1,7 @@
 """Running a trained model over a split."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -34,12 +34,13 @@ class Inference:
 
     def predict(self, split: Annotations) -> Iterator[tuple[Annotations, Predictions]]:
         """Batch by batch: the images' annotations, and scores for every ordered pair of their objects."""
-        for scenes, regions in self._batches(FileOrder(split, self.runtime.test_batch_size), "predicting"):
+        for scenes, regions in self._batches(split, "predicting"):
             images, pairs = scenes.annotations, regions.grid.distinct_pairs
             if self.source.detects and self.require_overlap:
                 pairs = pairs[box_ops.intersection(*regions.boxes.cpu().numpy()[pairs.T]) > 0]
             contextual, probabilities = self._run(regions, pairs, lambda scores: scores.logits.softmax(dim=1))
-            boxes, labels, scores = self._objects(contextual, regions.resized(regions.tensor(images.sizes)))
+            boxes, labels, scores = self._objects(contextual, regions)
+            boxes = replace(regions, boxes=boxes).resized(regions.tensor(images.sizes)).boxes
             owners = owners_of(regions.counts)[pairs[:, 0]]
             predictions = Predictions(
                 object_counts=regions.counts,
@@ -62,7 +63,7 @@ class Inference:
         start: int = 0,
     ) -> Iterator[tuple[Scenes, np.ndarray, np.ndarray]]:
         """Batch by batch: the scenes, the pairs [P, 2] that `choose` picks, and their `read` values [P, ...]."""
-        for scenes, regions in self._batches(FileOrder(split, self.runtime.test_batch_size, flip, start), "reading"):
+        for scenes, regions in self._batches(split, "reading", flip, start):
             pairs = choose(scenes.annotations)
             yield scenes, pairs, self._run(regions, pairs, read)[1]
 
@@ -76,8 +77,11 @@ class Inference:
         boxes = regions.boxes if regions.class_boxes is None else regions.class_boxes[rows, labels]
         return boxes, labels, contextual.class_logits.softmax(dim=1)[rows, labels] * (labels > 0)
 
-    def _batches(self, order: FileOrder, title: str) -> Iterator[tuple[Scenes, Regions]]:
+    def _batches(
+        self, split: Annotations, title: str, flip: bool = False, start: int = 0
+    ) -> Iterator[tuple[Scenes, Regions]]:
         self.model.eval()
+        order = FileOrder(split, 1 if self.source.pads else self.runtime.test_batch_size, flip, start)
         for scenes, loaded in with_progress(order, self.source.load, self.runtime, title):
             yield scenes, self.source.regions(scenes, loaded)
 

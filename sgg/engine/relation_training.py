@@ -1,6 +1,7 @@
 """One training step of a relation model, in the form that the Trainer takes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor, nn
@@ -19,13 +20,17 @@ from sgg.objectives import Losses, Objective, cross_entropy, mean
 class RelationLosses(nn.Module):
     """The objective's losses, and those that the model's own parts bring whatever the objective is."""
 
-    def __init__(self, model: RelationModel, objective: Objective) -> None:
+    def __init__(self, model: RelationModel, objective: Objective, class_smoothing: float = 0) -> None:
         super().__init__()
-        self.model, self.objective = model, objective
+        self.model, self.objective, self.class_smoothing = model, objective, class_smoothing
 
     def forward(self, batch: Batch) -> Losses:
         def class_loss(logits: Tensor) -> Tensor:
-            return mean(functional.cross_entropy(logits, batch.regions.labels, reduction="none"))
+            return mean(
+                functional.cross_entropy(
+                    logits, batch.regions.labels, reduction="none", label_smoothing=self.class_smoothing
+                )
+            )
 
         outputs = self.model(batch.regions, batch.pairs)
         objects = outputs.objects
@@ -52,6 +57,6 @@ def draw_batch(
     truth = scenes.annotations
     if not detected:
         return Batch.of(scenes, regions, *sampler(truth, rng))
-    boxes = regions.resized(regions.tensor(truth.sizes)).boxes
-    detections = truth.with_objects(regions.counts, boxes.cpu().numpy(), regions.labels.cpu().numpy())
+    sizes, boxes, labels = (tensor.cpu().numpy() for tensor in (regions.image_sizes, regions.boxes, regions.labels))
+    detections = replace(truth.with_objects(regions.counts, boxes, labels), sizes=sizes)
     return Batch.of(scenes, regions, *sampler.among_detections(truth, detections, rng))

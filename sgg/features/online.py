@@ -22,6 +22,7 @@ class OnlineRegions:
     runtime: Runtime
     detects: bool = False
     training: bool = False  # detections are proposed as in training, and labelled by the true boxes that they match
+    pads = True
 
     @property
     def load(self) -> Loader:

@@ -22,6 +22,10 @@ class RegionSource(Protocol):
         """Whether its objects are detections, and not the annotated ones."""
 
     @property
+    def pads(self) -> bool:
+        """Whether an image's regions depend on the sizes of its batch mates. Such images are tested one at a time."""
+
+    @property
     def load(self) -> Loader:
         """Reads from disk. It may run in a loader process."""
 
@@ -58,6 +62,7 @@ class GivenRegions:
     load: StoreLoader
     detected: DetectedObjects | None = None
     classify: Callable[[Tensor], Tensor] | None = None  # the frozen half's class logits, from a box's stored vector
+    pads = False
 
     @property
     def detects(self) -> bool:
@@ -78,7 +83,7 @@ class StoredDetections:
     """The detector's own detections, as `extract_detections` stored them."""
 
     load: StoreLoader
-    detects: bool = True
+    detects, pads = True, False
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
         return Regions(
