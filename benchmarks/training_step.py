@@ -48,7 +48,7 @@ def training_step(folder: Path, recipe: str, settings: list[str]) -> Callable[[]
             loss = torch.stack(list(losses(batch).values())).sum()
         optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(losses.parameters(), cfg.SOLVER.GRAD_NORM_CLIP, foreach=True)
+        torch.nn.utils.clip_grad_norm_(losses.parameters(), cfg.SOLVER.GRAD_NORM_CLIP)
         optimizer.step()
         return loss.item()
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from tqdm import tqdm
@@ -24,6 +23,7 @@ class Mining:
     model: Inference
     thresholds: np.ndarray  # [predicates] infinite for one that is never mined
     max_share: float | None  # of the annotated pairs
+    in_turns: bool  # predicates take turns to fill that share
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Screening:
     feature_width: int
     quantiles: np.ndarray  # [predicates]
     seed: int
-    scratch: Path  # where the features are mapped from while they are needed
+    scratch: Path  # an empty folder for the features, which are mapped from disk
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def clean(
     samples, mined, confidences = picked, np.zeros(len(picked.relations), dtype=bool), np.zeros(0)
     if mining:
         limit = None if mining.max_share is None else int(mining.max_share * len(picked.relations))
-        found, confidences = mine(mining.model, train, mining.thresholds, limit)
+        found, confidences = mine(mining.model, train, mining.thresholds, limit, in_turns=mining.in_turns)
         samples = picked.with_relations(picked.relations + found)
         mined = samples.relations.origins == Origin.MINED
 
@@ -83,19 +83,19 @@ def clean(
     confidence_of_sample[mined] = confidences
     densities, neighbours = np.full(len(before), -1), np.zeros((len(before), 0), np.int64)
     if screening:
-        with TemporaryDirectory(dir=screening.scratch) as folder:
-            features = _pair_features(screening, samples, Path(folder))
-            densities, subsets = _screen(features, before.predicates, screening)
-            if correction:
-                class_pairs = samples.labels[before.pairs]
-                votes = nsc.vote(features, before.predicates, class_pairs, subsets, correction.k, correction.kernel)
-                after, neighbours = _relabel(before, votes, correction.soft), votes.neighbours
-            else:
-                after = replace(before, origins=np.where(subsets == NOISY, np.int8(Origin.DROPPED), before.origins))
+        features = _pair_features(screening, samples)
+        densities, subsets = _screen(features, before.predicates, screening)
+        if correction:
+            votes = nsc.vote(
+                features, before.predicates, samples.labels[before.pairs], subsets, correction.k, correction.kernel
+            )
+            after, neighbours = _relabel(before, votes, correction.soft), votes.neighbours
+        else:
+            after = replace(before, origins=np.where(subsets == NOISY, np.int8(Origin.DROPPED), before.origins))
     return Cleaning(_merge(train, after), before, after, confidence_of_sample, densities, neighbours)
 
 
-def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> np.ndarray:
+def _pair_features(screening: Screening, samples: Annotations) -> np.ndarray:
     """[S, width] the input of the model's last linear layer, mapped from disk."""
 
     def records(start: int) -> Iterator[Record]:
@@ -107,8 +107,8 @@ def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> 
                 yield {"features": block}
 
     size = 4 * len(samples.relations) * screening.feature_width
-    write_store(folder, len(samples), records, expected_bytes=size, title="pair features")
-    return Store(folder).arrays["features"]
+    write_store(screening.scratch, len(samples), records, expected_bytes=size, title="pair features")
+    return Store(screening.scratch).arrays["features"]
 
 
 def _screen(features: np.ndarray, predicates: np.ndarray, screening: Screening) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from sgg.models.context import Context, Contextual
 from sgg.models.heads import PairScores, PlainHead
 from sgg.models.model import Outputs
 from sgg.objectives import Losses, Objective, mean
+from sgg.ragged import rank_within
 
 PENALTY_BUDGET = 0.3
 
@@ -77,11 +78,12 @@ def candidate_pairs(images: Annotations) -> np.ndarray:
 
 
 def mine(
-    miner: Inference, train: Annotations, thresholds: np.ndarray, limit: int | None
+    miner: Inference, train: Annotations, thresholds: np.ndarray, limit: int | None, *, in_turns: bool = False
 ) -> tuple[Relations, np.ndarray]:
     """Eq. 1: the candidates whose confidence reaches the threshold [predicates] of their likeliest predicate.
 
-    Gives at most the `limit` most confident, and their confidences.
+    Gives at most the `limit` most confident, and their confidences. `in_turns` takes every predicate's best before
+    any predicate's second best, and so on.
     """
 
     def read(scores: PairScores) -> Tensor:
@@ -93,6 +95,7 @@ def mine(
         kept = confidences >= thresholds[predicates]
         found.append((pairs[kept] + train.object_offsets[scenes.indices[0]], predicates[kept], confidences[kept]))
     pairs, predicates, confidences = map(np.concatenate, zip(*found, strict=True))
-    kept = np.sort(np.argsort(-confidences, kind="stable")[:limit])
+    turns = rank_within(predicates, -confidences) * in_turns
+    kept = np.sort(np.lexsort((-confidences, turns))[:limit])
     first_id = int(train.relations.ids.max(initial=-1)) + 1
     return Relations.hard(pairs[kept], predicates[kept], Origin.MINED, first_id), confidences[kept]

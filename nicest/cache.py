@@ -1,7 +1,6 @@
 """Work that is done once: each stage lives in a folder named by a hash of all that its result depends on."""
 
 import logging
-import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -53,7 +52,9 @@ class Cache:
             else:
                 partial, started = self.folder / f"{stage.key}.partial", monotonic()
                 partial.mkdir(exist_ok=True)
+                _sweep(partial)
                 stage.make(partial)
+                _sweep(partial)
                 seconds = round(monotonic() - started, 1)
                 write_json(partial / RECORD, {"key": stage.key, "seconds": seconds, "recipe": dict(stage.recipe)})
                 partial.rename(finished)
@@ -72,10 +73,20 @@ class Cache:
         write_json(note, dict(stage.recipe))
 
 
+def scratch_folder(stage_folder: Path) -> Path:
+    """A place for files that a stage needs only while it is being made."""
+    (stage_folder / ".scratch").mkdir()
+    return stage_folder / ".scratch"
+
+
 def publish(source: Path, target: Path) -> None:
-    """Put a cached file in the output folder: a hard link where the file system allows one, or else a copy."""
+    """A copy and not a link, so that writing over an output cannot reach the cache."""
     with atomically(target) as scratch:
-        try:
-            os.link(source, scratch)
-        except OSError:
-            shutil.copyfile(source, scratch)
+        shutil.copyfile(source, scratch)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove scratch, and the half-written files that a killed attempt left."""
+    shutil.rmtree(folder / ".scratch", ignore_errors=True)
+    for file in folder.glob(".*.tmp"):
+        file.unlink()

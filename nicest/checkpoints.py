@@ -1,5 +1,6 @@
 """Loading models from our checkpoints and the reference's. Every tensor is filled, or the file is refused by name."""
 
+import logging
 from pathlib import Path
 
 from nicest.build.frozen import FrozenHalf, build_frozen_half
@@ -13,6 +14,8 @@ from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError, blame
 
+logger = logging.getLogger(__name__)
+
 _FREQUENCY_BIAS = "relation.head.frequency.bias"
 
 # These change what the weights compute without always changing the shape of a tensor.
@@ -22,7 +25,7 @@ _BINDS_DETECTOR = (
         "MODEL.RPN.ANCHOR_SIZES",
         "MODEL.RPN.ANCHOR_STRIDE",
         "MODEL.RPN.ASPECT_RATIOS",
-        "MODEL.ROI_BOX_HEAD.POOLER_SCALES",
+        "MODEL.ROI_BOX_HEAD",
     ),
 )
 _BINDS_RELATION = (
@@ -76,6 +79,8 @@ def load_detector(path: Path, vocabulary: Vocabulary, cfg: Config) -> DetectorMo
 
 def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
     """The frozen half that training builds on."""
+    if cfg.MODEL.PRETRAINED_DETECTOR_CKPT and (cfg.MODEL.WEIGHT or not uses_detector(cfg)):
+        logger.info("MODEL.PRETRAINED_DETECTOR_CKPT is not read, since the frozen half comes from elsewhere")
     if cfg.MODEL.WEIGHT:
         return load_model(Path(cfg.MODEL.WEIGHT), vocabulary, cfg).frozen
     frozen = build_frozen_half(cfg, len(vocabulary.classes), download=True)

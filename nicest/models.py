@@ -7,7 +7,7 @@ from torch import nn
 
 from nicest.build.detector import build_resizer
 from nicest.build.frozen import FrozenHalf, OnlineDetector
-from nicest.build.reads import task_of, training_settings, uses_detector
+from nicest.build.reads import checkpoint_settings, task_of, uses_detector
 from nicest.build.relation import HeadBuilder, build_context, build_head
 from nicest.config import Config
 from nicest.workspace import Workspace
@@ -34,7 +34,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def save(self, path: Path) -> None:
-        Checkpoint(self.state_dict(), training_settings(self.cfg), self.vocabulary).save(path)
+        Checkpoint(self.state_dict(), checkpoint_settings(self.cfg), self.vocabulary).save(path)
 
 
 class DetectorModel(Model):

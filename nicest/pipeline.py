@@ -1,26 +1,30 @@
 """The main job: train the stages that a config lists, and score each on the test split."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from nicest.build.reads import checkpoint_settings
 from nicest.cache import RECORD, Stage, publish
 from nicest.checkpoints import starting_frozen_half
+from nicest.models import MODEL_FILE
 from nicest.stages.detector import detector_stage
+from nicest.stages.fit import splits_read
+from nicest.stages.inputs import TrainedModel, from_file, from_stage
 from nicest.stages.nice import CHANGES_FILE, NiceStages
 from nicest.stages.nist import nist_stage, require_usable_teacher
 from nicest.stages.scoring import METRICS_FILE, scoring_stage
-from nicest.stages.trained_models import TrainedModel, from_file, from_stage
-from nicest.stages.trainer import splits_read
 from nicest.stages.training import Training
 from nicest.workspace import Workspace
+from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 from sgg.files import atomically, read_json, write_json
 
 STAGE_ORDER = ("baseline", "nice", "nist")
-RESULTS_FILE = "results.json"
+RESULTS_FILE, CONFIG_FILE = "results.json", "config.yaml"
 
 
 def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
@@ -52,6 +56,8 @@ class Pipeline:
     def run(self, *, test: bool) -> dict[str, Metrics]:
         """Test metrics by stage."""
         split = self.workspace.test_split
+        if test and not len(self.workspace.data[split].relations):
+            raise UserError(f"the {split} split has no relation to score; --skip-test trains without it")
         inputs = self.training.regions_recipe(split) if test else None
         # Every image is read now, so that a damaged one stops the run before any training.
         for read in splits_read(self.workspace, self.cfg) + [split] * test:
@@ -75,23 +81,32 @@ class Pipeline:
                 f"NIST.{setting} is the stage {name}, which is not trained with these settings; "
                 "add it to PIPELINE.STAGES, or name a checkpoint"
             )
-        return from_stage(self.workspace, stage)
+        return from_stage(self.training, stage)
 
 
 def _run(
     workspace: Workspace, outputs: Mapping[str, list[Stage]], test_inputs: Mapping[str, Any] | None
 ) -> dict[str, Metrics]:
     """Fill each output folder from its stages, the first of which trains a model, as soon as they are finished."""
-    results: dict[str, Metrics] = {}
+    cfg, results = workspace.cfg, {}
+    if cfg.MODEL.WEIGHT and Path(cfg.MODEL.WEIGHT).resolve().parent in [
+        (workspace.output / name).resolve() for name in outputs
+    ]:
+        raise UserError(f"this run would overwrite {cfg.MODEL.WEIGHT}, which it starts from; choose another OUTPUT_DIR")
     for name, stages in outputs.items():
         files = [file for stage in stages for file in workspace.cache.run(stage).iterdir() if file.name != RECORD]
         # Nothing of an earlier config may stay beside this model.
         for stale in (Path(name, METRICS_FILE), Path(name, CHANGES_FILE), RESULTS_FILE):
             (workspace.output / stale).unlink(missing_ok=True)
         for file in files:
-            publish(file, workspace.output / name / file.name)
-        with atomically(workspace.output / "config.yaml") as scratch:
-            scratch.write_text(workspace.cfg.dump(), encoding="utf-8")
+            if file.name == MODEL_FILE:  # a run that shared the stage may have differed in its test-time settings
+                replace(Checkpoint.load(file), settings=checkpoint_settings(cfg)).save(
+                    workspace.output / name / file.name
+                )
+            else:
+                publish(file, workspace.output / name / file.name)
+        with atomically(workspace.output / CONFIG_FILE) as scratch:
+            scratch.write_text(cfg.dump(), encoding="utf-8")
         if test_inputs is not None:
             results[name] = read_json(
                 workspace.cache.run(scoring_stage(workspace, stages[0], test_inputs)) / METRICS_FILE

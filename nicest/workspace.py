@@ -69,6 +69,6 @@ class Workspace:
 
 def _device(name: str) -> torch.device:
     if not name:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError, ImportError):
         return torch.empty(0, device=name).device

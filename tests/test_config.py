@@ -73,3 +73,13 @@ def test_an_override_may_switch_off_what_is_not_built(tmp_path):
     (tmp_path / "c.yaml").write_text("MODEL: {ATTRIBUTE_ON: True, FBNET: {ARCH: default}}")
     nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("MODEL.ATTRIBUTE_ON")
     assert load_config(tmp_path / "c.yaml", ["MODEL.ATTRIBUTE_ON", "False"]) == load_config(None)
+
+
+def test_a_section_may_be_written_twice_but_not_a_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    text = "SOLVER: {GAMMA: 0.5}\nCACHE_DIR: null\nOUTPUT_DIR: ~/runs\nSOLVER: {MAX_ITER: 7}\n"
+    (tmp_path / "c.yaml").write_text(text)
+    cfg = load_config(tmp_path / "c.yaml")
+    assert (cfg.SOLVER.GAMMA, cfg.SOLVER.MAX_ITER, cfg.CACHE_DIR, cfg.OUTPUT_DIR) == (0.5, 7, "", "/home/me/runs")
+    (tmp_path / "c.yaml").write_text(text + "SOLVER: {GAMMA: 0.1}")
+    nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("SOLVER.GAMMA twice")

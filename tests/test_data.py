@@ -48,7 +48,12 @@ def test_files_as_people_save_them(scenes, tmp_path):
     data = copy_of(scenes, tmp_path / "données 1")
     (data / "val").rename(data / "valid")
     with editing(data, "test") as document:
-        document["categories"] = [{"id": 0, "name": "__background__"}, *document["categories"][::-1]]
+        document["categories"] = [
+            {"id": 0, "name": "__background__"},
+            *document["categories"][::-1],
+            {"id": 99, "name": "unused"},
+        ]
+        document["rel_categories"].append({"id": 0, "name": "background"})
         document["info"] = {"year": 2027}
     path = data / "train" / FILE_NAME
     path.write_bytes(codecs.BOM_UTF8 + json.dumps(read(path), indent=2).replace("\n", "\r\n").encode())
@@ -203,3 +208,14 @@ def test_each_label_of_a_pair_gets_drawn_and_a_dropped_pair_never():
     split = split.with_relations(replace(split.relations, origins=np.array([0, 0, Origin.DROPPED])))
     draws = {tuple(PairSampler()(split, np.random.default_rng(seed))[0].predicates) for seed in range(20)}
     assert draws == {(1,), (2,)}
+
+
+def test_files_that_could_give_no_result_are_refused(scenes, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "test") as document:
+        document["rel_annotations"] = []
+    train(data, tmp_path / "out").refused("no relation to score")
+    with editing(data, "train") as document:
+        for box in document["annotations"]:
+            box["bbox"] = [value / 256 for value in box["bbox"]]
+    train(data, tmp_path / "out").refused("in pixels")

@@ -1,6 +1,7 @@
 """NICE's equations against worked values, and its steps through `train_net`."""
 
 import json
+from collections import Counter
 from math import exp, log
 
 import numpy as np
@@ -220,6 +221,7 @@ def test_mining_obeys_equation_1_and_its_cap(clean, scenes):
             "GROUPS": "head,body,tail",
             "THRESHOLDS": f"{threshold},{threshold},{threshold}",
             "MAX_MINED_SHARE": cap,
+            "IN_TURNS": False,
         }
         _, changes = clean({f"NICE.NEG_NSD.{key}": value for key, value in settings.items()})
         return sorted(change["confidence"] for change in changes if change["change"] == "mined")
@@ -234,3 +236,14 @@ def test_only_the_named_groups_are_mined(clean):
     _, changes = clean({"GROUPS.HEAD": "on", "GROUPS.TAIL": "riding,wearing,holding,behind,lying on,sniffing"})
     mined = {change["new"] for change in changes if change["change"] == "mined"}
     assert mined and mined <= {"riding", "wearing", "holding", "behind", "lying on", "sniffing"}
+
+
+def test_predicates_take_turns_under_the_cap(clean):
+    def mined(cap):
+        settings = {"GROUPS": "head,body,tail", "THRESHOLDS": "0,0,0", "MAX_MINED_SHARE": cap, "IN_TURNS": True}
+        _, changes = clean({f"NICE.NEG_NSD.{key}": value for key, value in settings.items()})
+        return Counter(change["new"] for change in changes if change["change"] == "mined")
+
+    offered, kept = mined(-1), mined(0.2)
+    assert max(offered.values()) > max(kept.values()) + 1
+    assert all(kept[name] >= min(count, max(kept.values()) - 1) for name, count in offered.items())

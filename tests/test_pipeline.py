@@ -7,9 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import HEAD, ROOT, copy_of, editing, nicest, read, run_tiny, same_weights, train, weights
+from helpers import HEAD, MODELS, ROOT, copy_of, editing, nicest, read, run_tiny, same_weights, train, weights
 from safetensors import safe_open
 from safetensors.torch import save_file
+
+from nicest.checkpoints import own_config
 
 STAGES = ("baseline", "nice", "nist")
 EVERYTHING = {"PIPELINE.STAGES": ",".join(STAGES)}
@@ -133,6 +135,7 @@ def test_checkpoints_that_do_not_fit_are_refused(scenes, finished, tmp_path):
         return run_tiny("test_net", scenes, tmp_path, {"MODEL.WEIGHT": path, **(settings or {})})
 
     good = finished / "baseline/model.safetensors"
+    test(finished / "baseline").refused("is a folder")
     test(tmp_path / "absent.safetensors").refused("absent.safetensors")
     test(good, {f"{HEAD}.CONTEXT_POOLING_DIM": 32}).refused("relation.head.pair.join.weight")
     test(good, {f"{HEAD}.PREDICT_USE_BIAS": False}).refused("relation.head.frequency.bias")
@@ -147,3 +150,57 @@ def test_checkpoints_that_do_not_fit_are_refused(scenes, finished, tmp_path):
     del tensors["relation.head.classify.bias"]
     save_file(tensors, tmp_path / "short.safetensors", metadata)
     test(tmp_path / "short.safetensors").refused("lacks relation.head.classify.bias")
+
+
+def test_what_a_killed_attempt_left_is_swept_away(scenes, finished, output):
+    for stage in ("nice-labels", "nice"):
+        recipe = read(output / f"stages/{stage}.json")
+        (done,) = (file.parent for file in output.glob("cache/*/stage.json") if read(file)["recipe"] == recipe)
+        shutil.rmtree(done)
+        (done.with_suffix(".partial") / ".scratch").mkdir(parents=True)
+        for name in (".scratch/features", ".model.safetensors.1.tmp"):
+            (done.with_suffix(".partial") / name).write_text("half")
+    assert made(train(scenes, output, EVERYTHING)) == {"nice-labels", "nice"}
+    assert sorted(file.name for file in (output / "nice").iterdir()) == sorted(
+        file.name for file in (finished / "nice").iterdir()
+    )
+    assert same_weights(weights(output, "nice"), weights(finished, "nice"))
+
+
+def test_writing_over_an_output_does_not_reach_the_cache(scenes, tmp_path):
+    train(scenes, tmp_path).succeeded()
+    before = (tmp_path / "baseline/model.safetensors").read_bytes()
+    (tmp_path / "baseline/model.safetensors").write_bytes(b"other")
+    train(scenes, tmp_path).succeeded()
+    assert (tmp_path / "baseline/model.safetensors").read_bytes() == before
+
+
+def test_fine_tuning(scenes, finished, output, tmp_path):
+    start = {"MODEL.WEIGHT": output / "nice/model.safetensors", "SOLVER.MAX_ITER": 0}
+    train(scenes, tmp_path / "tuned", start).succeeded()
+    assert same_weights(weights(tmp_path / "tuned"), weights(finished, "nice"))
+    train(scenes, output, EVERYTHING | start).refused("overwrite")
+
+
+def test_a_test_time_setting_is_scored_and_saved_without_training_again(scenes, tmp_path):
+    def run(effect):
+        settings = MODELS["motifs_tde"] | {f"{HEAD}.CAUSAL.EFFECT_TYPE": effect, "PIPELINE.STAGES": "baseline,nist"}
+        return made(train(scenes, tmp_path, settings | {"NIST.TAIL_TEACHER": "baseline"}))
+
+    run("TDE")
+    assert run("none") == {"baseline-test", "nist", "nist-test"}
+    assert own_config(tmp_path / "baseline/model.safetensors").MODEL.ROI_RELATION_HEAD.CAUSAL.EFFECT_TYPE == "none"
+
+
+def test_a_checkpoint_remembers_its_split_and_groups(scenes, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    shutil.rmtree(data / "val")
+    train(data, tmp_path, {"DATASETS.NUM_VAL_IMAGES": 2, "DATASETS.TO_TEST": "val"}).succeeded()
+    settings = ["DATASETS.DIR", data, "DATASETS.TO_TEST", "val", "OUTPUT_DIR", tmp_path / "again"]
+    nicest("test_net", "MODEL.WEIGHT", tmp_path / "baseline/model.safetensors", *settings).succeeded()
+    trained, again = read(tmp_path / "results.json")["baseline"], read(tmp_path / "again/metrics.json")
+    assert again["protocol"]["images"] == 2 and again["per_group"] == trained["per_group"]
+
+
+def test_an_output_folder_alone_names_its_last_stage(output):
+    assert str(output / "nist/model.safetensors") in nicest("test_net", "OUTPUT_DIR", output).succeeded().err

@@ -168,6 +168,9 @@ def test_a_tde_model_teaches(few, detector, cache, tmp_path):
     teaching = {"PIPELINE.STAGES": "baseline,nist", "NIST.TAIL_TEACHER": tmp_path / "tde/baseline/model.safetensors"}
     for task in TASKS:
         with_detector("train_net", few, tmp_path / task, settings("vctree", task) | teaching).succeeded()
+    with_detector("train_net", few, tmp_path / "tde", settings("motifs_tde", "sgdet")).succeeded()
+    offline = settings("vctree", "predcls") | teaching | {"NIST.OFFLINE": True}
+    with_detector("train_net", few, tmp_path / "no", offline).refused("TAIL_TEACHER", "NIST.OFFLINE")
     other_features = recipe(few, detector, cache, "motifs", "sgdet", "none") | teaching
     with_detector("train_net", few, tmp_path / "no", other_features).refused("TAIL_TEACHER", "features differ")
 

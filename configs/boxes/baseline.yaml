@@ -35,4 +35,5 @@ DATALOADER:
   NUM_WORKERS: 0
 NICE:
   NEG_NSD:
-    MAX_MINED_SHARE: 1.0  # the tail is so thin here that 0.3 leaves too few of its predicates any new sample
+    MAX_MINED_SHARE: 0.8
+    IN_TURNS: true

@@ -3,12 +3,16 @@
 from typing import Any
 
 from nicest.build.relation import CAUSAL, context_name
+from nicest.build.solver import PLATEAU
 from nicest.config import Config, settings_under
 from sgg.errors import UserError
 from sgg.tasks import Task
 
 HEAD = "MODEL.ROI_RELATION_HEAD"
 _TRUE_BOXES = f"{HEAD}.ADD_GTBOX_TO_PROPOSAL_IN_TRAIN"
+# Endings of keys.
+_TEST_TIME = ("_TEST", "EFFECT_TYPE", "LATER_NMS_PREDICTION_THRES", "RELATION.REQUIRE_OVERLAP", "TO_VAL", "VAL_PERIOD")
+_TEST_TIME_OF_DETECTOR = ("SCORE_THRESH", "DETECTIONS_PER_IMG", "HEADS.NMS", "PER_CLS_TOPN", "FILTER_DUPLICATES")
 
 
 def task_of(cfg: Config) -> Task:
@@ -42,8 +46,8 @@ def detection_settings(cfg: Config) -> dict[str, Any]:
     return settings_under(cfg, "MODEL.RPN", "MODEL.ROI_HEADS", "MODEL.CLS_AGNOSTIC_BBOX_REG", _TRUE_BOXES)
 
 
-def training_settings(cfg: Config) -> dict[str, Any]:
-    """All that a trained model depends on, beside its data and method. Its checkpoint carries these."""
+def model_settings(cfg: Config) -> dict[str, Any]:
+    """All that a trained model's predictions depend on, beside its data and method."""
     sections = ["SOLVER", "INPUT.FLIP", "DTYPE", "SEED", "MODEL.RELATION_ON"]
     unread = ["SOLVER.CHECKPOINT_PERIOD", _TRUE_BOXES]
     if not cfg.MODEL.RELATION_ON:
@@ -57,3 +61,17 @@ def training_settings(cfg: Config) -> dict[str, Any]:
             sections += [f"MODEL.ROI_HEADS.{key}" for key in ("FG_IOU_THRESHOLD", "SCORE_THRESH", "DETECTIONS_PER_IMG")]
     of_detector = feature_settings(cfg) | detection_settings(cfg) if uses_detector(cfg) else {}
     return settings_under(cfg, *sections, without=unread) | of_detector
+
+
+def training_settings(cfg: Config) -> dict[str, Any]:
+    """Those that its weights depend on. What acts at test time counts only if validation steers the schedule."""
+    settings = model_settings(cfg)
+    if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:
+        return settings | settings_under(cfg, "TEST.RELATION.IOU_THRESHOLD")
+    endings = _TEST_TIME if cfg.MODEL.RELATION_ON else _TEST_TIME + _TEST_TIME_OF_DETECTOR
+    return {key: value for key, value in settings.items() if not key.endswith(endings)}
+
+
+def checkpoint_settings(cfg: Config) -> dict[str, Any]:
+    """What a checkpoint carries, so that it alone gives its run's metrics."""
+    return model_settings(cfg) | settings_under(cfg, "DATASETS.NUM_VAL_IMAGES", "GROUPS", "TEST.RELATION.IOU_THRESHOLD")

@@ -6,7 +6,7 @@ from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
 from nicest.logs import log_to_file
 from nicest.models import MODEL_FILE
-from nicest.pipeline import STAGE_ORDER
+from nicest.pipeline import CONFIG_FILE, STAGE_ORDER
 from nicest.stages.scoring import METRICS_FILE, load_for_testing, score
 from nicest.tables import metrics_table
 from nicest.workspace import Workspace
@@ -19,6 +19,10 @@ logger = logging.getLogger(__name__)
 def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
     """`skip_test` is accepted so that a training command line can be reused, and changes nothing."""
     cfg = load_config(config_file, settings)
+    saved = Path(cfg.OUTPUT_DIR, CONFIG_FILE)
+    if not config_file and not cfg.MODEL.WEIGHT and saved.exists():
+        config_file = saved
+        cfg = load_config(saved, ["OUTPUT_DIR", cfg.OUTPUT_DIR, "MODEL.WEIGHT", "", *settings])
     checkpoint = Path(cfg.MODEL.WEIGHT) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
     if not config_file:
         cfg = own_config(checkpoint, settings)

@@ -65,4 +65,4 @@ def means_unset(key: str, value: Any) -> bool:
         return str(value).startswith("catalog://")
     if key == "GLOVE_DIR":  # its default, where it would download the vectors
         return value == "." and not any(Path().glob("glove.6B.*d.txt"))
-    return key == "DATASETS.TO_TEST" and value in ("null", "None")
+    return key == "DATASETS.TO_TEST" and value == "None"

@@ -30,14 +30,15 @@ _CHOICES = {
 _RANGES = {
     ("NUM_VAL_IMAGES", "MAX_MINED_SHARE", "STRADDLE_THRESH"): (-1, math.inf),
     ("_DIM", "_LAYER", "_CHANNEL", "_CHANNELS", "NUM_HEAD", "NUM_GROUPS", "_PER_GROUP", "_RESOLUTION"): (1, math.inf),
-    ("_PERIOD", "_PER_BATCH", "_PER_IMAGE", "_PER_IMG", "_PER_GT_REL", "PATIENCE", "_DECAY_STEP", ".K"): (1, math.inf),
+    ("_PERIOD", "_PER_BATCH", "_PER_IMAGE", "_PER_IMG", "_PER_GT_REL", "PATIENCE", "_DECAY_STEP"): (1, math.inf),
     ("_TRAIN", "_TEST", "_TOPN", "_SIZES", "_STRIDE", "DIVISIBILITY"): (1, math.inf),
     ("_SHARE", "_RATE", "_FRACTION", "DROPOUT", "THRESHOLD", "THRESHOLDS", "QUANTILES", "THRESH", "THRES", "NMS"): (
         0,
         1,
     ),
+    ("NSC.K",): (1, 100),
     ("MOMENTUM",): (0, 0.9999),
-    ("NSC.A", "NSC.C", "PIXEL_STD", "_RATIOS", "_SCALES", "_WEIGHTS"): (1e-9, math.inf),
+    ("NSC.A", "NSC.C", "PIXEL_STD", "_RATIOS", "_SCALES", "_WEIGHTS"): (1e-9, 1e9),
     ("SEED",): (0, 2**32 - 1),
 }
 
@@ -60,6 +61,8 @@ def check_settings(settings: dict[str, Any]) -> None:
             _check_value(key, value)
         if key in _LENGTHS and len(setting) != _LENGTHS[key]:
             raise UserError(f"{key} takes {_LENGTHS[key]} value{'s' * (_LENGTHS[key] > 1)}, not {len(setting)}")
+    if settings["GROUPS.TAIL_SHARE"] > settings["GROUPS.HEAD_SHARE"]:
+        raise UserError("GROUPS.TAIL_SHARE is above GROUPS.HEAD_SHARE")
     for key in ("PIPELINE.STAGES", "MODEL.RPN.ASPECT_RATIOS", "MODEL.ROI_BOX_HEAD.POOLER_SCALES"):
         if not settings[key]:
             raise UserError(f"{key} lists nothing")

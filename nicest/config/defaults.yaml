@@ -48,7 +48,7 @@ FEATURES:
   DROPOUT: 0.0  # in the region encoder of cached and none
 
 MODEL:
-  DEVICE: ""  # the best there is, if empty
+  DEVICE: ""  # cuda if there is one and else cpu, if empty
   WEIGHT: ""  # the checkpoint to test, or to start training from
   RELATION_ON: true  # false trains or tests the detector
   PRETRAINED_DETECTOR_CKPT: ""  # the checkpoint whose detector a relation model is trained on
@@ -175,6 +175,7 @@ NICE:
     GROUPS: [tail]  # whose predicates are mined
     THRESHOLDS: [0.95, 0.9, 0.6]  # least confidence for head, body and tail
     MAX_MINED_SHARE: 0.3  # of the annotated pairs, keeping the most confident; -1 for no cap
+    IN_TURNS: false  # predicates take turns to fill that cap, so that a few confident ones cannot take it all
     LR_FACTOR: 1.0  # times that rate, for the confidence model
   POS_NSD:
     ENABLED: true

@@ -80,13 +80,26 @@ def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     with blame(path, yaml.YAMLError, RecursionError):
         if path.resolve() in children:
             raise UserError("it is its own _BASE_")
-        # BaseLoader leaves every value as text, so a key's default decides its type and no tag builds an object.
-        tree = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-        if not isinstance(tree, dict):
+        # Nodes are only text, so a key's default decides its type and no tag builds an object.
+        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+        if not isinstance(root, yaml.MappingNode):
             raise UserError("it is not a YAML mapping of settings")
-        base = tree.pop("_BASE_", None)
+        settings: dict[str, Any] = {}
+        for key, value in _leaves(root):
+            if settings.setdefault(key, value) != value:
+                raise UserError(f"it sets {key} twice")
+        base = settings.pop("_BASE_", None)
         inherited = _read_file(_locate(Path(str(base)), path.parent), (*children, path.resolve())) if base else {}
-        return inherited | _converted(dict(_flatten(tree)))
+        return inherited | _converted(settings)
+
+
+def _leaves(section: yaml.MappingNode, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Values by dotted key. A section that is written twice counts both times."""
+    for name, node in section.value:
+        if isinstance(node, yaml.MappingNode):
+            yield from _leaves(node, f"{prefix}{name.value}.")
+        else:
+            yield f"{prefix}{name.value}", yaml.constructor.BaseConstructor().construct_object(node, deep=True)
 
 
 def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -110,7 +123,9 @@ def _convert(value: Any, default: Any) -> Any:
         raise UserError(f"one value is expected, not {value}")
     text = str(value)
     if isinstance(default, str):
-        return "" if text in ("''", '""') else text
+        if text in ("''", '""', "null", "~"):
+            return ""
+        return str(Path(text).expanduser()) if text.startswith("~/") else text
     if isinstance(default, bool):
         if text.lower() not in _BOOLEANS:
             raise UserError(f"true or false is expected, not {text!r}")

@@ -10,7 +10,7 @@ from nicest.build.detector import build_resizer, start_backbone
 from nicest.cache import Stage
 from nicest.checkpoints import load_detector
 from nicest.models import DetectorModel
-from nicest.stages.trainer import splits_read, train_and_save, training_recipe
+from nicest.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.workspace import Workspace
 from sgg.data.loading import TrainingOrder
 from sgg.engine.detection import DetectorLosses, detector_batches
@@ -21,6 +21,9 @@ def detector_stage(workspace: Workspace) -> Stage:
     cfg, train = workspace.cfg, workspace.data.train
     if not len(train.labels):
         raise UserError("the training split has no box to learn from")
+
+    if cfg.MODEL.PRETRAINED_DETECTOR_CKPT:
+        raise UserError("MODEL.PRETRAINED_DETECTOR_CKPT starts a relation model; MODEL.WEIGHT starts a detector")
 
     def make(folder: Path) -> None:
         torch.manual_seed(cfg.SEED)
@@ -38,5 +41,5 @@ def detector_stage(workspace: Workspace) -> Stage:
             "detector", folder, workspace, model, DetectorLosses(model.frozen.detector), batches, len(order.usable)
         )
 
-    pixels = {f"{split} pixels": workspace.pixels_fingerprint(split) for split in splits_read(workspace, cfg)}
+    pixels = {f"{split} pixels": workspace.pixels_fingerprint(split) for split in splits_learnt_from(cfg)}
     return Stage("detector", training_recipe(workspace, cfg) | pixels, make)

@@ -12,10 +12,10 @@ from nice.nsc import Kernel
 from nice.record import load_labels, save_changes, save_labels
 from nicest.build.reads import HEAD
 from nicest.build.solver import PLATEAU
-from nicest.cache import Stage, publish
+from nicest.cache import Stage, publish, scratch_folder
 from nicest.config import Config, settings_under
 from nicest.models import SceneGraphModel
-from nicest.stages.trained_models import TrainedModel, from_file, from_stage
+from nicest.stages.inputs import TrainedModel, from_file, from_stage
 from nicest.stages.training import Lesson, Training
 from sgg.data.annotations import Annotations, Origin, Vocabulary
 from sgg.data.statistics import Group, predicate_counts
@@ -56,9 +56,7 @@ class NiceStages:
     @cached_property
     def labels(self) -> Stage:
         if self.settings.LABELS:
-            path = Path(self.settings.LABELS)
-            recipe = {"given labels": file_fingerprint(path)}
-            return Stage("nice-labels", recipe, lambda folder: publish(path, folder / LABELS_FILE))
+            return _given_labels(Path(self.settings.LABELS))
         steps = ("NICE.NEG_NSD", "NICE.POS_NSD", "NICE.NSC")
         return Stage(
             "nice-labels",
@@ -108,20 +106,20 @@ class NiceStages:
             objective = ConfidenceObjective(predicate_counts(self._picked))
             return Lesson(self._picked, objective, head=_confidence_head, with_background=False)
 
-        return from_stage(self.workspace, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
+        return from_stage(training, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
 
     def _feature_model(self) -> TrainedModel:
         if self.settings.POS_NSD.MODEL:
             return from_file(
                 self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL", _require_given_boxes
             )
-        return from_stage(self.workspace, self._own_training.baseline("pos-nsd"))
+        return from_stage(self._own_training, self._own_training.baseline("pos-nsd"))
 
     def _clean(self, folder: Path) -> None:
         train, nsc = self.workspace.data.train, self.settings.NSC
         kernel = Kernel(nsc.KERNEL == "gaussian", nsc.A, nsc.B, nsc.C)
         correction = Correction(nsc.K, kernel, nsc.SOFT_LABELS) if nsc.ENABLED else None
-        cleaning = clean(train, self._picked, self._mining(), self._screening(folder), correction)
+        cleaning = clean(train, self._picked, self._mining(), self._screening(scratch_folder(folder)), correction)
         save_labels(folder / LABELS_FILE, cleaning.cleaned, train)
         save_changes(folder / CHANGES_FILE, cleaning)
         logger.info(
@@ -136,7 +134,9 @@ class NiceStages:
         settings = self.settings.NEG_NSD
         thresholds = np.where([group.name.lower() in settings.GROUPS for group in Group], settings.THRESHOLDS, np.inf)
         cap = settings.MAX_MINED_SHARE if settings.MAX_MINED_SHARE >= 0 else None
-        return Mining(self._miner.load().on(self.workspace, "train"), thresholds[self.workspace.groups], cap)
+        return Mining(
+            self._miner.load().on(self.workspace, "train"), thresholds[self.workspace.groups], cap, settings.IN_TURNS
+        )
 
     def _screening(self, scratch: Path) -> Screening | None:
         if not self._describer:
@@ -163,3 +163,15 @@ def _confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> H
 def _require_given_boxes(model: SceneGraphModel) -> None:
     if model.task is Task.SGDET:
         raise UserError("it was trained for sgdet, but Pos-NSD describes the annotated boxes")
+
+
+def _given_labels(path: Path) -> Stage:
+    """Another run's labels, with their change log if it lies beside them."""
+    files = {LABELS_FILE: path, CHANGES_FILE: path.with_name(CHANGES_FILE)}
+    files = {name: file for name, file in files.items() if file.exists()}
+
+    def make(folder: Path) -> None:
+        for name, file in files.items():
+            publish(file, folder / name)
+
+    return Stage("nice-labels", {f"given {name}": file_fingerprint(file) for name, file in files.items()}, make)

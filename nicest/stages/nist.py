@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nicest.cache import Stage
 from nicest.models import SceneGraphModel
-from nicest.stages.trained_models import TrainedModel
+from nicest.stages.inputs import TrainedModel
 from nicest.stages.training import Lesson, Training
 from nist.objective import Distillation
 from nist.teachers import OfflineTeacher, OnlineTeacher, Teacher, store_outputs
@@ -40,6 +40,10 @@ def nist_stage(training: Training, head: TrainedModel, tail: TrainedModel) -> St
 
 def require_usable_teacher(training: Training, teacher: SceneGraphModel) -> None:
     """A teacher that cannot read the student's regions makes its own, which only given boxes allow."""
+    if training.cfg.NIST.OFFLINE and teacher.task is Task.SGDET:
+        raise UserError(
+            "it was trained for sgdet, so it cannot store outputs for the true boxes; set NIST.OFFLINE False"
+        )
     if Task.SGDET in (training.task, teacher.task) and not _reads_students_regions(training, teacher):
         raise UserError(
             f"a {teacher.task} teacher cannot score this {training.task} student's boxes, since their features differ"

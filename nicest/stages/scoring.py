@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from nicest.build.reads import model_settings
 from nicest.cache import Stage
 from nicest.checkpoints import load_detector, load_model
 from nicest.config import settings_under
@@ -55,6 +56,7 @@ def scoring_stage(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any
         "labels": workspace.data[workspace.test_split].fingerprint,
         "groups": workspace.groups.tolist(),
         **inputs,
-        **settings_under(workspace.cfg, "TEST.RELATION"),
+        **model_settings(workspace.cfg),
+        **settings_under(workspace.cfg, "TEST.RELATION.IOU_THRESHOLD"),
     }
     return Stage(f"{trained.name}-test", recipe, make)

@@ -16,7 +16,7 @@ from nicest.cache import Stage
 from nicest.checkpoints import load_model
 from nicest.config import Config, changed
 from nicest.models import SceneGraphModel
-from nicest.stages.trainer import splits_read, train_and_save, training_recipe
+from nicest.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.workspace import Workspace
 from sgg.boxes import touch
 from sgg.data.annotations import Annotations
@@ -77,7 +77,7 @@ class Training:
     def stage(self, name: str, method: Mapping[str, Any], prepare: Callable[[], Lesson]) -> Stage:
         """`method` must hold all that `prepare` depends on, beside the config's model and the training split."""
         recipe = {**method, **training_recipe(self.workspace, self.cfg)}
-        for split in splits_read(self.workspace, self.cfg):
+        for split in splits_learnt_from(self.cfg):
             recipe |= self.regions_recipe(split)
         if self._word_vectors:
             recipe["word vectors"] = fingerprint(list(self._word_vectors), *self._word_vectors.values())

@@ -22,8 +22,9 @@ def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotat
     with blame(path, *MALFORMED):
         classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
         vocabulary = vocabulary or Vocabulary((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
-        class_ids = _labels_by_id(classes, vocabulary.classes)
-        predicate_ids = _labels_by_id(predicates, vocabulary.predicates)
+        class_ids = _labels_by_id(classes, vocabulary.classes, (box["category_id"] for box in document["annotations"]))
+        used = (relation["predicate_id"] for relation in document["rel_annotations"])
+        predicate_ids = _labels_by_id(predicates, vocabulary.predicates, used)
         return validated(_parse(document, path.parent, vocabulary, class_ids, predicate_ids)), class_ids
 
 
@@ -125,16 +126,18 @@ def _categories(document: dict[str, Any], section: str) -> dict[Id, str]:
     records = document[section]
     rows = _rows_by_id(records, section)
     names = {key: str(records[rows[key]]["name"]) for key in sorted(rows, key=lambda key: (isinstance(key, str), key))}
-    return {key: name for key, name in names.items() if name != BACKGROUND}
+    return {key: name for key, name in names.items() if name != BACKGROUND and (key, name.lower()) != (0, "background")}
 
 
-def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...]) -> dict[Id, int]:
+def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...], used: Iterable[Any]) -> dict[Id, int]:
+    """A category that the training split lacks is harmless unless its id is `used`."""
     if tuple(listed.values()) == names[1:]:
         return {key: label for label, key in enumerate(listed, start=1)}
-    for name in listed.values():
-        if names.count(name) != 1:
-            raise UserError(f"the training split lists the category {name!r} {names.count(name)} times, not once")
-    return {key: names.index(name) for key, name in listed.items()}
+    for key in listed.keys() & set(map(as_id, used)):
+        if names.count(listed[key]) != 1:
+            fault = "is listed twice in" if listed[key] in names else "is not among those of"
+            raise UserError(f"the category {listed[key]!r} {fault} the training split")
+    return {key: names.index(name) for key, name in listed.items() if name in names}
 
 
 def _rows_by_id(records: Records, section: str) -> dict[Id, int]:

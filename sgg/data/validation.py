@@ -35,6 +35,8 @@ def validated(split: Annotations) -> Annotations:
     ):
         if len(images):
             raise UserError(f"image {split.image_ids[images[0]]} has {fault}")
+    if len(split.boxes) and 0 < split.boxes.max() <= 2 and split.sizes.min() > 16:
+        raise UserError("no box reaches past 2 pixels; give boxes in pixels, not as shares of the image")
     return replace(split, boxes=np.sort(split.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4))
 
 

@@ -32,6 +32,8 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        if path.is_dir():
+            raise UserError(f"{path} is a folder, not a checkpoint file")
         with blame(path, SafetensorError, KeyError), safe_open(path, "pt") as file:
             if _METADATA_KEY not in (file.metadata() or {}):
                 raise UserError("it is not a checkpoint that nicest wrote")

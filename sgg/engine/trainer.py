@@ -86,7 +86,7 @@ class Trainer(Generic[Item]):
         self.optimizer.zero_grad()
         self._scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         self._scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf)
         named = {**losses, "gradient_norm": norm}
         values = dict(zip(named, torch.stack(list(named.values())).tolist(), strict=True))
         self._require_finite(step, values)

@@ -1,5 +1,6 @@
 """The predictions file: an .npz archive with five arrays for each image, named `<image id>/<array>`."""
 
+import logging
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ _ARRAYS = ("boxes", "labels", "scores", "pairs", "predicate_scores")
 _IMAGES_PER_CHUNK = 16
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
 _DAMAGE = (BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError)
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -57,6 +60,8 @@ def _prefixes_by_image(archive: ZipFile, split: Annotations) -> dict[str, str]:
         raise UserError("it has no array named like '<image id>/boxes'")
     for image_id in sorted(by_image.keys() - set(split.image_ids.tolist()))[:1]:
         raise UserError(f"image {image_id} is not in the split that is being scored")
+    if len(by_image) < len(split):
+        logger.info("%d of %d images have no prediction, and count as missed", len(split) - len(by_image), len(split))
     return by_image
 
 
@@ -85,8 +90,8 @@ def _checked(arrays: list[np.ndarray], truth: Annotations, image: int, task: Tas
     for name, array, limit in (("labels", labels, classes), ("pairs", pairs, count)):
         if ((array < 0) | (array >= limit) | (array % 1 != 0)).any():
             raise UserError(f"{name} must be whole numbers from 0 to {limit - 1}")
-    if (scores < 0).any() or (predicate_scores < 0).any():
-        raise UserError("a score is negative; give probabilities, not logits")
+    if any(array.size and not 0 <= array.min() <= array.max() <= 1.001 for array in (scores, predicate_scores)):
+        raise UserError("a score is not between 0 and 1; give probabilities, not logits")
 
     boxes, labels, pairs = boxes.astype(np.float32), labels.astype(np.int64), pairs.astype(np.int64)
     if task is not Task.SGDET and count:

@@ -29,12 +29,15 @@ def splits_read(workspace: Workspace, cfg: Config) -> list[str]:
     return ["train", "val"] if validates else ["train"]
 
 
+def splits_learnt_from(cfg: Config) -> list[str]:
+    """Train, and val if it steers the schedule."""
+    return ["train", "val"] if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU else ["train"]
+
+
 def training_recipe(workspace: Workspace, cfg: Config) -> dict[str, Any]:
     recipe = training_settings(cfg) | {
-        f"{split} labels": workspace.data[split].fingerprint for split in splits_read(workspace, cfg)
+        f"{split} labels": workspace.data[split].fingerprint for split in splits_learnt_from(cfg)
     }
-    if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:  # validation steers it
-        recipe["TEST.RELATION.IOU_THRESHOLD"] = cfg.TEST.RELATION.IOU_THRESHOLD
     if cfg.MODEL.WEIGHT:
         recipe["initial weights"] = file_fingerprint(Path(cfg.MODEL.WEIGHT))
     return recipe

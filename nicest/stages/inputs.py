@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nicest.build.reads import training_settings
+from nicest.build.reads import HEAD, model_settings
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.cache import Stage
 from nicest.checkpoints import load_model
 from nicest.models import MODEL_FILE, SceneGraphModel
+from nicest.stages.training import Training
 from nicest.workspace import Workspace
 from sgg.errors import blame
 from sgg.files import file_fingerprint, fingerprint
@@ -20,11 +21,14 @@ class TrainedModel:
     load: Callable[[], SceneGraphModel]
 
 
-def from_stage(workspace: Workspace, stage: Stage, head: HeadBuilder = build_head) -> TrainedModel:
-    def load() -> SceneGraphModel:
-        return load_model(workspace.cache.run(stage) / MODEL_FILE, workspace.data.vocabulary, head=head)
+def from_stage(training: Training, stage: Stage, head: HeadBuilder = build_head) -> TrainedModel:
+    workspace, cfg = training.workspace, training.cfg
 
-    return TrainedModel(stage.key, load)
+    def load() -> SceneGraphModel:
+        return load_model(workspace.cache.run(stage) / MODEL_FILE, workspace.data.vocabulary, cfg, head)
+
+    # The effect changes what the model says of a pair, but not its weights.
+    return TrainedModel(fingerprint(stage.key, model_settings(cfg).get(f"{HEAD}.CAUSAL.EFFECT_TYPE")), load)
 
 
 def from_file(workspace: Workspace, path: Path, setting: str, check: Callable[[SceneGraphModel], None]) -> TrainedModel:
@@ -33,4 +37,4 @@ def from_file(workspace: Workspace, path: Path, setting: str, check: Callable[[S
         model = load_model(path, workspace.data.vocabulary)
         check(model)
     features = model.frozen.key(workspace, "train", model.task)
-    return TrainedModel(fingerprint(file_fingerprint(path), training_settings(model.cfg), features), lambda: model)
+    return TrainedModel(fingerprint(file_fingerprint(path), model_settings(model.cfg), features), lambda: model)
