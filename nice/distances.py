@@ -6,11 +6,9 @@ float64. All distances are squared.
 """
 
 from collections.abc import Iterator
-from hashlib import blake2b
+from hashlib import sha256
 
 import numpy as np
-import torch
-from torch import Tensor
 
 BLOCK = 2048
 SAMPLE_BLOCK = 128
@@ -40,36 +38,39 @@ class _Cloud:
     """The distinct points, each with its number of copies: equal points would flood any bracket with ties."""
 
     def __init__(self, points: np.ndarray) -> None:
-        digests = np.array([blake2b(row.tobytes(), digest_size=16).digest() for row in points], dtype="S16")
+        digests = np.array([sha256(row.tobytes()).digest() for row in points], dtype="S32")
         _, self.first, self.row_of_point, self.copies = np.unique(digests, True, True, True)
         self.points = points
-        self.centred = torch.empty(len(self.first), points.shape[1], dtype=torch.float32, device="cpu")
-        centre = points.mean(axis=0, dtype=np.float64)
-        for start in range(0, len(self.first), BLOCK):
-            self.centred[start : start + BLOCK] = torch.from_numpy(points[self.first[start : start + BLOCK]] - centre)
-        self.norms = torch.linalg.vector_norm(self.centred, dim=1).square()
+        self.centred = np.empty((len(self.first), points.shape[1]), np.float32)
+        centre = points.mean(axis=0, dtype=np.result_type(points, np.float32))
+        for start in range(0, len(self.first), SAMPLE_BLOCK):
+            rows = slice(start, start + SAMPLE_BLOCK)
+            np.subtract(points[self.first[rows]], centre, out=self.centred[rows])
+        self.norms = np.vecdot(self.centred, self.centred)
         self.doubt = 2 * ROUNDING * float(self.norms.max())  # two distances nearer than this may be out of order
 
-    def distances(self, rows: Tensor | slice, columns: Tensor | slice) -> np.ndarray:
-        block = torch.addmm(self.norms[columns], self.centred[rows], self.centred[columns].T, alpha=-2)
-        return block.add_(self.norms[rows, None]).numpy()
+    def distances(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> np.ndarray:
+        block = self.centred[rows] @ self.centred[columns].T
+        block *= -2
+        block += self.norms[rows, None]
+        block += self.norms[columns]
+        return block
 
     def sample_distances(self) -> np.ndarray:
         """Distances within small random groups. Every point takes part equally, which keeps the sample fair."""
-        shuffled = torch.from_numpy(np.random.default_rng(0).permutation(self.row_of_point))
-        groups = shuffled.split(SAMPLE_BLOCK)
+        shuffled = np.random.default_rng(0).permutation(self.row_of_point)
+        groups = np.split(shuffled, range(SAMPLE_BLOCK, len(shuffled), SAMPLE_BLOCK))
         return np.concatenate([self.distances(group, group)[np.triu_indices(len(group), 1)] for group in groups])
 
     def count_if_bracketed(self, rank: int, low: float, high: float) -> np.ndarray | None:
         """The counts of the distinct points, or None if the cutoff is not between `low` and `high`."""
-        counts = self.copies - 1
+        counts, weights = self.copies - 1, self.copies.astype(np.float32)
         kept = []
         for rows, columns, block in self._upper_blocks():
             below = block < low - 2 * self.doubt
-            as_numbers = torch.from_numpy(below).float()
-            weights = torch.from_numpy(self.copies).float()
-            counts[rows] += (as_numbers @ weights[columns]).long().numpy()
-            counts[columns] += (weights[rows] @ as_numbers).long().numpy()
+            as_numbers = below.astype(np.float32)
+            counts[rows] += (as_numbers @ weights[columns]).astype(np.int64)
+            counts[columns] += (weights[rows] @ as_numbers).astype(np.int64)
             i, j = np.divmod(np.flatnonzero((block <= high + 2 * self.doubt) ^ below), block.shape[1])
             kept.append((np.stack([i + rows.start, j + columns.start]).astype(np.int32), block[i, j]))
         ends, rough = (np.concatenate(parts, axis=-1) for parts in zip(*kept, strict=True))

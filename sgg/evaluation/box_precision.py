@@ -10,7 +10,9 @@ from pycocotools.cocoeval import COCOeval
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.evaluation.predictions import Predictions
-from sgg.ragged import owners_of
+from sgg.ragged import owners_of, rank_within
+
+_PER_IMAGE_AND_CLASS = 100  # COCO counts no more
 
 
 class BoxPrecision:
@@ -21,23 +23,24 @@ class BoxPrecision:
         self._detections = [np.zeros((0, 3), np.float32)]  # class, score and whether it hit
 
     def add(self, truth: Annotations, predictions: Predictions) -> None:
+        labels, scores, classes = predictions.labels, predictions.scores, len(self._truths)
+        true_cells, cells = (
+            truth.object_images * classes + truth.labels,
+            owners_of(predictions.object_counts) * classes + labels,
+        )
+        counted = rank_within(cells, -scores) < _PER_IMAGE_AND_CLASS
+        # Most detections have no true box of their class in their image, and need no matching.
+        rows = np.flatnonzero(counted & np.isin(cells, true_cells))
         with redirect_stdout(io.StringIO()):
-            true = _as_coco(truth.object_images, truth.clipped_boxes, truth.labels, np.ones(len(truth.labels)))
-            found = _as_coco(
-                owners_of(predictions.object_counts), predictions.boxes, predictions.labels, predictions.scores
-            )
-            matcher = COCOeval(true, found, "bbox")
-            matcher.params.imgIds = list(range(len(truth)))
-            matcher.params.catIds = np.unique(predictions.labels).tolist()
+            true = _as_coco(true_cells, truth.clipped_boxes, np.ones(len(true_cells)))
+            matcher = COCOeval(true, _as_coco(cells[rows], predictions.boxes[rows], scores[rows]), "bbox")
+            matcher.params.imgIds, matcher.params.catIds = np.unique(cells[rows]).tolist(), [1]
             matcher.params.iouThrs, matcher.params.areaRng = np.array([0.5]), [[0, np.inf]]
             matcher.evaluate()
-        rows = [
-            (cell["category_id"], score, match > 0)
-            for cell in matcher.evalImgs
-            if cell
-            for score, match in zip(cell["dtScores"], cell["dtMatches"][0], strict=True)
-        ]
-        self._detections.append(np.array(rows, np.float32).reshape(-1, 3))
+        hits = np.zeros(len(labels))
+        for cell in matcher.evalImgs:
+            hits[rows[np.array(cell["dtIds"]) - 1]] = cell["dtMatches"][0] > 0
+        self._detections.append(np.stack([labels, scores, hits], axis=1)[counted].astype(np.float32))
         np.add.at(self._truths, truth.labels, 1)
 
     def mean(self) -> float | None:
@@ -52,14 +55,15 @@ class BoxPrecision:
         return 100 * float(np.mean(precisions)) if precisions else None
 
 
-def _as_coco(images: np.ndarray, boxes: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> COCO:
+def _as_coco(cells: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> COCO:
+    """Each image and class is an image of its own here, so that no empty combination is visited."""
     extents = np.concatenate([boxes[:, :2], box_ops.sides(boxes)], axis=1)
-    rows = zip(images.tolist(), extents.tolist(), labels.tolist(), scores.tolist(), strict=True)
+    rows = zip(cells.tolist(), extents.tolist(), scores.tolist(), strict=True)
     collection = COCO()
     collection.dataset["categories"] = []
     collection.dataset["annotations"] = [
-        {"id": number, "image_id": image, "bbox": box, "category_id": label, "score": score, "area": 1, "iscrowd": 0}
-        for number, (image, box, label, score) in enumerate(rows, start=1)
+        {"id": number, "image_id": cell, "bbox": box, "category_id": 1, "score": score, "area": 1, "iscrowd": 0}
+        for number, (cell, box, score) in enumerate(rows, start=1)
     ]
     collection.createIndex()
     return collection
