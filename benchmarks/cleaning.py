@@ -7,7 +7,7 @@ import numpy as np
 
 import nice
 from benchmarks.measure import seconds
-from nicest.tables import Cell, format_table
+from nicest.terminal import Cell, format_table
 from sgg.data.statistics import groups_by_share
 
 Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # features, predicates and class pairs

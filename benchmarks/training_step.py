@@ -14,11 +14,12 @@ from nicest.build.frozen import build_frozen_half
 from nicest.build.solver import build_optimizer
 from nicest.config import load_config
 from nicest.models import SceneGraphModel
-from nicest.tables import Cell, format_table
+from nicest.terminal import Cell, format_table
 from nicest.workspace import Workspace
 from sgg.data.loading import TrainingOrder
 from sgg.data.sampling import PairSampler
 from sgg.engine.relation_training import RelationLosses, training_batches
+from sgg.losses import CrossEntropy
 from sgg.objectives import Supervised
 
 ROWS = {
@@ -38,12 +39,15 @@ def training_step(folder: Path, recipe: str, settings: list[str]) -> Callable[[]
     train, runtime = workspace.data.train, workspace.runtime
     torch.manual_seed(0)
     model = SceneGraphModel(cfg, train.vocabulary, build_frozen_half(cfg, len(train.vocabulary.classes)))
-    source, losses = model.on(workspace, "train").source, RelationLosses(model.relation, Supervised()).train()
+    source, losses = (
+        model.on(workspace, "train").source,
+        RelationLosses(model.relation, Supervised(CrossEntropy())).train(),
+    )
     order = TrainingOrder(train, np.arange(len(train)), len(train), flip=False, seed=0)
     optimizer = build_optimizer(cfg, losses)
 
     def step() -> float:
-        (batch,) = training_batches(order, source, PairSampler(), runtime, [0])
+        (batch,) = training_batches(order, source, PairSampler(), runtime, 1, [0])
         with runtime.autocast():
             loss = torch.stack(list(losses(batch).values())).sum()
         optimizer.zero_grad()

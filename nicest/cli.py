@@ -57,7 +57,35 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="where to write every metric")
     evaluate.add_argument("--split", choices=("val", "test"), default="test")
     evaluate.add_argument("--val-images", type=int, default=-1, metavar="N", help="as DATASETS.NUM_VAL_IMAGES")
+
+    ood = command("make_ood_split", "Split a data set anew, so that its test triplets are rare in training.")
+    ood.add_argument("dataset", type=Path, metavar="DIR")
+    ood.add_argument("--output", type=Path, required=True, metavar="OUT", help="the folder to give as DATASETS.DIR")
+    ood.add_argument("--pair", nargs=2, metavar=("SUBJECT", "OBJECT"), help="the classes to draw; default: commonest")
+    ood.add_argument("--under-share", action="store_true", help="do not list the predicate that crosses 20%%")
+    ood.add_argument("--val-images", type=int, default=-1, metavar="N", help="as DATASETS.NUM_VAL_IMAGES")
+    ood.add_argument("--seed", type=_whole_number, default=0, help="for drawing the validation images")
+
+    table = command("run_table", "Run the rows of a table, and write it as Markdown, CSV and LaTeX.")
+    table.add_argument("--table", type=Path, required=True, metavar="FILE.yaml")
+    table.add_argument("--data", type=Path, required=True, metavar="DIR")
+    table.add_argument("--mode", choices=("none", "cached", "online"), default="none")
+    table.add_argument("--seeds", type=_seeds, default=[0], metavar="0,1,2")
+    table.add_argument("--output", type=Path, default=Path("output/tables"), metavar="OUT")
+    table.add_argument("--ood-data", type=Path, metavar="DIR", help="an OOD split to use instead of a generated one")
+    table.add_argument("--row", type=int, metavar="N", help="run only this row, counted from 1, and write no table")
+    table.add_argument("settings", nargs="*", metavar="KEY VALUE", help="settings for every row")
     return parser
+
+
+def _whole_number(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _seeds(text: str) -> list[int]:
+    return list(dict.fromkeys(map(_whole_number, text.replace(",", " ").split() or [text])))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from torch import nn
 from nicest.build.detector import build_resizer
 from nicest.build.frozen import FrozenHalf, OnlineDetector
 from nicest.build.reads import checkpoint_settings, task_of, uses_detector
-from nicest.build.relation import HeadBuilder, build_context, build_head
+from nicest.build.relation import FREQ, HeadBuilder, build_context, build_head
 from nicest.config import Config
 from nicest.workspace import Workspace
 from sgg.data.annotations import Annotations, Vocabulary
@@ -17,6 +17,7 @@ from sgg.engine.detection import detect
 from sgg.engine.inference import Inference
 from sgg.errors import UserError
 from sgg.evaluation.predictions import Predictions
+from sgg.models.frequency import NoEncoder
 from sgg.models.model import RelationModel
 from sgg.tasks import Task
 
@@ -60,9 +61,12 @@ class SceneGraphModel(Model):
             )
         if self.task is Task.SGDET and cfg.DATASETS.DETECTIONS and uses_detector(cfg):
             raise UserError("DATASETS.DETECTIONS serves FEATURES.MODE none and timm models; the detector finds its own")
+        counts_only = cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR == FREQ
+        if counts_only and self.task is Task.SGCLS and not uses_detector(cfg):
+            raise UserError(f"{FREQ} trains nothing, so under SGCls it needs the detector's classes")
         context = build_context(cfg, vocabulary)
         self.relation = RelationModel(
-            frozen.encoder(cfg, self.task, len(vocabulary.classes)),
+            NoEncoder() if counts_only else frozen.encoder(cfg, self.task, len(vocabulary.classes)),
             context,
             head(cfg, context, vocabulary),
             names_objects=frozen.names_objects(self.task),

@@ -55,15 +55,25 @@ class Pipeline:
 
     def run(self, *, test: bool) -> dict[str, Metrics]:
         """Test metrics by stage."""
+        inputs = self._prepare(test)
+        shown = {name: [stage, self.nice.labels] if name == "nice" else [stage] for name, stage in self.stages.items()}
+        return _run(self.workspace, shown, inputs)
+
+    def score(self, name: str) -> Metrics:
+        """One stage's test metrics, with its model left in the cache."""
+        inputs = self._prepare(test=True) or {}
+        return read_json(
+            self.workspace.cache.run(scoring_stage(self.workspace, self.stages[name], inputs)) / METRICS_FILE
+        )
+
+    def _prepare(self, test: bool) -> Mapping[str, Any] | None:
+        """Read every image now, so that a damaged one stops the run before any training. Gives what testing reads."""
         split = self.workspace.test_split
         if test and not len(self.workspace.data[split].relations):
             raise UserError(f"the {split} split has no relation to score; --skip-test trains without it")
-        inputs = self.training.regions_recipe(split) if test else None
-        # Every image is read now, so that a damaged one stops the run before any training.
         for read in splits_read(self.workspace, self.cfg) + [split] * test:
             self.training.read_images(read)
-        shown = {name: [stage, self.nice.labels] if name == "nice" else [stage] for name, stage in self.stages.items()}
-        return _run(self.workspace, shown, inputs)
+        return self.training.regions_recipe(split) if test else None
 
     def _stage(self, name: str) -> Stage:
         if name == "nist":

@@ -38,6 +38,7 @@ class Workspace:
         self.data = load_dataset(self.data_folder, cfg.DATASETS.NUM_VAL_IMAGES, for_detector=not cfg.MODEL.RELATION_ON)
         if not len(self.data[self.test_split]):
             raise UserError(f"the {self.test_split} split of {self.data_folder} has no image")
+        self.predicate_counts = predicate_counts(self.data.train)
         self.groups = self._group_predicates()
         self.pixels_fingerprint = cache(lambda split: images_fingerprint(self.data[split]))
         self.detections = cache(self._read_detections)
@@ -51,7 +52,7 @@ class Workspace:
                 return groups_by_name(predicates, groups.HEAD, groups.TAIL)
         if listed:
             logger.info("GROUPS lists predicates that this data set lacks, so its groups go by share")
-        return groups_by_share(predicate_counts(self.data.train), groups.HEAD_SHARE, groups.TAIL_SHARE)
+        return groups_by_share(self.predicate_counts, groups.HEAD_SHARE, groups.TAIL_SHARE)
 
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""

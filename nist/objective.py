@@ -9,12 +9,12 @@ from nist.teachers import Teacher
 from nist.weighting import Weighting, blend
 from sgg.data.batch import Batch
 from sgg.models.model import Outputs
-from sgg.objectives import Losses, Objective, mean
+from sgg.objectives import Losses, Objective, mean_over_pairs
 
 
 def distillation_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Eq. 14 as KL(target || student): in the printed direction it is infinite for a one-hot target."""
-    return mean(kl_div(logits.log_softmax(dim=1), targets, reduction="none").sum(dim=1))
+    """Eq. 14: [P] KL(target || student). In the printed direction it is infinite for a one-hot target."""
+    return kl_div(logits.log_softmax(dim=1), targets, reduction="none").sum(dim=1)
 
 
 class Distillation(Objective):
@@ -27,4 +27,4 @@ class Distillation(Objective):
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
         targets = blend(self.head(batch), self.tail(batch), batch.predicates, self.groups, self.weighting)
-        return {"loss_distillation": distillation_loss(outputs.pairs.logits, targets)}
+        return {"loss_distillation": mean_over_pairs(outputs.pairs, lambda logits: distillation_loss(logits, targets))}

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from sgg.data.batch import Batch
+from sgg.losses import PairLoss
+from sgg.models.heads import PairScores
 from sgg.models.model import Outputs
 
-Losses = dict[str, Tensor]
-PairLoss = Callable[[Tensor, Batch], Tensor]  # from logits [P, predicates] to a loss [P]
+Losses = dict[str, Tensor]  # they are summed; an entry without a gradient is only there to be logged
 
 
 class Objective(nn.Module, ABC):
@@ -25,40 +26,20 @@ def mean(values: Tensor) -> Tensor:
     return values.sum() / max(len(values), 1)
 
 
-def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
-    """[P] against each pair's label, hard or soft."""
-    first, second = logits.log_softmax(dim=1).gather(1, torch.stack([batch.predicates, batch.second_predicates], 1)).T
-    return -first.lerp(second, batch.second_shares)
-
-
-def smoothed(pair_loss: PairLoss, smoothing: float) -> PairLoss:
-    """Label smoothing: `smoothing` of the loss is the cross-entropy against a uniform label."""
-
-    def loss(logits: Tensor, batch: Batch) -> Tensor:
-        return pair_loss(logits, batch).lerp(-logits.log_softmax(dim=1).mean(dim=1), smoothing)
-
-    return loss if smoothing else pair_loss
-
-
-def binary_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
-    """[P] NICEST's Eq. 9, on the softmax. Summed over classes, so that the learning rate carries over."""
-    labels, log_p = batch.soft_labels(logits.shape[1]), logits.log_softmax(dim=1)
-    # 1 - p rounds to 0 for a confident best class, so its complement is summed from the others.
-    best = log_p.argmax(dim=1, keepdim=True)
-    others = log_p.scatter(1, best, -torch.inf)
-    log_not_p = torch.log1p(-others.exp()).scatter(1, best, others.logsumexp(dim=1, keepdim=True))
-    return -(labels * log_p + (1 - labels) * log_not_p).sum(dim=1)
-
-
-PAIR_LOSSES = {"cross_entropy": cross_entropy, "binary_cross_entropy": binary_cross_entropy}
+def mean_over_pairs(scores: PairScores, loss: Callable[[Tensor], Tensor]) -> Tensor:
+    """The mean of a `loss` [P] of logits. A mixture's experts each answer for their own logits, by their weight."""
+    if scores.mixture is None:
+        return mean(loss(scores.logits))
+    losses = torch.stack([loss(logits) for logits in scores.mixture.logits.unbind(dim=1)], dim=1)
+    return mean((scores.mixture.weights * losses).sum(dim=1))
 
 
 class Supervised(Objective):
     """Learn the batch's own labels."""
 
-    def __init__(self, pair_loss: PairLoss = cross_entropy) -> None:
+    def __init__(self, pair_loss: PairLoss) -> None:
         super().__init__()
         self.pair_loss = pair_loss
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
-        return {"loss_rel": mean(self.pair_loss(outputs.pairs.logits, batch))}
+        return {"loss_rel": mean_over_pairs(outputs.pairs, lambda logits: self.pair_loss(logits, batch))}

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from nicest.cli import main
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
+from sgg.data.batch import Batch
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -24,6 +25,7 @@ MODELS = {
     "motifs": {f"{HEAD}.PREDICTOR": "MotifPredictor"},
     "vctree": {f"{HEAD}.PREDICTOR": "VCTreePredictor"},
     "transformer": {f"{HEAD}.PREDICTOR": "TransformerPredictor"},
+    "came": {"CAME.ENABLED": True, "LOSS.NAME": "class_balanced_ldam"},
     "motifs_tde": {f"{HEAD}.PREDICTOR": "CausalAnalysisPredictor", f"{HEAD}.CAUSAL.EFFECT_TYPE": "TDE"},
     "vctree_te": {
         f"{HEAD}.PREDICTOR": "CausalAnalysisPredictor",
@@ -164,3 +166,10 @@ def write_detections(data, path):
         ]
     path.write_text(json.dumps(records))
     return path
+
+
+def labelled(predicates, second=None, shares=None, progress=0):
+    """A batch that has only its labels."""
+    zeros = [0] * len(predicates)
+    arrays = torch.tensor(predicates), torch.tensor(second or zeros), torch.tensor(shares or zeros).float()
+    return Batch(None, None, None, *arrays, None, progress)

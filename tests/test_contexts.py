@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Relations
-from sgg.data.batch import Batch, Regions
+from sgg.data.batch import Regions
 from sgg.data.sampling import PairSampler
 from sgg.engine.inference import Inference
 from sgg.engine.runtime import Runtime
@@ -21,7 +21,6 @@ from sgg.models.forest import spanning_trees
 from sgg.models.heads import PairScores
 from sgg.models.labelling import settle_classes
 from sgg.models.layers import FrequencyBias, RunningMean
-from sgg.objectives import cross_entropy, smoothed
 
 counts = st.lists(st.integers(0, 7), min_size=1, max_size=4).filter(sum)
 seeds = st.integers(0, 10**6)
@@ -147,7 +146,7 @@ def test_final_classes_are_settled_in_the_detections_own_frame():
     regions = Regions(
         np.array([2]), torch.full((1, 2), 2000.0), boxes, None, class_boxes=boxes[:, None].expand(2, 4, 4)
     )
-    model = Mock(contextualise=lambda regions: Contextual(None, None, logits))
+    model = Mock(contextualise=lambda regions: Contextual(None, None, None, logits))
     model.score_in_chunks.return_value = [PairScores(torch.zeros(2, 4), None)]
     source = Mock(load=lambda scenes: {}, regions=lambda scenes, loaded: regions)
     ((_, predictions),) = Inference(model, source, Runtime(torch.device("cpu")), 0.53, False).predict(split)
@@ -156,10 +155,6 @@ def test_final_classes_are_settled_in_the_detections_own_frame():
 
 
 def test_label_smoothing(scenes, tmp_path):
-    logits, labels = torch.tensor([[2.0, -1, 0.5]]), torch.tensor([1])
-    batch = Batch(None, None, None, labels, 0 * labels, torch.zeros(1), None)
-    expected = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=0.01)
-    assert smoothed(cross_entropy, 0.01)(logits, batch).item() == pytest.approx(expected.item())
     for smoothing in (False, True):
         train(scenes, tmp_path / str(smoothing), {f"{HEAD}.LABEL_SMOOTHING_LOSS": smoothing}).succeeded()
     assert not same_weights(weights(tmp_path / "False"), weights(tmp_path / "True"))

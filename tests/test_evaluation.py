@@ -58,6 +58,9 @@ def test_a_pair_with_two_labels_needs_the_unconstrained_ranking(tmp_path):
     assert metrics["Mean"] == pytest.approx(250 / 6)
     assert [row["R@20"] for row in metrics["per_predicate"].values()] == [100, 0, None]
     assert (metrics["per_group"]["head"]["R@20"], metrics["per_group"]["tail"]["mR@20"]) == (100, 0)
+    # Recalls of 1, 0 and 0 have a variance of 2/9 and a mean of 1/3.
+    assert metrics["per_rank"]["all"]["var/m@20"] == pytest.approx(100 * 2 / 3)
+    assert [metrics["per_rank"][group]["mR@20"] for group in ("head", "body", "tail")] == [100, 0, 0]
 
 
 @pytest.mark.parametrize("second", [{}, {1: predicted(ONE_RELATION, [], [])}])

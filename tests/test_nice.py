@@ -7,7 +7,7 @@ from math import exp, log
 import numpy as np
 import pytest
 import torch
-from helpers import make_split, row_of_boxes, train
+from helpers import labelled, make_split, row_of_boxes, train
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -18,17 +18,10 @@ from nice.neg_nsd import ConfidenceObjective, candidate_pairs, confidence_loss
 from nice.nsc import Kernel
 from nice.record import load_labels
 from sgg.data.annotations import Origin
-from sgg.data.batch import Batch
 from sgg.data.dataset import load_dataset
+from sgg.losses import BinaryCrossEntropy, CrossEntropy
 from sgg.models.heads import PairScores
 from sgg.models.model import Outputs
-from sgg.objectives import binary_cross_entropy, cross_entropy
-
-
-def labelled(predicates, second=None, shares=None):
-    zeros = [0] * len(predicates)
-    arrays = torch.tensor(predicates), torch.tensor(second or zeros), torch.tensor(shares or zeros).float()
-    return Batch(None, None, None, *arrays, None)
 
 
 def test_confidence_loss_equations_2_and_3():
@@ -149,14 +142,14 @@ def test_far_neighbours_do_not_underflow(gaussian):
 
 def test_soft_label_losses_equation_9():
     logits, batch = torch.tensor([[0.1, 0.6, 0.3]]).log(), labelled([1], [2], [0.25])
-    assert cross_entropy(logits, batch).item() == pytest.approx(-0.75 * log(0.6) - 0.25 * log(0.3))
+    assert CrossEntropy()(logits, batch).item() == pytest.approx(-0.75 * log(0.6) - 0.25 * log(0.3))
     expected = -log(0.9) - (0.75 * log(0.6) + 0.25 * log(0.4)) - (0.25 * log(0.3) + 0.75 * log(0.7))
-    assert binary_cross_entropy(logits, batch).item() == pytest.approx(expected)
+    assert BinaryCrossEntropy()(logits, batch).item() == pytest.approx(expected)
 
 
 def test_equation_9_survives_a_confident_mistake():
     logits = torch.tensor([[200.0, 0, -200]], requires_grad=True)
-    loss = binary_cross_entropy(logits, labelled([1]))
+    loss = BinaryCrossEntropy()(logits, labelled([1]))
     loss.backward()
     assert loss.item() == pytest.approx(400)
     assert logits.grad[0].tolist() == pytest.approx([2, -2, 0])

@@ -58,7 +58,7 @@ def test_targets_equation_13(weighting, expected):
 def test_loss_equation_14():
     student, targets = torch.tensor([[0.5, 0.5], [0.8, 0.2]]), torch.tensor([[0.25, 0.75], [1, 0]])
     expected = (0.25 * log(0.5) + 0.75 * log(1.5) - log(0.8)) / 2
-    assert distillation_loss(student.log(), targets).item() == pytest.approx(expected)
+    assert distillation_loss(student.log(), targets).mean().item() == pytest.approx(expected)
 
 
 @given(seed=st.integers(0, 10**6), sharpness=st.sampled_from([0.1, 5, 500]), weighting=st.sampled_from(Weighting))

@@ -17,6 +17,7 @@ from sgg.data.sampling import PairSampler
 from sgg.data.scenes import take_scenes
 from sgg.data.statistics import frequency_bias
 from sgg.engine.relation_training import RelationLosses, draw_batch
+from sgg.losses import CrossEntropy
 from sgg.objectives import Supervised
 
 MODELS = ["motifs", "vctree", "transformer", "motifs_tde", "vctree_tde"]
@@ -100,7 +101,7 @@ def test_training_step(reference, tmp_path, model, task):
     regions = source.regions(scenes, source.load(scenes))
     batch = draw_batch(scenes, regions, PairSampler(), np.random.default_rng(0), detected=False)
 
-    losses = RelationLosses(loaded.relation, Supervised()).train()(batch)
+    losses = RelationLosses(loaded.relation, Supervised(CrossEntropy())).train()(batch)
     sum(losses.values()).backward()
     norm = torch.nn.utils.clip_grad_norm_(loaded.parameters(), torch.inf)
     ours = {"loss_refine_obj": 0, "gradient_norm": norm.item()} | {name: loss.item() for name, loss in losses.items()}

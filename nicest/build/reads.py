@@ -10,6 +10,7 @@ from sgg.tasks import Task
 
 HEAD = "MODEL.ROI_RELATION_HEAD"
 _TRUE_BOXES = f"{HEAD}.ADD_GTBOX_TO_PROPOSAL_IN_TRAIN"
+SCORING = ("TEST.RELATION.IOU_THRESHOLD", "TEST.TRADE_OFF", "TEST.LOGIT_ADJUSTMENT")
 # Endings of keys.
 _TEST_TIME = ("_TEST", "EFFECT_TYPE", "LATER_NMS_PREDICTION_THRES", "RELATION.REQUIRE_OVERLAP", "TO_VAL", "VAL_PERIOD")
 _TEST_TIME_OF_DETECTOR = ("SCORE_THRESH", "DETECTIONS_PER_IMG", "HEADS.NMS", "PER_CLS_TOPN", "FILTER_DUPLICATES")
@@ -56,6 +57,7 @@ def model_settings(cfg: Config) -> dict[str, Any]:
         sections += ["FEATURES", HEAD, "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM", "TEST.RELATION"]
         unread += ["TEST.RELATION.IOU_THRESHOLD"]
         unread += [f"{HEAD}.CAUSAL"] * (cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR != CAUSAL)
+        sections += ["CAME"] if cfg.CAME.ENABLED else ["CAME.ENABLED"]
         unread += [f"{HEAD}.TRANSFORMER"] * (context_name(cfg) != "transformer")
         if task_of(cfg) is Task.SGDET:
             sections += [f"MODEL.ROI_HEADS.{key}" for key in ("FG_IOU_THRESHOLD", "SCORE_THRESH", "DETECTIONS_PER_IMG")]
@@ -67,11 +69,11 @@ def training_settings(cfg: Config) -> dict[str, Any]:
     """Those that its weights depend on. What acts at test time counts only if validation steers the schedule."""
     settings = model_settings(cfg)
     if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:
-        return settings | settings_under(cfg, "TEST.RELATION.IOU_THRESHOLD")
+        return settings | settings_under(cfg, *SCORING)
     endings = _TEST_TIME if cfg.MODEL.RELATION_ON else _TEST_TIME + _TEST_TIME_OF_DETECTOR
     return {key: value for key, value in settings.items() if not key.endswith(endings)}
 
 
 def checkpoint_settings(cfg: Config) -> dict[str, Any]:
     """What a checkpoint carries, so that it alone gives its run's metrics."""
-    return model_settings(cfg) | settings_under(cfg, "DATASETS.NUM_VAL_IMAGES", "GROUPS", "TEST.RELATION.IOU_THRESHOLD")
+    return model_settings(cfg) | settings_under(cfg, "DATASETS.NUM_VAL_IMAGES", "GROUPS", *SCORING)

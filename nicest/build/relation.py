@@ -1,12 +1,15 @@
 """Builds contexts and heads."""
 
 from collections.abc import Callable
+from functools import partial
 
 from nicest.config import Config
 from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError
 from sgg.models.causal import CausalHead, Effect
 from sgg.models.context import Context, ContextSizes
+from sgg.models.experts import ExpertsHead
+from sgg.models.frequency import FrequencyHead, NoContext
 from sgg.models.heads import Head, PlainHead
 from sgg.models.layers import FrequencyBias
 from sgg.models.motifs import Motifs
@@ -15,7 +18,7 @@ from sgg.models.vctree import VCTree
 
 HeadBuilder = Callable[[Config, Context, Vocabulary], Head]
 
-CAUSAL = "CausalAnalysisPredictor"
+CAUSAL, FREQ = "CausalAnalysisPredictor", "FrequencyPredictor"
 _CONTEXT_OF_PREDICTOR = {"MotifPredictor": "motifs", "VCTreePredictor": "vctree", "TransformerPredictor": "transformer"}
 
 
@@ -33,6 +36,8 @@ def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
     sizes = ContextSizes(
         cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM
     )
+    if head.PREDICTOR == FREQ:
+        return NoContext(nms_threshold)
     if context_name(cfg) == "transformer":
         own = head.TRANSFORMER
         attention = AttentionSizes(own.NUM_HEAD, own.KEY_DIM, own.VAL_DIM, own.INNER_DIM, own.DROPOUT_RATE)
@@ -57,18 +62,35 @@ def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
     head, predicates = cfg.MODEL.ROI_RELATION_HEAD, len(vocabulary.predicates)
     input_width, width, causal = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_POOLING_DIM, head.CAUSAL
     bias = FrequencyBias(len(vocabulary.classes), predicates) if head.PREDICT_USE_BIAS else None
+    if head.PREDICTOR == FREQ:
+        if not bias or cfg.CAME.ENABLED:
+            raise UserError(f"{FREQ} is the frequency bias alone, so it needs PREDICT_USE_BIAS True and no CAME")
+        return FrequencyHead(bias)
     if head.PREDICTOR != CAUSAL:
-        return PlainHead(
+        plain = partial(
+            PlainHead,
             context,
             input_width=input_width,
             width=width,
             outputs=predicates,
-            bias=bias,
             use_vision=head.PREDICT_USE_VISION,
+        )
+        if not cfg.CAME.ENABLED:
+            return plain(bias=bias)
+        return ExpertsHead(
+            context,
+            partial(plain, bias=None),
+            experts=cfg.CAME.EXPERTS,
+            outputs=predicates,
+            bias=bias,
+            expert_weighting=cfg.CAME.EXPERT_WEIGHTING,
+            predicate_weighting=cfg.CAME.PREDICATE_WEIGHTING,
+            gamma=cfg.CAME.GAMMA,
         )
 
     for broken, need in (
         (width != input_width, "CONTEXT_POOLING_DIM equal to MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM"),
+        (cfg.CAME.ENABLED, "CAME.ENABLED False, since each is a head"),
         (not head.PREDICT_USE_VISION, "PREDICT_USE_VISION True"),
         (causal.EFFECT_TYPE != "none" and not causal.EFFECT_ANALYSIS, "CAUSAL.EFFECT_ANALYSIS True for an EFFECT_TYPE"),
         (causal.EFFECT_TYPE == "NIE" and not bias, "PREDICT_USE_BIAS True for NIE, which is the effect of that bias"),

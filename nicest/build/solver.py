@@ -5,6 +5,7 @@ import math
 import torch
 from torch import nn
 
+from nicest.build.relation import FREQ
 from nicest.config import Config
 from sgg.engine.schedule import CosineDecay, Decay, PlateauDecay, Schedule, StepDecay
 
@@ -26,11 +27,17 @@ def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.999), fused=True)
 
 
+def step_count(cfg: Config, images: int) -> int:
+    solver = cfg.SOLVER
+    if cfg.MODEL.RELATION_ON and cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR == FREQ:
+        return 0
+    if not solver.MAX_EPOCHS:
+        return int(solver.MAX_ITER)
+    return int(min(solver.MAX_ITER, math.ceil(solver.MAX_EPOCHS * images / solver.IMS_PER_BATCH)))
+
+
 def build_schedule(cfg: Config, images: int) -> Schedule:
-    solver, plateau = cfg.SOLVER, cfg.SOLVER.SCHEDULE
-    steps = solver.MAX_ITER
-    if solver.MAX_EPOCHS:
-        steps = min(steps, math.ceil(solver.MAX_EPOCHS * images / solver.IMS_PER_BATCH))
+    solver, plateau, steps = cfg.SOLVER, cfg.SOLVER.SCHEDULE, step_count(cfg, images)
     decays: dict[str, Decay] = {
         "WarmupMultiStepLR": StepDecay(solver.STEPS, solver.GAMMA),
         "WarmupCosineLR": CosineDecay(steps),

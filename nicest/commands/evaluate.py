@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from nicest.tables import metrics_table
+from nicest.terminal import metrics_table
 from sgg.data.dataset import load_dataset
 from sgg.data.statistics import groups_by_share, predicate_counts
 from sgg.evaluation.evaluator import Evaluator

@@ -8,7 +8,7 @@ from nicest.logs import log_to_file
 from nicest.models import MODEL_FILE
 from nicest.pipeline import CONFIG_FILE, STAGE_ORDER
 from nicest.stages.scoring import METRICS_FILE, load_for_testing, score
-from nicest.tables import metrics_table
+from nicest.terminal import metrics_table
 from nicest.workspace import Workspace
 from sgg.errors import UserError
 from sgg.files import write_json
@@ -31,7 +31,9 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
 
     workspace = Workspace(cfg)
     predictions = workspace.output / "predictions.npz" if cfg.TEST.SAVE_PREDICTIONS else None
-    metrics = score(workspace, load_for_testing(workspace, checkpoint), workspace.test_split, predictions)
+    metrics = score(
+        workspace, load_for_testing(workspace, checkpoint), workspace.test_split, predictions, curve=cfg.TEST.CURVE
+    )
     write_json(workspace.output / METRICS_FILE, metrics)
     print(metrics_table(metrics))
 

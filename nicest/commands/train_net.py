@@ -5,7 +5,7 @@ from nicest.config import load_config
 from nicest.demo.audit import audit_table
 from nicest.logs import log_to_file
 from nicest.pipeline import Pipeline, train_detector
-from nicest.tables import comparison_table, metrics_table
+from nicest.terminal import comparison_table, metrics_table
 from nicest.workspace import Workspace
 
 logger = logging.getLogger(__name__)

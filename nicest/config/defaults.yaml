@@ -99,7 +99,7 @@ MODEL:
     POOLER_SCALES: [0.25, 0.125, 0.0625, 0.03125]
     POOLER_SAMPLING_RATIO: 2
   ROI_RELATION_HEAD:
-    PREDICTOR: MotifPredictor  # or VCTreePredictor, TransformerPredictor or CausalAnalysisPredictor
+    PREDICTOR: MotifPredictor  # or VCTreePredictor, TransformerPredictor, CausalAnalysisPredictor or FrequencyPredictor
     USE_GT_BOX: true  # false for SGDet
     USE_GT_OBJECT_LABEL: false  # true for PredCls
     EMBED_DIM: 200
@@ -133,6 +133,20 @@ MODEL:
       INNER_DIM: 2048
       DROPOUT_RATE: 0.1
 
+CAME:  # a mixture of experts in place of the plain head
+  ENABLED: false
+  EXPERTS: 3
+  EXPERT_WEIGHTING: true
+  PREDICATE_WEIGHTING: true
+  GAMMA: 0.25
+
+LOSS:  # of the baseline and nice stages
+  NAME: cross_entropy  # or label_smoothing, focal, ldam, class_balanced, class_balanced_ldam or self_correction
+  SMOOTHING: 0.1
+  FOCAL_GAMMA: 2.0
+  LDAM_MARGIN: 15.0  # of the rarest predicate, in logits: 0.5 at a scale of 30
+  BETA: 0.0  # of the class-balanced weights; 0 takes 1 - 30 / labelled pairs
+
 SOLVER:
   OPTIMIZER: SGD  # or AdamW
   IMS_PER_BATCH: 16
@@ -162,6 +176,9 @@ SOLVER:
 TEST:
   IMS_PER_BATCH: 8  # the detector sees one image at a time, since padding to a batch would move its features
   SAVE_PREDICTIONS: false  # test_net writes predictions.npz
+  TRADE_OFF: 0.0  # t of expected-recall decoding, from 0 for recall to 1 for mean recall
+  CURVE: false  # also report R and mR for every t in steps of 0.1
+  LOGIT_ADJUSTMENT: 0.0  # the power of the training share that probabilities are divided by
   RELATION:
     IOU_THRESHOLD: 0.5
     LATER_NMS_PREDICTION_THRES: 0.3  # SGDet gives one class to no two boxes that overlap so much
@@ -189,7 +206,7 @@ NICE:
     A: 1.0
     B: 0.0
     C: 10.0
-  LOSS: cross_entropy  # or binary_cross_entropy, the paper's Eq. 9
+  LOSS: cross_entropy  # or binary_cross_entropy, the paper's Eq. 9; another LOSS.NAME takes its place
   BIAS_FROM: cleaned  # or original: the labels that the frequency bias is counted on
 
 NIST:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nicest.demo.scenes import TRUE_LABELS
 from nicest.demo.world import COARSE_LABELS
-from nicest.tables import Cell, format_table
+from nicest.terminal import Cell, format_table
 from sgg.data.annotations import Annotations, Origin
 from sgg.data.coco import read_coco
 

@@ -23,7 +23,6 @@ from sgg.errors import UserError
 from sgg.files import file_fingerprint
 from sgg.models.context import Context
 from sgg.models.heads import Head
-from sgg.objectives import PAIR_LOSSES
 from sgg.tasks import Task
 
 LABELS_FILE = "labels.safetensors"
@@ -43,6 +42,8 @@ class NiceStages:
         self._own_training = training.with_settings(
             {
                 f"{HEAD}.PREDICTOR": "MotifPredictor",
+                "CAME.ENABLED": False,
+                "LOSS.NAME": "cross_entropy",
                 f"{HEAD}.USE_GT_BOX": True,
                 f"{HEAD}.USE_GT_OBJECT_LABEL": True,
                 "SOLVER.BASE_LR": self.settings.BASE_LR or training.cfg.SOLVER.BASE_LR,
@@ -51,7 +52,7 @@ class NiceStages:
             }
         )
         self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
-        self._describer = self._feature_model() if self.settings.POS_NSD.ENABLED else None
+        self._describer = self.feature_model if self.settings.POS_NSD.ENABLED else None
 
     @cached_property
     def labels(self) -> Stage:
@@ -72,13 +73,16 @@ class NiceStages:
 
     @cached_property
     def model(self) -> Stage:
+        loss = self._training.cfg.LOSS.NAME
+        if loss == "cross_entropy":
+            loss = self.settings.LOSS
+
         def prepare() -> Lesson:
             original = self.workspace.data.train if self.settings.BIAS_FROM == "original" else None
-            return Lesson(
-                self.cleaned(), self._training.supervised(PAIR_LOSSES[self.settings.LOSS]), bias_labels=original
-            )
+            cleaned = self.cleaned()
+            return Lesson(cleaned, self._training.supervised(loss, cleaned), bias_labels=original)
 
-        settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM")
+        settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM", "LOSS")
         return self._training.stage("nice", {"method": "nice", "labels": self.labels.key, **settings}, prepare)
 
     def cleaned(self) -> Annotations:
@@ -108,7 +112,8 @@ class NiceStages:
 
         return from_stage(training, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
 
-    def _feature_model(self) -> TrainedModel:
+    @cached_property
+    def feature_model(self) -> TrainedModel:
         if self.settings.POS_NSD.MODEL:
             return from_file(
                 self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL", _require_given_boxes

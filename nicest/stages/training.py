@@ -10,11 +10,13 @@ import numpy as np
 import torch
 
 from nicest.build.frozen import FrozenHalf
+from nicest.build.losses import build_loss, class_smoothing
 from nicest.build.reads import task_of
 from nicest.build.relation import HeadBuilder, build_head
+from nicest.build.solver import step_count
 from nicest.cache import Stage
 from nicest.checkpoints import load_model
-from nicest.config import Config, changed
+from nicest.config import Config, changed, settings_under
 from nicest.models import SceneGraphModel
 from nicest.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.workspace import Workspace
@@ -22,16 +24,14 @@ from sgg.boxes import touch
 from sgg.data.annotations import Annotations
 from sgg.data.loading import TrainingOrder
 from sgg.data.sampling import PairSampler
-from sgg.data.statistics import frequency_bias
+from sgg.data.statistics import frequency_bias, predicate_counts
 from sgg.data.word_vectors import glove_file, read_word_vectors
 from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.errors import UserError
 from sgg.files import fingerprint
 from sgg.models.layers import ClassEmbedding, CountedPrior
-from sgg.objectives import Objective, PairLoss, Supervised, cross_entropy, smoothed
+from sgg.objectives import Objective, Supervised
 from sgg.tasks import Task
-
-LABEL_SMOOTHING = 0.01  # the reference's
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ class Training:
         return Training(self.workspace, changed(self.cfg, settings), self.frozen)
 
     def baseline(self, name: str = "baseline") -> Stage:
-        return self.stage(
-            name, {"method": "baseline"}, lambda: Lesson(self.workspace.data.train, self.supervised(cross_entropy))
-        )
+        train = self.workspace.data.train
+        method = {"method": "baseline", **settings_under(self.cfg, "LOSS")}
+        return self.stage(name, method, lambda: Lesson(train, self.supervised(self.cfg.LOSS.NAME, train)))
 
-    def supervised(self, pair_loss: PairLoss) -> Objective:
-        return Supervised(smoothed(pair_loss, self._smoothing))
+    def supervised(self, loss: str, labels: Annotations) -> Objective:
+        return Supervised(build_loss(self.cfg, loss, predicate_counts(labels)))
 
     def stage(self, name: str, method: Mapping[str, Any], prepare: Callable[[], Lesson]) -> Stage:
         """`method` must hold all that `prepare` depends on, beside the config's model and the training split."""
@@ -94,10 +94,6 @@ class Training:
     def read_images(self, split: str) -> None:
         """Make the split's stores, or check its images."""
         self.frozen.source(self.workspace, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
-
-    @property
-    def _smoothing(self) -> float:
-        return LABEL_SMOOTHING * self.cfg.MODEL.ROI_RELATION_HEAD.LABEL_SMOOTHING_LOSS
 
     @cached_property
     def _word_vectors(self) -> dict[int, np.ndarray]:
@@ -127,13 +123,13 @@ class Training:
             require_overlap=head.REQUIRE_BOX_OVERLAP,
         )
         source = model.on(workspace, "train", flips=cfg.INPUT.FLIP).source
-        batches = partial(training_batches, order, source, sampler, workspace.runtime)
+        batches = partial(training_batches, order, source, sampler, workspace.runtime, step_count(cfg, len(usable)))
         train_and_save(
             name,
             folder,
             workspace,
             model,
-            RelationLosses(model.relation, lesson.objective, self._smoothing),
+            RelationLosses(model.relation, lesson.objective, class_smoothing(cfg)),
             batches,
             len(usable),
         )

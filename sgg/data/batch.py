@@ -98,14 +98,11 @@ class Batch:
     second_predicates: Tensor  # [P]
     second_shares: Tensor  # [P]
     related: Tensor  # [R, 2] every pair that has a label, drawn for this step or not
+    progress: float = 0  # the share of the schedule that is done
 
     @classmethod
     def of(cls, scenes: Scenes, regions: Regions, sampled: Relations, related: np.ndarray) -> Self:
-        arrays = (sampled.pairs, sampled.predicates, sampled.second_predicates, sampled.second_shares, related)
-        return cls(scenes, regions, *map(regions.tensor, arrays))
-
-    def soft_labels(self, predicate_count: int) -> Tensor:
-        """[P, predicates] each pair's label as a distribution."""
-        shares = self.second_shares[:, None]
-        labels = shares.new_zeros(len(shares), predicate_count).scatter_(1, self.predicates[:, None], 1 - shares)
-        return labels.scatter_add_(1, self.second_predicates[:, None], shares)
+        pairs, first, second = map(regions.tensor, (sampled.pairs, sampled.predicates, sampled.second_predicates))
+        return cls(
+            scenes, regions, pairs, first, second, regions.tensor(sampled.second_shares), regions.tensor(related)
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sgg.data import coco, gqa, visual_genome
+from sgg.data import coco, gqa, split_file, visual_genome
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.errors import UserError
 
@@ -27,6 +27,9 @@ class Dataset:
     def __getitem__(self, split: str) -> Annotations:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
 
+    def pooled(self) -> Annotations:
+        return split_file.pool({name: self[name] for name in split_file.SPLITS})
+
 
 def load_dataset(folder: Path, val_images: int = -1, *, for_detector: bool = False) -> Dataset:
     """Read `folder`. Without a validation split of its own, `val_images` come from train; -1 chooses how many.
@@ -35,6 +38,11 @@ def load_dataset(folder: Path, val_images: int = -1, *, for_detector: bool = Fal
     """
     if not folder.is_dir():
         raise UserError(f"the data folder {folder} does not exist")
+    if (folder / split_file.FILE_NAME).exists():
+        source = load_dataset(split_file.source_of(folder), for_detector=for_detector)
+        train, val, test = split_file.read_split(folder, source.pooled())
+        train, val = (train, val) if len(val) else carve_validation(train, val_images)
+        return Dataset(train, val, test, source.class_ids)
     benchmark = next((reader for reader in (visual_genome, gqa) if reader.is_in(folder)), None)
     if benchmark is None:
         return _load_coco(folder, val_images)

@@ -13,8 +13,9 @@ from sgg.data.sampling import PairSampler
 from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
 from sgg.features.sources import RegionSource
+from sgg.losses import CrossEntropy
 from sgg.models.model import RelationModel
-from sgg.objectives import Losses, Objective, cross_entropy, mean
+from sgg.objectives import Losses, Objective, mean
 
 
 class RelationLosses(nn.Module):
@@ -35,7 +36,9 @@ class RelationLosses(nn.Module):
         outputs = self.model(batch.regions, batch.pairs)
         objects = outputs.objects
         losses = self.objective(outputs, batch)
-        losses |= {name: mean(cross_entropy(logits, batch)) for name, logits in outputs.pairs.branches.items()}
+        losses |= {name: mean(CrossEntropy()(logits, batch)) for name, logits in outputs.pairs.branches.items()}
+        if mixture := outputs.pairs.mixture:  # the weights can collapse onto one expert
+            losses |= {f"beta_{expert}": mean(weights) for expert, weights in enumerate(mixture.weights.detach().T)}
         if objects.class_logits is not None:
             losses["loss_refine_obj"] = class_loss(objects.class_logits)
         if objects.first_guess is not None and objects.first_guess.requires_grad:
@@ -44,11 +47,12 @@ class RelationLosses(nn.Module):
 
 
 def training_batches(
-    order: TrainingOrder, source: RegionSource, sampler: PairSampler, runtime: Runtime, steps: Sequence[int]
+    order: TrainingOrder, source: RegionSource, sampler: PairSampler, runtime: Runtime, total: int, steps: Sequence[int]
 ) -> Iterator[Batch]:
     for step, (scenes, loaded) in zip(steps, prefetch(order, steps, source.load, runtime), strict=True):
         rng = np.random.default_rng([order.seed, step, 1])  # a stream apart from the order's own
-        yield draw_batch(scenes, source.regions(scenes, loaded), sampler, rng, detected=source.detects)
+        batch = draw_batch(scenes, source.regions(scenes, loaded), sampler, rng, detected=source.detects)
+        yield replace(batch, progress=step / total)
 
 
 def draw_batch(

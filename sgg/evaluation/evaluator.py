@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sgg.data.annotations import Annotations
-from sgg.data.statistics import Group, triplet_types
+from sgg.data.statistics import Group, predicate_counts, triplet_types
 from sgg.evaluation.box_precision import BoxPrecision
 from sgg.evaluation.matching import hit_ranks
 from sgg.evaluation.predictions import Predictions
@@ -39,6 +39,7 @@ class Evaluator:
         """`train` decides which triplets are zero-shot, and `groups` [predicates] holds each predicate's Group."""
         self.task, self.groups, self.iou_threshold = task, groups, iou_threshold
         self.predicates = train.vocabulary.predicates
+        self._by_rank = 1 + np.argsort(-predicate_counts(train)[1:], kind="stable")
         self._seen = np.append(np.unique(triplet_types(train)), np.iinfo(np.int64).max)
         kinds = {"all": 1, "predicate": len(self.predicates), "unseen": 2, "group": len(Group)}
         self._recalls = {(prefix, by): _Recall(count) for prefix in ("", "ng-") for by, count in kinds.items()}
@@ -115,6 +116,7 @@ class Evaluator:
             "Mean": summary,
             "mAP": self._boxes and self._boxes.mean(),
             "per_group": per_group,
+            "per_rank": _rank_report(np.nan_to_num(percent["", "predicate"][self._by_rank])) if relations else None,
             "per_predicate": per_predicate,
             "protocol": protocol,
         }
@@ -132,6 +134,20 @@ class DetectorEvaluator:
 
     def metrics(self) -> Metrics:
         return {"mAP": self._boxes.mean(), "protocol": {"task": "detection", "images": self._images}}
+
+
+def _rank_report(recalls: np.ndarray) -> Metrics:
+    """CAME's report, from recalls [predicates, KS] with the commonest predicate first.
+
+    Head and tail are 30% of them each: 15 of VG150's 50. var/m is the variance of the recalls over their mean.
+    """
+    ends = round(0.3 * len(recalls))
+    groups = dict(zip(("head", "body", "tail"), np.split(recalls, [ends, len(recalls) - ends]), strict=True))
+    report = {}
+    for name, group in {"all": recalls, **groups}.items():
+        mean, variance = (group.mean(axis=0), group.var(axis=0)) if len(group) else np.full((2, len(KS)), np.nan)
+        report[name] = _at_each_k({"mR": mean, "var/m": variance / np.where(mean > 0, mean, np.nan)})
+    return report
 
 
 def _at_each_k(values: dict[str, np.ndarray]) -> Metrics:

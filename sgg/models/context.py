@@ -18,6 +18,7 @@ class Contextual:
     """N objects, after each has seen the others in its image."""
 
     edge_features: Tensor  # [N, width]
+    edge_inputs: Tensor  # [N, input_width] what they were made from
     labels: Tensor  # [N] the classes that the head is to assume
     class_logits: Tensor | None = None  # [N, classes] unless the classes were given
     counterfactual: "Contextual | None" = None  # the same, had every object looked like the mean one
@@ -27,6 +28,7 @@ class Contextual:
 
 class Context(nn.Module, ABC):
     width: int  # of the edge features
+    input_width: int  # of what they are made from
     rectified_roles = False  # the plain head puts a ReLU on each object's subject and object features
     pair_skip = False  # the plain head adds logits straight from those features
 
@@ -72,7 +74,7 @@ class TwoPassContext(Context, Generic[Layout]):
     def __init__(self, sizes: ContextSizes, *, counterfactual: bool = False) -> None:
         """With `counterfactual` it keeps the mean of its inputs, and reruns on that mean when it is not training."""
         super().__init__()
-        self.width = sizes.width
+        self.width, self.input_width = sizes.width, sizes.decoded
         self.given_class = ClassEmbedding(sizes.classes, sizes.embedding)
         self.decoded_class = ClassEmbedding(sizes.classes, sizes.embedding)
         self.mean_to_decode = RunningMean(sizes.described + sizes.width) if counterfactual else None
@@ -98,8 +100,9 @@ class TwoPassContext(Context, Generic[Layout]):
         def classes(inputs: Tensor) -> tuple[Tensor | None, Tensor]:
             return (None, regions.labels) if regions.class_logits is None else self.decode(inputs, regions, layout)
 
-        def edges(objects: Tensor) -> Tensor:
-            return self.edge_context(torch.cat([objects, in_context], dim=1), regions, layout)
+        def edges(objects: Tensor) -> tuple[Tensor, Tensor]:
+            inputs = torch.cat([objects, in_context], dim=1)
+            return self.edge_context(inputs, regions, layout), inputs
 
         to_decode = torch.cat([described, in_context], dim=1)
         logits, labels = classes(to_decode)
@@ -110,5 +113,5 @@ class TwoPassContext(Context, Generic[Layout]):
             mean_to_decode, mean_decoded = self.mean_to_decode(to_decode), self.mean_decoded(decoded)
             if not self.training:
                 mean_logits, mean_labels = classes(mean_to_decode.expand_as(to_decode))
-                counterfactual = Contextual(edges(mean_decoded.expand_as(decoded)), mean_labels, mean_logits)
-        return Contextual(edges(decoded), labels, logits, counterfactual, extras)
+                counterfactual = Contextual(*edges(mean_decoded.expand_as(decoded)), mean_labels, mean_logits)
+        return Contextual(*edges(decoded), labels, logits, counterfactual, extras)

@@ -11,11 +11,20 @@ from sgg.models.layers import FrequencyBias, linear_on_pairs, xavier_linear
 
 
 @dataclass(frozen=True)
+class Mixture:
+    """Experts' logits, whose weighted sum is a head's."""
+
+    logits: Tensor  # [P, experts, predicates]
+    weights: Tensor  # [P, experts]
+
+
+@dataclass(frozen=True)
 class PairScores:
     logits: Tensor  # [P, predicates]
     features: Tensor  # [P, width] the input of the last linear layer
     branches: dict[str, Tensor] = field(default_factory=dict)  # further logits, each trained on the labels by itself
     extras: dict[str, Tensor] = field(default_factory=dict)  # [P, ...] whatever the head's own objective needs
+    mixture: Mixture | None = None
 
 
 class Head(nn.Module, ABC):

@@ -28,10 +28,10 @@ def linear_on_pairs(layer: nn.Linear, as_subject: Tensor, as_object: Tensor, pai
 
 
 class RowNorm(nn.BatchNorm1d):
-    """The benchmark's slow batch norm, made safe for a batch of one object, which has no variance."""
+    """Batch norm that is safe for a single row, which has no variance. By default it is as slow as the benchmark's."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__(width, momentum=0.001)
+    def __init__(self, width: int, momentum: float = 0.001) -> None:
+        super().__init__(width, momentum=momentum)
 
     def forward(self, rows: Tensor) -> Tensor:
         if len(rows) > 1:

@@ -32,7 +32,10 @@ class RelationModel(nn.Module):
     def contextualise(self, regions: Regions) -> Contextual:
         guess = self.encoder.class_logits(regions) if self.names_objects else None
         if not len(regions):
-            return Contextual(regions.boxes.new_zeros(0, self.context.width), regions.labels, guess)
+            features, inputs = (
+                regions.boxes.new_zeros(0, width) for width in (self.context.width, self.context.input_width)
+            )
+            return Contextual(features, inputs, regions.labels, guess)
         contextual = self.context(self.encoder.objects(regions), replace(regions, class_logits=guess))
         return replace(contextual, first_guess=guess)
 

@@ -1,0 +1,5 @@
+_BASE_: baseline.yaml
+CAME:
+  ENABLED: true
+LOSS:
+  NAME: class_balanced

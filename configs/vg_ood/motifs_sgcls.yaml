@@ -1,0 +1,2 @@
+_BASE_: ../vg/motifs_sgcls.yaml
+DATASETS: {DIR: datasets/vg_ood}

@@ -1,0 +1,2 @@
+_BASE_: ../vg/vctree_sgdet.yaml
+DATASETS: {DIR: datasets/vg_ood}

@@ -1,0 +1,11 @@
+from pathlib import Path
+
+from nicest.figures import class_pair, draw_predicate_shares
+from nicest.ood import STATISTICS, make_ood_split, split_statistics
+from nicest.terminal import format_table
+
+
+def run(dataset: Path, output: Path, pair: list[str] | None, under_share: bool, val_images: int, seed: int) -> None:
+    datasets = make_ood_split(dataset, output, crossing=not under_share, val_images=val_images, seed=seed)
+    print(format_table(STATISTICS, split_statistics(datasets)))
+    draw_predicate_shares(output / "predicate_shares.png", datasets, class_pair(datasets["original"].train, pair))

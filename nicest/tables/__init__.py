@@ -1,0 +1,1 @@
+"""Tables of results: a YAML file of rows, one runner, and Markdown, CSV and LaTeX."""

@@ -1,0 +1,98 @@
+"""Runs a table's rows. They share one cache, so a stage that two rows or two tables have in common runs once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nicest.build.reads import HEAD, uses_detector
+from nicest.config import Config, load_config, settings_under
+from nicest.models import MODEL_FILE
+from nicest.ood import make_ood_split
+from nicest.pipeline import Pipeline
+from nicest.tables.spec import MODELS, Row
+from nicest.workspace import Workspace
+from sgg.data import gqa, visual_genome
+from sgg.data.dataset import Dataset, load_dataset
+from sgg.evaluation.evaluator import Metrics
+from sgg.files import fingerprint
+from sgg.tasks import Task
+
+logger = logging.getLogger(__name__)
+
+_FAMILY_OF_MODE = {"none": "boxes", "cached": "cached", "online": "vg"}
+_PAPER_DATA = {"vg": (visual_genome, 151, 51), "gqa": (gqa, 201, 101)}
+
+
+@dataclass(frozen=True)
+class Runner:
+    data: Path
+    mode: str
+    output: Path
+    options: Sequence[str] = ()  # the user's settings, which come before a row's own
+    ood_data: Path | None = None  # the user's own OOD split
+
+    def config(self, row: Row, task: Task, seed: int) -> Config:
+        assert row.model
+        family = _FAMILY_OF_MODE[self.mode]
+        papers = Path(f"configs/vg/{row.model}_predcls.yaml")
+        recipe = papers if family == "vg" else Path(f"configs/{family}/baseline.yaml")
+        came = settings_under(load_config(Path(f"configs/{family}/came.yaml")), "CAME", "LOSS") if row.came else {}
+        own: dict[str, Any] = {
+            **MODELS[row.model],
+            f"{HEAD}.USE_GT_BOX": task is not Task.SGDET,
+            f"{HEAD}.USE_GT_OBJECT_LABEL": task is Task.PREDCLS,
+            "PIPELINE.STAGES": "baseline,nice,nist" if row.stage == "nist" else row.stage,
+            "DATASETS.DIR": self.ood_folder if row.ood else self.data,
+            "SEED": seed,
+            **row.settings,
+        }
+        own["OUTPUT_DIR"] = self.output / "runs" / fingerprint(self.mode, row.came, row.tail_teacher, _as_options(own))
+        shared = ["CACHE_DIR", str(self.output / "cache")]
+        return load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
+
+    def serves(self, row: Row, task: Task) -> bool:
+        """Whether the row's method is built, and this feature mode serves the task."""
+        if not row.model:
+            return False
+        cfg = self.config(row, task, 0)
+        if task is Task.PREDCLS or uses_detector(cfg):
+            return True
+        return bool(cfg.DATASETS.DETECTIONS) if task is Task.SGDET else self.mode != "none" and row.model != "freq"
+
+    def run(self, row: Row, task: Task, seed: int) -> Metrics:
+        logger.info("%s, %s, seed %d", row.name, task, seed)
+        if row.tail_teacher:
+            teacher = Workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed))
+            Pipeline(teacher).run(test=False)
+            taught = {"NIST.TAIL_TEACHER": teacher.output / "baseline" / MODEL_FILE, "PIPELINE.STAGES": "baseline,nist"}
+            row = replace(row, settings=row.settings | taught)
+        return Pipeline(Workspace(self.config(row, task, seed))).score(row.stage)
+
+    @property
+    def ood_folder(self) -> Path:
+        return self.ood_data or self._generated_ood[0]
+
+    @cached_property
+    def datasets(self) -> dict[str, Dataset]:
+        """The data set as it is, and its OOD split."""
+        if self.ood_data:
+            return {"original": load_dataset(self.data), "OOD (given)": load_dataset(self.ood_data)}
+        return self._generated_ood[1]
+
+    def is_paper_data(self, name: str | None) -> bool:
+        if name not in _PAPER_DATA or not _PAPER_DATA[name][0].is_in(self.data):
+            return False
+        vocabulary = load_dataset(self.data).vocabulary
+        return (len(vocabulary.classes), len(vocabulary.predicates)) == _PAPER_DATA[name][1:]
+
+    @cached_property
+    def _generated_ood(self) -> tuple[Path, dict[str, Dataset]]:
+        folder = self.output / "ood" / fingerprint(str(self.data.resolve()))
+        return folder, make_ood_split(self.data, folder)
+
+
+def _as_options(settings: dict[str, Any]) -> list[str]:
+    return [str(part) for pair in settings.items() for part in pair]

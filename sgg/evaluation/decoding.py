@@ -1,0 +1,40 @@
+"""Trading recall for mean recall after training, by reweighing a model's probabilities."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sgg.evaluation.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class Decoding:
+    counts: np.ndarray  # [predicates] in training, background first
+    trade_off: float = 0
+    logit_adjustment: float = 0
+
+    @property
+    def prior(self) -> np.ndarray:
+        """[predicates - 1] each one's share, with one more of each."""
+        return (self.counts[1:] + 1) / (self.counts[1:] + 1).sum()
+
+    def __call__(self, predictions: Predictions) -> Predictions:
+        if not (self.trade_off or self.logit_adjustment):
+            return predictions
+        scores = predictions.predicate_scores.astype(np.float32)
+        if self.logit_adjustment:
+            scores[:, 1:] = adjust_logits(scores[:, 1:], self.prior, self.logit_adjustment)
+        scores[:, 1:] *= expected_recall_gains(self.prior, self.trade_off)
+        return replace(predictions, predicate_scores=scores)
+
+
+def expected_recall_gains(prior: np.ndarray, trade_off: float) -> np.ndarray:
+    """What a hit on each predicate adds to (1 - t) R + t mR, as a share of the most that any adds."""
+    gains = (1 - trade_off) + trade_off / (len(prior) * prior)
+    return gains / gains.max()
+
+
+def adjust_logits(probabilities: np.ndarray, prior: np.ndarray, strength: float) -> np.ndarray:
+    """Menon et al., 2021: divides by prior^strength. Each pair keeps its total against the background."""
+    adjusted = probabilities * (prior.min() / prior) ** strength
+    return adjusted * probabilities.sum(axis=1, keepdims=True) / adjusted.sum(axis=1, keepdims=True).clip(min=1e-30)

@@ -1,0 +1,63 @@
+"""CAME (Zhou et al., 2022): a mixture of experts, weighed by the scene and by each pair."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from sgg.data.batch import Regions
+from sgg.models.context import Context, Contextual
+from sgg.models.heads import Head, Mixture, PairScores
+from sgg.models.layers import FrequencyBias, RowNorm
+
+
+class ExpertsHead(Head):
+    def __init__(
+        self,
+        context: Context,
+        make_expert: Callable[[], Head],
+        *,
+        experts: int,
+        outputs: int,
+        bias: FrequencyBias | None,
+        expert_weighting: bool,
+        predicate_weighting: bool,
+        gamma: float,
+    ) -> None:
+        """`make_expert` gives one copy of the layers after the edge context. All copies share the frequency `bias`."""
+        super().__init__()
+        self.experts = nn.ModuleList(make_expert() for _ in range(experts))
+        self.frequency, self.gamma = bias, gamma
+        self.scene_judge = self.pair_judge = None
+        if expert_weighting:
+            layers = (nn.Linear(context.input_width, 1024), nn.ReLU(), nn.Linear(1024, 512), nn.ReLU())
+            self.scene_judge = nn.Sequential(*layers, nn.Linear(512, experts))
+        if predicate_weighting:
+            votes = nn.Sequential(nn.Linear(outputs, experts), RowNorm(experts, momentum=0.1))
+            self.pair_judge = nn.ModuleDict({"scorer": make_expert(), "votes": votes})
+
+    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
+        bias = self.frequency(contextual.labels, pairs) if self.frequency else 0
+        opinions = [expert(contextual, regions, pairs, pair_vectors) for expert in self.experts]
+        logits = torch.stack([opinion.logits + bias for opinion in opinions], dim=1)
+        if self.pair_judge:
+            votes = self.pair_judge["votes"](
+                self.pair_judge["scorer"](contextual, regions, pairs, pair_vectors).logits + bias
+            )
+            logits = logits * (self.gamma * votes.float()).softmax(dim=1)[:, :, None]  # PW's r
+
+        weights = torch.full_like(logits[:, :, 0], 1 / len(self.experts))
+        if self.scene_judge and len(regions):
+            weights = scene_weights(self.scene_judge(contextual.edge_inputs).float(), regions)[
+                regions.images[pairs[:, 0]]
+            ]
+        features = torch.stack([opinion.features for opinion in opinions]).mean(dim=0)
+        return PairScores((weights[:, :, None] * logits).sum(dim=1), features, mixture=Mixture(logits, weights))
+
+
+def scene_weights(votes: Tensor, regions: Regions) -> Tensor:
+    """EW: [B, experts] beta, from each object's `votes` [N, experts].
+
+    The authors average over the whole batch, which ties a prediction to its batch mates. Each image has its own here.
+    """
+    return (regions.pad(votes).sum(dim=1) / regions.present.sum(dim=1, keepdim=True).clamp(min=1)).softmax(dim=1)

@@ -1,0 +1,43 @@
+"""FREQ (Zellers et al., 2018): the frequency bias alone. It looks at nothing, and has nothing to train."""
+
+from torch import Tensor
+
+from sgg.data.batch import Regions
+from sgg.models.context import Context, Contextual
+from sgg.models.encoders import RegionEncoder
+from sgg.models.heads import Head, PairScores
+from sgg.models.labelling import settle_classes
+from sgg.models.layers import FrequencyBias
+
+
+class NoEncoder(RegionEncoder):
+    def objects(self, regions: Regions) -> Tensor:
+        return regions.boxes[:, :0]
+
+    def pairs(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
+        return regions.boxes.new_zeros(len(pairs), 0)
+
+
+class NoContext(Context):
+    """Keeps the given classes, or the detector's."""
+
+    width = input_width = 0
+
+    def __init__(self, nms_threshold: float) -> None:
+        super().__init__()
+        self.nms_threshold = nms_threshold
+
+    def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
+        logits = regions.class_logits
+        labels = regions.labels if logits is None else settle_classes(logits, regions, self.nms_threshold)
+        return Contextual(vectors, vectors, labels, logits)
+
+
+class FrequencyHead(Head):
+    def __init__(self, bias: FrequencyBias) -> None:
+        super().__init__()
+        self.frequency = bias
+
+    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
+        logits = self.frequency(contextual.labels, pairs)
+        return PairScores(logits, logits)

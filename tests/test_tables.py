@@ -1,0 +1,124 @@
+"""The table runner, and every table that ships."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train
+
+from nicest.build.reads import detection_settings, feature_settings
+from nicest.checkpoints import own_config
+from nicest.demo.scenes import write_dataset
+from nicest.tables.runner import Runner
+from nicest.tables.sheets import Sheet, metrics_sheet
+from nicest.tables.spec import Row, Table, read_table
+from sgg.tasks import Task
+
+TABLES = sorted((ROOT / "tools/tables").glob("*.yaml"))
+ONE_STEP = TINY | {"SOLVER.MAX_ITER": 1, "SOLVER.TO_VAL": False, "DATALOADER.NUM_WORKERS": 0}
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory):
+    return tmp_path_factory.mktemp("tables")
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    write_dataset(folder, [40, 2, 4], 3, coarse=0.3)
+    return folder
+
+
+def run_table(table, data, output, *options, settings=ONE_STEP):
+    return nicest("run_table", "--table", table, "--data", data, "--output", output, *options, *as_arguments(settings))
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
+def test_every_row_takes_a_step(small, output, path):
+    run_table(path, small, output).succeeded()
+    table = read_table(path)
+    if table.kind == "tsne":
+        assert (output / f"{path.stem}.png").read_bytes().startswith(b"\x89PNG")
+        return
+    lines = (output / f"{path.stem}.csv").read_text().splitlines()
+    assert len(lines) - 1 == (sum(bool(row.model) for row in table.rows) or 4)
+    assert "quoted" not in (output / f"{path.stem}.md").read_text()
+    assert (output / f"{path.stem}.tex").exists() and path.with_suffix(".sh").exists()
+
+
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
+def test_every_row_has_a_config_in_every_mode(small, output, path):
+    table = read_table(path)
+    for mode in ("cached", "online"):
+        runner = Runner(small, mode, output)
+        for row in (row for row in table.rows if row.model):
+            assert [runner.serves(row, Task(task)) for task in table.tasks] == [True, True, mode == "online"][
+                : len(table.tasks)
+            ]
+
+
+def test_three_tasks_on_a_detector(small, detector, tmp_path):
+    (tmp_path / "t.yaml").write_text("title: T\ntasks: [predcls, sgcls, sgdet]\nrows: [{name: FREQ, model: freq}]")
+    narrow = detection_settings(own_config(detector)) | feature_settings(own_config(detector))
+    narrow |= {"MODEL.PRETRAINED_DETECTOR_CKPT": detector, "DATALOADER.NUM_WORKERS": 0}
+    run = run_table(tmp_path / "t.yaml", small, tmp_path, "--mode", "online", settings=narrow).succeeded()
+    figures = run.out.splitlines()[4].strip("| ").split(" | ")[1:]
+    assert len(figures) == 15 and all(float(figure) > 0 for figure in figures)
+
+
+def test_a_script_runs_rows_as_jobs_and_then_gathers_them(small, tmp_path):
+    command = [
+        ROOT / "tools/tables/came_3.sh",
+        "--data",
+        small,
+        "--output",
+        tmp_path,
+        "--seeds",
+        "0,1",
+        *as_arguments(ONE_STEP),
+    ]
+    subprocess.run(
+        [*command, "--row", "2"], env=os.environ | {"PYTHON": sys.executable}, check=True, capture_output=True
+    )
+    assert not (tmp_path / "came_3.md").exists()
+    run = run_table(ROOT / "tools/tables/came_3.yaml", small, tmp_path, "--seeds", "0,1").succeeded()
+    assert run.err.count("baseline: training for") == 4 and " ± " in run.out
+
+
+def test_a_row_is_what_train_net_gives(small, tmp_path):
+    (tmp_path / "t.yaml").write_text("title: T\ncolumns: [R@20]\nrows: [{name: a, model: vctree, stage: nice}]")
+    run = run_table(tmp_path / "t.yaml", small, tmp_path, settings=TINY).succeeded()
+    settings = {f"{HEAD}.PREDICTOR": "VCTreePredictor", "PIPELINE.STAGES": "nice"} | TASKS["predcls"]
+    train(small, tmp_path / "alone", settings).succeeded()
+    assert f"| a | {read(tmp_path / 'alone/results.json')['nice']['R@20']:.1f} |" in run.out
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [("modle: motifs", ["modle"]), ("model: imp", ["'imp'"]), ("model: motifs, settings: {SEDE: 1}", ["SEDE"])],
+)
+def test_a_wrong_row_stops_the_table_before_any_training(small, tmp_path, row, words):
+    (tmp_path / "t.yaml").write_text(f"title: T\nrows: [{{name: a, model: motifs}}, {{name: b, {row}}}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path).refused(*words)
+
+
+def test_quoted_figures_are_marked_and_shown_on_the_papers_data_alone():
+    rows = [Row("ours", "motifs", quoted={"predcls": [7.5]}), Row("theirs", quoted={"predcls": [9.0]})]
+    table, results = (
+        Table("t", "T", columns=["Mean"], rows=rows),
+        {(0, "predcls"): [{"Mean": 1}, {"Mean": 2}, {"Mean": 3}]},
+    )
+    assert metrics_sheet(table, results, "", quote=False).lines == [["ours", "2.0 ± 1.0"]]
+    assert metrics_sheet(table, results, "", quote=True).lines[1:] == [
+        ["ours (quoted)", "7.5"],
+        ["theirs (quoted)", "9.0"],
+    ]
+
+
+def test_names_stay_text():
+    sheet = Sheet("T", ["a"], [["=1+1"], ["<b>|$a_b$"]], "")
+    assert sheet.csv() == "a\n'=1+1\n<b>|$a_b$\n"
+    assert r"| \<b\>\|\$a\_b\$ |" in sheet.markdown()
+    assert r"\textless{}b\textgreater{}\textbar{}\$a\_b\$ \\" in sheet.latex()
