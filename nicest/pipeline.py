@@ -61,10 +61,7 @@ class Pipeline:
 
     def score(self, name: str) -> Metrics:
         """One stage's test metrics, with its model left in the cache."""
-        inputs = self._prepare(test=True) or {}
-        return read_json(
-            self.workspace.cache.run(scoring_stage(self.workspace, self.stages[name], inputs)) / METRICS_FILE
-        )
+        return _test_metrics(self.workspace, self.stages[name], self._prepare(test=True) or {})
 
     def _prepare(self, test: bool) -> Mapping[str, Any] | None:
         """Read every image now, so that a damaged one stops the run before any training. Gives what testing reads."""
@@ -98,29 +95,31 @@ def _run(
     workspace: Workspace, outputs: Mapping[str, list[Stage]], test_inputs: Mapping[str, Any] | None
 ) -> dict[str, Metrics]:
     """Fill each output folder from its stages, the first of which trains a model, as soon as they are finished."""
-    cfg, results = workspace.cfg, {}
-    if cfg.MODEL.WEIGHT and Path(cfg.MODEL.WEIGHT).resolve().parent in [
-        (workspace.output / name).resolve() for name in outputs
-    ]:
-        raise UserError(f"this run would overwrite {cfg.MODEL.WEIGHT}, which it starts from; choose another OUTPUT_DIR")
+    start, results = workspace.cfg.MODEL.WEIGHT, {}
+    if start and any(Path(start).resolve().parent == (workspace.output / name).resolve() for name in outputs):
+        raise UserError(f"this run would overwrite {start}, which it starts from; choose another OUTPUT_DIR")
     for name, stages in outputs.items():
-        files = [file for stage in stages for file in workspace.cache.run(stage).iterdir() if file.name != RECORD]
-        # Nothing of an earlier config may stay beside this model.
-        for stale in (Path(name, METRICS_FILE), Path(name, CHANGES_FILE), RESULTS_FILE):
-            (workspace.output / stale).unlink(missing_ok=True)
-        for file in files:
-            if file.name == MODEL_FILE:  # a run that shared the stage may have differed in its test-time settings
-                replace(Checkpoint.load(file), settings=checkpoint_settings(cfg)).save(
-                    workspace.output / name / file.name
-                )
-            else:
-                publish(file, workspace.output / name / file.name)
-        with atomically(workspace.output / CONFIG_FILE) as scratch:
-            scratch.write_text(cfg.dump(), encoding="utf-8")
+        _fill_folder(workspace, workspace.output / name, stages)
         if test_inputs is not None:
-            results[name] = read_json(
-                workspace.cache.run(scoring_stage(workspace, stages[0], test_inputs)) / METRICS_FILE
-            )
+            results[name] = _test_metrics(workspace, stages[0], test_inputs)
             write_json(workspace.output / name / METRICS_FILE, results[name])
             write_json(workspace.output / RESULTS_FILE, results)
     return results
+
+
+def _fill_folder(workspace: Workspace, folder: Path, stages: list[Stage]) -> None:
+    files = [file for stage in stages for file in workspace.cache.run(stage).iterdir() if file.name != RECORD]
+    # Nothing of an earlier config may stay beside this model.
+    for stale in (folder / METRICS_FILE, folder / CHANGES_FILE, workspace.output / RESULTS_FILE):
+        stale.unlink(missing_ok=True)
+    for file in files:
+        if file.name == MODEL_FILE:  # a run that shared the stage may have differed in its test-time settings
+            replace(Checkpoint.load(file), settings=checkpoint_settings(workspace.cfg)).save(folder / file.name)
+        else:
+            publish(file, folder / file.name)
+    with atomically(workspace.output / CONFIG_FILE) as scratch:
+        scratch.write_text(workspace.cfg.dump(), encoding="utf-8")
+
+
+def _test_metrics(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any]) -> Metrics:
+    return read_json(workspace.cache.run(scoring_stage(workspace, trained, inputs)) / METRICS_FILE)

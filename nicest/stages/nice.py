@@ -37,22 +37,25 @@ class NiceStages:
         self._miner = self._describer = None
         if self.settings.LABELS:
             self.cleaned()  # a wrong file is refused before any training
-            return
-        # NICE runs under PredCls with Motifs, so that one cleaning serves every model and task.
-        self._own_training = training.with_settings(
+        else:
+            self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
+            self._describer = self.feature_model if self.settings.POS_NSD.ENABLED else None
+
+    @cached_property
+    def _own_training(self) -> Training:
+        """NICE runs under PredCls with a plain Motifs, so that one cleaning serves every model and task."""
+        return self._training.with_settings(
             {
                 f"{HEAD}.PREDICTOR": "MotifPredictor",
                 "CAME.ENABLED": False,
                 "LOSS.NAME": "cross_entropy",
                 f"{HEAD}.USE_GT_BOX": True,
                 f"{HEAD}.USE_GT_OBJECT_LABEL": True,
-                "SOLVER.BASE_LR": self.settings.BASE_LR or training.cfg.SOLVER.BASE_LR,
+                "SOLVER.BASE_LR": self.settings.BASE_LR or self._training.cfg.SOLVER.BASE_LR,
                 # Those weights fit the student, which need not be such a model.
                 "MODEL.WEIGHT": "",
             }
         )
-        self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
-        self._describer = self.feature_model if self.settings.POS_NSD.ENABLED else None
 
     @cached_property
     def labels(self) -> Stage:
@@ -96,14 +99,10 @@ class NiceStages:
     def _confidence_model(self) -> TrainedModel:
         solver = self._own_training.cfg.SOLVER
         # It has no background class, so no recall to validate on.
+        schedule = "WarmupMultiStepLR" if solver.SCHEDULE.TYPE == PLATEAU else solver.SCHEDULE.TYPE
+        rate = solver.BASE_LR * self.settings.NEG_NSD.LR_FACTOR
         training = self._own_training.with_settings(
-            {
-                "SOLVER.BASE_LR": solver.BASE_LR * self.settings.NEG_NSD.LR_FACTOR,
-                "SOLVER.TO_VAL": False,
-                "SOLVER.SCHEDULE.TYPE": "WarmupMultiStepLR"
-                if solver.SCHEDULE.TYPE == PLATEAU
-                else solver.SCHEDULE.TYPE,
-            }
+            {"SOLVER.BASE_LR": rate, "SOLVER.TO_VAL": False, "SOLVER.SCHEDULE.TYPE": schedule}
         )
 
         def prepare() -> Lesson:
