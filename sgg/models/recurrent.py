@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,6 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from sgg.data.batch import Regions
 from sgg.models.forest import Forest
+from sgg.ragged import owners_of
 
 
 class ChainEncoder(nn.Module):
@@ -20,9 +22,46 @@ class ChainEncoder(nn.Module):
         self.merge = nn.Linear(2 * width, width)
 
     def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
-            states, _ = self.lstm(PackedSequence(forest.pack(inputs).float(), torch.tensor(forest.sizes, device="cpu")))
-        return self.merge(forest.unpack(states.data))
+        if inputs.is_cpu:
+            with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
+                states = self._in_lanes(inputs.float(), regions, forest)
+        else:
+            packed = PackedSequence(forest.pack(inputs), torch.tensor(forest.sizes, device="cpu"))
+            states = forest.unpack(self.lstm(packed)[0].data)
+        return self.merge(states)
+
+    def _in_lanes(self, rows: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        """The CPU's fused LSTM, twice as fast, takes no packed sequences. So the chains lie end to end in some lanes.
+
+        An extra input, which is on in the gaps between them, shuts every gate and so clears the state.
+        """
+        starts, shape = _lanes(regions.counts)
+        depths = forest.unpack(regions.tensor(owners_of(np.array(forest.sizes))))
+        places = regions.tensor(starts)[regions.images] + depths * shape[1]
+        gaps = rows.new_ones(shape[0] * shape[1], 1).index_fill(0, places, 0)
+        state = rows.new_zeros(2, shape[1], self.lstm.hidden_size)
+        for layer in range(self.lstm.num_layers):
+            weights: list[Tensor] = []
+            for from_input, *others in self.lstm.all_weights[2 * layer : 2 * layer + 2]:
+                weights += [functional.pad(from_input, (0, 1), value=-1e4), *others]
+            rows = functional.dropout(rows, self.lstm.dropout, self.training and layer > 0)
+            laid_out = torch.cat([rows.new_zeros(len(gaps), rows.shape[1]).index_copy(0, places, rows), gaps], dim=1)
+            states = torch.lstm(
+                laid_out.unflatten(0, shape), (state, state), weights, True, 1, 0, self.training, True, False
+            )[0]
+            rows = states.flatten(0, 1).index_select(0, places)
+        return rows
+
+
+def _lanes(counts: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+    """Where each chain starts in a flattened grid of steps by lanes, and the grid's shape. Lanes fill evenly."""
+    lanes = min(max(int(counts.sum() // counts.max()), 1), len(counts))
+    ends, starts = np.zeros(lanes, np.int64), np.zeros_like(counts)
+    for chain in np.argsort(-counts, kind="stable"):
+        lane = ends.argmin()
+        starts[chain] = ends[lane] * lanes + lane
+        ends[lane] += counts[chain] + 1
+    return starts, (int(ends.max()), lanes)
 
 
 class HighwayLSTM(nn.Module):
