@@ -1,19 +1,18 @@
 """NICE from end to end: annotations in, cleaner annotations out, with the evidence for each change."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from nice import nsc
-from nice.neg_nsd import mine
+from nice.neg_nsd import judge_candidates, mine
 from nice.pos_nsd import NOISY, density_subsets, local_density
 from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.data.sampling import pick_one_label
-from sgg.engine.inference import Inference
-from sgg.features.store import Record, Store, write_store
+from sgg.engine.inference import PAIR_VALUES, Inference
+from sgg.features.store import Store
+from sgg.progress import progress
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,6 @@ class Screening:
     feature_width: int
     quantiles: np.ndarray  # [predicates]
     seed: int
-    scratch: Path  # an empty folder for the features, which are mapped from disk
 
 
 @dataclass(frozen=True)
@@ -56,11 +54,13 @@ class Cleaning:
     confidences: np.ndarray  # [S] NaN unless mined
     densities: np.ndarray  # [S] -1 without Pos-NSD
     neighbours: np.ndarray  # [S, K] the samples that voted
+    features: np.ndarray  # [S, width] mapped from the scratch folder; of no width without Pos-NSD
 
 
 def pick_labels(train: Annotations, seed: int) -> Annotations:
     """One label for each annotated pair. Every step of NICE uses this pick."""
-    return train.with_relations(train.relations[np.sort(pick_one_label(train, np.random.default_rng(seed)))])
+    draws = np.random.default_rng(seed).random(len(train.relations))
+    return train.with_relations(train.relations[np.sort(pick_one_label(train, draws))])
 
 
 def clean(
@@ -69,21 +69,24 @@ def clean(
     mining: Mining | None,
     screening: Screening | None,
     correction: Correction | None,
+    scratch: Path,
 ) -> Cleaning:
-    """Run the steps that are given. Noisy pairs that no `correction` mends are dropped."""
-    samples, mined, confidences = picked, np.zeros(len(picked.relations), dtype=bool), np.zeros(0)
-    if mining:
-        limit = None if mining.max_share is None else int(mining.max_share * len(picked.relations))
-        found, confidences = mine(mining.model, train, mining.thresholds, limit, in_turns=mining.in_turns)
-        samples = picked.with_relations(picked.relations + found)
-        mined = samples.relations.origins == Origin.MINED
+    """Run the steps that are given. Noisy pairs that no `correction` mends are dropped.
 
+    The models' outputs go into the folder `scratch`, from which an interrupted cleaning goes on.
+    """
+    samples, confidences = picked, np.zeros(0)
+    if mining:
+        found, confidences = _mine(train, len(picked.relations), mining, scratch / "candidates")
+        samples = picked.with_relations(picked.relations + found)
+    mined = samples.relations.origins == Origin.MINED
     before = after = samples.relations
     confidence_of_sample = np.full(len(before), np.nan)
     confidence_of_sample[mined] = confidences
     densities, neighbours = np.full(len(before), -1), np.zeros((len(before), 0), np.int64)
+    features = np.zeros((len(before), 0))
     if screening:
-        features = _pair_features(screening, samples)
+        features = _pair_features(screening, samples, scratch / "features")
         densities, subsets = _screen(features, before.predicates, screening)
         if correction:
             votes = nsc.vote(
@@ -92,28 +95,33 @@ def clean(
             after, neighbours = _relabel(before, votes, correction.soft), votes.neighbours
         else:
             after = replace(before, origins=np.where(subsets == NOISY, np.int8(Origin.DROPPED), before.origins))
-    return Cleaning(_merge(train, after), before, after, confidence_of_sample, densities, neighbours)
+    return Cleaning(_merge(train, after), before, after, confidence_of_sample, densities, neighbours, features)
 
 
-def _pair_features(screening: Screening, samples: Annotations) -> np.ndarray:
+def _mine(train: Annotations, annotated: int, mining: Mining, folder: Path) -> tuple[Relations, np.ndarray]:
+    pairs, predicates, confidences = judge_candidates(folder, mining.model, train)
+    limit = None if mining.max_share is None else int(mining.max_share * annotated)
+    rows = mine(predicates, confidences, mining.thresholds, limit, in_turns=mining.in_turns)
+    first_id = int(train.relations.ids.max(initial=-1)) + 1
+    return Relations.hard(pairs[rows], predicates[rows], Origin.MINED, first_id), confidences[rows]
+
+
+def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> np.ndarray:
     """[S, width] the input of the model's last linear layer, mapped from disk."""
-
-    def records(start: int) -> Iterator[Record]:
-        batches = screening.model.read_pairs(
-            samples, lambda images: images.relations.pairs, lambda pairs: pairs.features
-        )
-        for scenes, _, features in batches:
-            for block in np.split(features, scenes.annotations.relation_offsets[1:-1]):
-                yield {"features": block}
-
-    size = 4 * len(samples.relations) * screening.feature_width
-    write_store(screening.scratch, len(samples), records, expected_bytes=size, title="pair features")
-    return Store(screening.scratch).arrays["features"]
+    screening.model.store_pairs(
+        folder,
+        samples,
+        lambda images: images.relations.pairs,
+        lambda pairs: pairs.features,
+        values=len(samples.relations) * screening.feature_width,
+        title="pair features",
+    )
+    return Store(folder).arrays[PAIR_VALUES]
 
 
 def _screen(features: np.ndarray, predicates: np.ndarray, screening: Screening) -> tuple[np.ndarray, np.ndarray]:
     densities, subsets = np.zeros((2, len(predicates)), np.int64)
-    for predicate in tqdm(np.unique(predicates), "Pos-NSD", unit="predicate", leave=False, disable=None):
+    for predicate in progress(np.unique(predicates), "Pos-NSD"):
         rows = np.flatnonzero(predicates == predicate)
         densities[rows] = local_density(features[rows], screening.quantiles[predicate])
         subsets[rows] = density_subsets(densities[rows], seed=screening.seed)

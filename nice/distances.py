@@ -7,8 +7,11 @@ float64. All distances are squared.
 
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import chain, combinations_with_replacement
 
 import numpy as np
+
+from sgg import ranks
 
 BLOCK = 2048
 SAMPLE_BLOCK = 128
@@ -64,7 +67,7 @@ class _Cloud:
 
     def count_if_bracketed(self, rank: int, low: float, high: float) -> np.ndarray | None:
         """The counts of the distinct points, or None if the cutoff is not between `low` and `high`."""
-        counts, weights = self.copies - 1, self.copies.astype(np.float32)
+        counts, weights = np.zeros_like(self.copies), self.copies.astype(np.float32)
         kept = []
         for rows, columns, block in self._upper_blocks():
             below = block < low - 2 * self.doubt
@@ -73,7 +76,8 @@ class _Cloud:
             counts[columns] += (weights[rows] @ as_numbers).astype(np.int64)
             i, j = np.divmod(np.flatnonzero((block <= high + 2 * self.doubt) ^ below), block.shape[1])
             kept.append((np.stack([i + rows.start, j + columns.start]).astype(np.int32), block[i, j]))
-        ends, rough = (np.concatenate(parts, axis=-1) for parts in zip(*kept, strict=True))
+        counts = self.copies - 1 + sum(ranks.gather(counts))
+        ends, rough = (np.concatenate(parts, axis=-1) for parts in zip(*chain(*ranks.gather(kept)), strict=True))
 
         guess = self._value_at(rank, counts, ends, rough)
         if guess is None or not low - self.doubt <= guess <= high + self.doubt:
@@ -87,14 +91,14 @@ class _Cloud:
         return counts if cutoff > 0 else np.zeros_like(counts)
 
     def _upper_blocks(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        """Each unordered pair once. The rest of a block on the diagonal is NaN, which no comparison selects."""
-        for top in range(0, len(self.copies), BLOCK):
-            for left in range(top, len(self.copies), BLOCK):
-                rows, columns = slice(top, top + BLOCK), slice(left, left + BLOCK)
-                block = self.distances(rows, columns)
-                if top == left:
-                    block[np.tri(len(block), dtype=bool)] = np.nan
-                yield rows, columns, block
+        """This rank's share of the unordered pairs. The rest of a block on the diagonal is NaN, so never selected."""
+        corners = list(combinations_with_replacement(range(0, len(self.copies), BLOCK), 2))
+        for top, left in corners[ranks.rank() :: ranks.size()]:
+            rows, columns = slice(top, top + BLOCK), slice(left, left + BLOCK)
+            block = self.distances(rows, columns)
+            if top == left:
+                block[np.tri(len(block), dtype=bool)] = np.nan
+            yield rows, columns, block
 
     def _value_at(self, rank: int, counts: np.ndarray, ends: np.ndarray, distances: np.ndarray) -> float | None:
         """The element at `rank` of the whole matrix, if it is one of `distances` and `counts` holds all below them."""

@@ -1,6 +1,7 @@
 """Neg-NSD: finds relations that were never annotated, as those that a model of the annotated ones is confident of."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,17 +10,19 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from sgg import boxes as box_ops
-from sgg.data.annotations import Annotations, Origin, Relations
+from sgg.data.annotations import Annotations
 from sgg.data.batch import Batch, Regions
 from sgg.data.sampling import unlabelled_pairs
-from sgg.engine.inference import Inference
+from sgg.engine.inference import PAIR_VALUES, Inference
+from sgg.features.store import Store
 from sgg.models.context import Context, Contextual
 from sgg.models.heads import PairScores, PlainHead
 from sgg.models.model import Outputs
-from sgg.objectives import Losses, Objective, mean
+from sgg.objectives import Losses, Objective
 from sgg.ragged import rank_within
 
 PENALTY_BUDGET = 0.3
+_IMAGES_PER_CHUNK = 2_000
 
 
 class ConfidenceHead(PlainHead):
@@ -40,13 +43,13 @@ def hinted_log_likelihood(log_p: Tensor, confidence_logits: Tensor) -> Tensor:
 
 
 def confidence_loss(
-    logits: Tensor, confidence_logits: Tensor, labels: Tensor, class_weights: Tensor, hinted: Tensor
+    logits: Tensor, confidence_logits: Tensor, batch: Batch, class_weights: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Eq. 3's two terms: the weighted cross-entropy, with the hint where `hinted`, and the penalty -log c."""
-    log_p = logits.log_softmax(dim=1).gather(1, labels[:, None]).squeeze(1)
-    log_p = torch.where(hinted, hinted_log_likelihood(log_p, confidence_logits), log_p)
-    weights = class_weights[labels]
-    return -(weights * log_p).sum() / weights.sum().clamp(min=1e-12), mean(-logsigmoid(confidence_logits))
+    """Eq. 3's two terms: the weighted cross-entropy, with the hint for half of the pairs, and the penalty -log c."""
+    log_p = logits.log_softmax(dim=1).gather(1, batch.predicates[:, None] - 1).squeeze(1)  # there is no background
+    log_p = torch.where(batch.draws < 0.5, hinted_log_likelihood(log_p, confidence_logits), log_p)
+    fit = batch.pair_mean(-class_weights[batch.predicates] * log_p, class_weights)
+    return fit, batch.pair_mean(-logsigmoid(confidence_logits))
 
 
 class ConfidenceObjective(Objective):
@@ -57,18 +60,16 @@ class ConfidenceObjective(Objective):
 
     def __init__(self, predicate_counts: np.ndarray) -> None:
         super().__init__()
-        self.register_buffer("class_weights", torch.tensor(1 / predicate_counts[1:].clip(min=1), dtype=torch.float32))
+        self.register_buffer("class_weights", torch.tensor(1 / predicate_counts.clip(min=1), dtype=torch.float32))
         self.register_buffer("penalty_weight", torch.tensor(0.1))
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
-        confidence = outputs.pairs.extras["confidence"]
-        hinted = torch.rand_like(confidence) < 0.5
-        fit, penalty = confidence_loss(
-            outputs.pairs.logits, confidence, batch.predicates - 1, self.class_weights, hinted
-        )
-        losses = {"loss_rel": fit, "loss_confidence": self.penalty_weight * penalty}
-        self.penalty_weight = self.penalty_weight / torch.where(penalty < PENALTY_BUDGET, 1.01, 0.99)
-        return losses
+        scores = outputs.pairs
+        fit, penalty = confidence_loss(scores.logits, scores.extras["confidence"], batch, self.class_weights)
+        return {"loss_rel": fit, "loss_confidence": self.penalty_weight * penalty, "penalty": penalty.detach()}
+
+    def after_step(self, losses: dict[str, float]) -> None:
+        self.penalty_weight /= 1.01 if losses["penalty"] < PENALTY_BUDGET else 0.99
 
 
 def candidate_pairs(images: Annotations) -> np.ndarray:
@@ -77,25 +78,28 @@ def candidate_pairs(images: Annotations) -> np.ndarray:
     return pairs[box_ops.intersection(*images.clipped_boxes[pairs.T]) > 0]
 
 
-def mine(
-    miner: Inference, train: Annotations, thresholds: np.ndarray, limit: int | None, *, in_turns: bool = False
-) -> tuple[Relations, np.ndarray]:
-    """Eq. 1: the candidates whose confidence reaches the threshold [predicates] of their likeliest predicate.
-
-    Gives at most the `limit` most confident, and their confidences. `in_turns` takes every predicate's best before
-    any predicate's second best, and so on.
-    """
+def judge_candidates(folder: Path, miner: Inference, train: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All candidates [C, 2], with the likeliest predicate [C] and the confidence [C] of each."""
 
     def read(scores: PairScores) -> Tensor:
         return torch.stack([scores.logits.argmax(dim=1) + 1, scores.extras["confidence"]], dim=1)
 
-    found = []
-    for scenes, pairs, values in miner.read_pairs(train, candidate_pairs, read):
-        predicates, confidences = values[:, 0].astype(np.int64), expit(values[:, 1].astype(np.float64))
-        kept = confidences >= thresholds[predicates]
-        found.append((pairs[kept] + train.object_offsets[scenes.indices[0]], predicates[kept], confidences[kept]))
-    pairs, predicates, confidences = map(np.concatenate, zip(*found, strict=True))
-    turns = rank_within(predicates, -confidences) * in_turns
-    kept = np.sort(np.lexsort((-confidences, turns))[:limit])
-    first_id = int(train.relations.ids.max(initial=-1)) + 1
-    return Relations.hard(pairs[kept], predicates[kept], Origin.MINED, first_id), confidences[kept]
+    starts = train.object_offsets[::_IMAGES_PER_CHUNK]
+    chunks = zip(train.chunks(_IMAGES_PER_CHUNK), starts, strict=False)
+    pairs = np.concatenate([candidate_pairs(chunk) + start for chunk, start in chunks])
+    miner.store_pairs(folder, train, candidate_pairs, read, values=2 * len(pairs), title="Neg-NSD")
+    predicates, logits = Store(folder).arrays[PAIR_VALUES].T
+    return pairs, predicates.astype(np.int64), expit(logits.astype(np.float64))
+
+
+def mine(
+    predicates: np.ndarray, confidences: np.ndarray, thresholds: np.ndarray, limit: int | None, *, in_turns: bool
+) -> np.ndarray:
+    """Eq. 1: the rows of the candidates whose confidence reaches the threshold [predicates] of their predicate.
+
+    Gives at most the `limit` most confident. `in_turns` takes every predicate's best before any predicate's second
+    best, and so on.
+    """
+    rows = np.flatnonzero(confidences >= thresholds[predicates])
+    turns = rank_within(predicates[rows], -confidences[rows]) * in_turns
+    return np.sort(rows[np.lexsort((-confidences[rows], turns))[:limit]])

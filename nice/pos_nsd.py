@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.cluster import KMeans
 
 from nice.distances import count_nearer_than_rank
 from sgg.errors import UserError
@@ -27,6 +26,8 @@ def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
 
     With fewer than four distinct densities, every sample is in subset 0.
     """
+    from sklearn.cluster import KMeans  # it takes seconds to import
+
     values, value_of, counts = np.unique(densities, return_inverse=True, return_counts=True)
     if len(values) < SUBSETS:
         return np.full(len(value_of), CLEAN)

@@ -13,16 +13,15 @@ from nice.cleaning import Cleaning
 from nice.nsc import NO_NEIGHBOUR
 from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.errors import UserError, blame, check_format
-from sgg.files import atomically
+from sgg.files import atomically, fingerprint, write_bytes
 
 FORMAT_VERSION = 1
 
 
 def save_labels(path: Path, cleaned: Annotations, original: Annotations) -> None:
-    header = {"format": FORMAT_VERSION, "data": original.fingerprint}
     arrays = {name: np.ascontiguousarray(array) for name, array in cleaned.relations.arrays().items()}
-    with atomically(path) as scratch:
-        scratch.write_bytes(save(arrays, {"nicest": json.dumps(header)}))
+    header = {"format": FORMAT_VERSION, "data": original.fingerprint, "relations": fingerprint(*arrays.values())}
+    write_bytes(path, save(arrays, {"nicest": json.dumps(header)}))
 
 
 def load_labels(path: Path, original: Annotations) -> Annotations:
@@ -32,7 +31,10 @@ def load_labels(path: Path, original: Annotations) -> Annotations:
         check_format(header["format"], FORMAT_VERSION)
         if header["data"] != original.fingerprint:
             raise UserError("these labels were cleaned from other annotations")
-        return original.with_relations(Relations(**{name: file.get_tensor(name) for name in file.offset_keys()}))
+        arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if header["relations"] != fingerprint(*Relations(**arrays).arrays().values()):
+            raise UserError("it is damaged")
+        return original.with_relations(Relations(**arrays))
 
 
 def save_changes(path: Path, cleaning: Cleaning) -> None:

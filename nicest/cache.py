@@ -2,19 +2,22 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from sgg.files import atomically, fingerprint, read_json, write_json
+from sgg import ranks
+from sgg.files import fingerprint, read_json, remove_half_written, write_json
 
 REVISION = 1  # part of every key: raise it when the same recipe would give another result
 RECORD = "stage.json"
+_SCRATCH = ".scratch"
 
 logger = logging.getLogger(__name__)
 
@@ -23,43 +26,49 @@ logger = logging.getLogger(__name__)
 class Stage:
     name: str  # for people: two stages with one recipe are the same work
     recipe: Mapping[str, Any]  # its settings, its data's fingerprints and its inputs' keys; never a path
-    make: Callable[[Path], None]  # fills a folder, which may hold what an interrupted attempt left
+    make: Callable[[Path], None]  # on every rank: fills a folder, which may hold what an interrupted attempt left
 
     @cached_property
     def key(self) -> str:
         return fingerprint(REVISION, dict(self.recipe))
 
 
+def alone(make: Callable[[Path], None]) -> Callable[[Path], None]:
+    """For a stage that rank 0 makes by itself."""
+    return lambda folder: ranks.on_main(lambda: make(folder))
+
+
 class Cache:
-    def __init__(self, folder: Path, notes: Path) -> None:
-        """`notes` keeps the recipe that each stage of this run last had, to say what a new one changes."""
-        self.folder, self.notes = folder, notes
-        self._visited: set[tuple[str, str]] = set()
+    def __init__(self, folder: Path, notes: Path, forced: Sequence[str] = ()) -> None:
+        """`notes` keeps the recipe that each stage of this run last had, to say what a new one changes.
+
+        A `forced` name, such as nice, is made again with those that it begins, such as nice-labels.
+        """
+        self.folder, self.notes, self._forced = folder, notes, forced
+        self.visited: dict[tuple[str, str], Path] = {}  # by name and key
+        self._seconds = 0.0
 
     def has(self, stage: Stage) -> bool:
-        return (self.folder / stage.key).exists()
+        return ranks.on_main((self.folder / stage.key).exists)
 
     def run(self, stage: Stage) -> Path:
         """The stage's folder, made now unless it is finished."""
         finished = self.folder / stage.key
-        if (stage.name, stage.key) in self._visited:
+        if (stage.name, stage.key) in self.visited:
             return finished
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / f"{stage.key}.lock"):
-            self._note(stage)
-            if finished.exists():
+        with locked(self.folder / f"{stage.key}.lock", stage.name):
+            ranks.on_main(lambda: self._note(stage))
+            if self.has(stage) and stage.name.split("-")[0] not in self._forced:
                 logger.info("%s: already finished as %s, skipped", stage.name, stage.key)
             else:
-                partial, started = self.folder / f"{stage.key}.partial", monotonic()
-                partial.mkdir(exist_ok=True)
-                _sweep(partial)
+                partial, started = finished.with_suffix(".partial"), monotonic() - self._seconds
+                ranks.on_main(lambda: partial.mkdir(exist_ok=True))
                 stage.make(partial)
-                _sweep(partial)
-                seconds = round(monotonic() - started, 1)
-                write_json(partial / RECORD, {"key": stage.key, "seconds": seconds, "recipe": dict(stage.recipe)})
-                partial.rename(finished)
-                logger.info("%s: finished as %s in %.1f s", stage.name, stage.key, seconds)
-        self._visited.add((stage.name, stage.key))
+                ranks.gather(None)  # every rank is done with the folder
+                seconds = monotonic() - self._seconds - started  # without the inputs that it made on the way
+                self._seconds += seconds
+                ranks.on_main(lambda: _finish(stage, partial, round(seconds, 1)))
+        self.visited[stage.name, stage.key] = finished
         return finished
 
     def _note(self, stage: Stage) -> None:
@@ -73,20 +82,45 @@ class Cache:
         write_json(note, dict(stage.recipe))
 
 
+@contextmanager
+def locked(path: Path, subject: object) -> Iterator[None]:
+    """Rank 0 holds the lock for all ranks. The system frees it if the process is killed."""
+    lock = FileLock(path)
+
+    def acquire() -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            logger.info("%s: another run is working on it, so this one waits", subject)
+            lock.acquire()
+
+    try:
+        ranks.on_main(acquire)
+        yield
+    finally:
+        lock.release()
+
+
 def scratch_folder(stage_folder: Path) -> Path:
-    """A place for files that a stage needs only while it is being made."""
-    (stage_folder / ".scratch").mkdir()
-    return stage_folder / ".scratch"
+    """A place for files that a stage needs only until it is finished."""
+    return stage_folder / _SCRATCH
 
 
-def publish(source: Path, target: Path) -> None:
-    """A copy and not a link, so that writing over an output cannot reach the cache."""
-    with atomically(target) as scratch:
-        shutil.copyfile(source, scratch)
+def _finish(stage: Stage, partial: Path, seconds: float) -> None:
+    """The rename is the moment at which a stage is finished, so its scratch stays until after it."""
+    finished, replaced = partial.with_suffix(""), partial.with_suffix(".replaced")
+    remove_half_written(partial)
+    write_json(partial / RECORD, {"key": stage.key, "seconds": seconds, "recipe": dict(stage.recipe)})
+    if finished.exists():
+        shutil.rmtree(replaced, ignore_errors=True)
+        finished.rename(replaced)
+    partial.rename(finished)
+    for spent in (replaced, finished / _SCRATCH):
+        shutil.rmtree(spent, ignore_errors=True)
+    logger.info("%s: finished as %s in %.1f s", stage.name, stage.key, seconds)
 
 
-def _sweep(folder: Path) -> None:
-    """Remove scratch, and the half-written files that a killed attempt left."""
-    shutil.rmtree(folder / ".scratch", ignore_errors=True)
-    for file in folder.glob(".*.tmp"):
-        file.unlink()
+def files_of(folder: Path) -> list[Path]:
+    """What a finished stage made."""
+    return sorted(file for file in folder.iterdir() if file.name not in (RECORD, _SCRATCH))

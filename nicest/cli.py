@@ -3,60 +3,88 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
+from nicest import __version__
 from nicest.logs import logging_to_terminal
+from nicest.plugins import plugins_loaded
+from sgg import interrupts, ranks
 from sgg.errors import UserError
 from sgg.tasks import Task
+
+_ON_EVERY_RANK = ("train_net", "test_net", "clean_labels", "run_table")
 
 logger = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
+    command, plugins, is_main = options.pop("command"), options.pop("plugin", []), os.environ.get("RANK", "0") == "0"
     options.pop("local_rank", None)
-    with logging_to_terminal():
-        if os.environ.get("WORLD_SIZE", "1") != "1" and os.environ.get("RANK", "0") != "0":
-            logger.info("rank %s exits: rank 0 does all the work, on the whole batch", os.environ["RANK"])
-            return 0
+    with logging_to_terminal(everything=is_main):
         try:
-            import_module(f"nicest.commands.{options.pop('command')}").run(**options)
-        except (UserError, OSError) as error:
+            with interrupts.raised(), plugins_loaded(plugins), ExitStack() as stack:
+                if command in _ON_EVERY_RANK:
+                    stack.enter_context(ranks.joined())
+                    stack.enter_context(redirect_stdout(sys.stdout if ranks.is_main() else None))
+                if is_main or command in _ON_EVERY_RANK:
+                    import_module(f"nicest.commands.{command}").run(**options)
+        except (UserError, OSError, MemoryError) as error:
             logger.debug("the command failed", exc_info=True)
-            logger.error("error: %s", " ".join(str(error).split()))
+            logger.error("error: %s", " ".join(str(error).split()) or "out of memory")
             return 1
-        except KeyboardInterrupt:
-            logger.error("interrupted; the same command goes on from the last checkpoint")
-            return 130
+        except KeyboardInterrupt as interrupt:
+            logger.error("interrupted%s", "; the same command goes on from here" * (command in _ON_EVERY_RANK))
+            return 128 + getattr(interrupt, "number", signal.SIGINT)
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nicest", description="Train and score scene graph generation models.")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
     train = command("train_net", "Train the stages that a config lists, and compare them on the test split.")
-    test = command("test_net", "Score the checkpoint MODEL.WEIGHT on the test split.")
     train.add_argument("--skip-test", action="store_true", help="train only")
+    test = command("test_net", "Score the checkpoint MODEL.WEIGHT on the test split.")
     test.add_argument("--skip-test", action="store_true", help=argparse.SUPPRESS)
-    for configured in (train, test):
+    clean = command("clean_labels", "Run NICE alone, and export the cleaned data set in the COCO form.")
+    for configured in (train, test, clean):
         configured.add_argument("--local-rank", "--local_rank", help="passed by torch.distributed.launch")
         configured.add_argument("--config-file", type=Path, metavar="FILE", help="a YAML file, or a built-in recipe")
-        configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="settings that override the file's")
+    train.add_argument("--force", action="append", default=[], metavar="STAGE", help="make it again, though finished")
+
+    predict = command("predict", "Write a scene graph, and a picture of it, for each image.")
+    predict.add_argument("--checkpoint", type=Path, required=True)
+    predict.add_argument("--boxes", type=Path, metavar="COCO.json", help="the images' boxes: annotations, or results")
+    predict.add_argument("--output", type=Path, required=True, metavar="OUT")
+    predict.add_argument(
+        "--draw", type=_whole_number, default=10, metavar="N", help="relations to draw; 0 for no picture"
+    )
+    predict.add_argument("--names", type=Path, metavar="DICTS.json", help="VG150's dictionary, for a .pth checkpoint")
+    predict.add_argument("--device", default="", help="as MODEL.DEVICE")
+    predict.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
 
     evaluate = command("evaluate", "Score a predictions file, made by any model.")
     evaluate.add_argument("--dataset", type=Path, required=True, metavar="DIR")
     evaluate.add_argument("--predictions", type=Path, required=True, metavar="FILE.npz")
     evaluate.add_argument("--task", type=str.lower, choices=[task.value for task in Task], required=True)
     evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="where to write every metric")
-    evaluate.add_argument("--split", choices=("val", "test"), default="test")
-    evaluate.add_argument("--val-images", type=int, default=-1, metavar="N", help="as DATASETS.NUM_VAL_IMAGES")
+
+    check = command("check_data", "Say what a data set holds, and list all that is irregular in it.")
+    check.add_argument("dataset", type=Path, metavar="DIR")
+
+    compare = command("compare_runs", "Put runs in one table and one plot, with paired bootstrap intervals.")
+    compare.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="output folders; the first row is the base")
+    compare.add_argument("--output", type=Path, default=Path("output/comparison"), metavar="OUT")
 
     ood = command("make_ood_split", "Split a data set anew, so that its test triplets are rare in training.")
     ood.add_argument("dataset", type=Path, metavar="DIR")
@@ -74,7 +102,13 @@ def _parser() -> argparse.ArgumentParser:
     table.add_argument("--output", type=Path, default=Path("output/tables"), metavar="OUT")
     table.add_argument("--ood-data", type=Path, metavar="DIR", help="an OOD split to use instead of a generated one")
     table.add_argument("--row", type=int, metavar="N", help="run only this row, counted from 1, and write no table")
-    table.add_argument("settings", nargs="*", metavar="KEY VALUE", help="settings for every row")
+
+    for configured in (train, test, clean, evaluate, check, table):
+        configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="see docs/settings.md")
+    for extended in (train, test, clean, predict, evaluate, check, table):
+        extended.add_argument(
+            "--plugin", type=Path, action="append", default=[], metavar="FILE", help="import it first"
+        )
     return parser
 
 

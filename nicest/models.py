@@ -15,13 +15,14 @@ from sgg.data.annotations import Annotations, Vocabulary
 from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.detection import detect
 from sgg.engine.inference import Inference
+from sgg.engine.runtime import Runtime
 from sgg.errors import UserError
 from sgg.evaluation.predictions import Predictions
+from sgg.features.sources import RegionSource
+from sgg.files import write_bytes
 from sgg.models.frequency import NoEncoder
 from sgg.models.model import RelationModel
 from sgg.tasks import Task
-
-MODEL_FILE = "model.safetensors"
 
 
 class Model(nn.Module):
@@ -35,7 +36,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def save(self, path: Path) -> None:
-        Checkpoint(self.state_dict(), checkpoint_settings(self.cfg), self.vocabulary).save(path)
+        write_bytes(path, Checkpoint(self.state_dict(), checkpoint_settings(self.cfg), self.vocabulary).to_bytes())
 
 
 class DetectorModel(Model):
@@ -75,10 +76,11 @@ class SceneGraphModel(Model):
     def on(self, workspace: Workspace, split: str, *, flips: bool = False) -> Inference:
         """Ready to run on a split."""
         self.to(workspace.runtime.device)
-        source, test = self.frozen.source(workspace, split, self.task, flips=flips), self.cfg.TEST.RELATION
-        return Inference(
-            self.relation, source, workspace.runtime, test.LATER_NMS_PREDICTION_THRES, test.REQUIRE_OVERLAP
-        )
+        return self.reading(self.frozen.source(workspace, split, self.task, flips=flips), workspace.runtime)
+
+    def reading(self, source: RegionSource, runtime: Runtime) -> Inference:
+        test = self.cfg.TEST.RELATION
+        return Inference(self.relation, source, runtime, test.LATER_NMS_PREDICTION_THRES, test.REQUIRE_OVERLAP)
 
     def predict(self, workspace: Workspace, split: str) -> Iterator[tuple[Annotations, Predictions]]:
         return self.on(workspace, split).predict(workspace.data[split])

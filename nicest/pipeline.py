@@ -1,30 +1,28 @@
 """The main job: train the stages that a config lists, and score each on the test split."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from nicest.build.reads import checkpoint_settings
-from nicest.cache import RECORD, Stage, publish
+from nicest.cache import Stage
 from nicest.checkpoints import starting_frozen_half
-from nicest.models import MODEL_FILE
+from nicest.file_names import METRICS_FILE
+from nicest.outputs import publish_stage
 from nicest.stages.detector import detector_stage
 from nicest.stages.fit import splits_read
 from nicest.stages.inputs import TrainedModel, from_file, from_stage
-from nicest.stages.nice import CHANGES_FILE, NiceStages
+from nicest.stages.nice import NiceStages
 from nicest.stages.nist import nist_stage, require_usable_teacher
-from nicest.stages.scoring import METRICS_FILE, scoring_stage
+from nicest.stages.scoring import scoring_stage
 from nicest.stages.training import Training
 from nicest.workspace import Workspace
-from sgg.engine.checkpoint import Checkpoint
+from sgg import ranks
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
-from sgg.files import atomically, read_json, write_json
+from sgg.files import read_json
 
 STAGE_ORDER = ("baseline", "nice", "nist")
-RESULTS_FILE, CONFIG_FILE = "results.json", "config.yaml"
 
 
 def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
@@ -61,7 +59,13 @@ class Pipeline:
 
     def score(self, name: str) -> Metrics:
         """One stage's test metrics, with its model left in the cache."""
-        return _test_metrics(self.workspace, self.stages[name], self._prepare(test=True) or {})
+        scored = scoring_stage(self.workspace, self.stages[name], self._prepare(test=True) or {})
+        return read_json(self.workspace.cache.run(scored) / METRICS_FILE)
+
+    def clean(self) -> Path:
+        """NICE alone. Gives the folder of its labels and their evidence."""
+        self._prepare(test=False)
+        return self.nice.folder()
 
     def _prepare(self, test: bool) -> Mapping[str, Any] | None:
         """Read every image now, so that a damaged one stops the run before any training. Gives what testing reads."""
@@ -99,27 +103,9 @@ def _run(
     if start and any(Path(start).resolve().parent == (workspace.output / name).resolve() for name in outputs):
         raise UserError(f"this run would overwrite {start}, which it starts from; choose another OUTPUT_DIR")
     for name, stages in outputs.items():
-        _fill_folder(workspace, workspace.output / name, stages)
+        folders = [workspace.cache.run(stage) for stage in stages]
         if test_inputs is not None:
-            results[name] = _test_metrics(workspace, stages[0], test_inputs)
-            write_json(workspace.output / name / METRICS_FILE, results[name])
-            write_json(workspace.output / RESULTS_FILE, results)
+            folders.append(workspace.cache.run(scoring_stage(workspace, stages[0], test_inputs)))
+            results[name] = read_json(folders[-1] / METRICS_FILE)
+        ranks.on_main(partial(publish_stage, workspace, name, folders, results))
     return results
-
-
-def _fill_folder(workspace: Workspace, folder: Path, stages: list[Stage]) -> None:
-    files = [file for stage in stages for file in workspace.cache.run(stage).iterdir() if file.name != RECORD]
-    # Nothing of an earlier config may stay beside this model.
-    for stale in (folder / METRICS_FILE, folder / CHANGES_FILE, workspace.output / RESULTS_FILE):
-        stale.unlink(missing_ok=True)
-    for file in files:
-        if file.name == MODEL_FILE:  # a run that shared the stage may have differed in its test-time settings
-            replace(Checkpoint.load(file), settings=checkpoint_settings(workspace.cfg)).save(folder / file.name)
-        else:
-            publish(file, folder / file.name)
-    with atomically(workspace.output / CONFIG_FILE) as scratch:
-        scratch.write_text(workspace.cfg.dump(), encoding="utf-8")
-
-
-def _test_metrics(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any]) -> Metrics:
-    return read_json(workspace.cache.run(scoring_stage(workspace, trained, inputs)) / METRICS_FILE)

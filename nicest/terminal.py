@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from sgg.evaluation.evaluator import KS, Metrics
+from sgg.evaluation.evaluator import Metrics
+from sgg.evaluation.recalls import HEADLINE, KS
 
-HEADLINE = ("R@50", "R@100", "mR@50", "mR@100", "F@100", "Mean")
 Cell = str | int | float | None
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     """The first column is left-aligned, and an undefined value is a dash."""
-    lines = [list(header), *([_text(cell) for cell in row] for row in rows)]
+    lines = [list(header), *([cell_text(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(
@@ -18,14 +18,14 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     )
 
 
-def comparison_table(results: Mapping[str, Metrics]) -> str:
-    """One row for each stage: the headline metrics, then each group's mR@100."""
+def comparison(results: Mapping[str, Metrics]) -> tuple[list[str], list[list[Cell]]]:
+    """A header, and one row for each stage: the headline metrics, then each group's mR@100."""
     groups = ("head", "body", "tail")
     rows = [
         [name, *(metrics[key] for key in HEADLINE), *(metrics["per_group"][group]["mR@100"] for group in groups)]
         for name, metrics in results.items()
     ]
-    return format_table(["stage", *HEADLINE, *(f"{group} mR@100" for group in groups)], rows)
+    return ["stage", *HEADLINE, *(f"{group} mR@100" for group in groups)], rows
 
 
 def metrics_table(metrics: Metrics) -> str:
@@ -34,9 +34,14 @@ def metrics_table(metrics: Metrics) -> str:
     rows = [[name, *(metrics[f"{name}@{k}"] for k in KS)] for name in names]
     table = [format_table([metrics["protocol"]["task"], *(f"@{k}" for k in KS)], rows)] if rows else []
     return "\n".join(
-        table + [f"{key} {_text(metrics[key])}" for key in ("Mean", "mAP") if metrics.get(key) is not None]
+        table + [f"{key} {cell_text(metrics[key])}" for key in ("Mean", "mAP") if metrics.get(key) is not None]
     )
 
 
-def _text(cell: Cell) -> str:
-    return "-" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell)
+def cell_text(cell: Cell) -> str:
+    return "-" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else _printable(str(cell))
+
+
+def _printable(text: str) -> str:
+    """A name from the data must not break a table's lines or steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -27,4 +27,5 @@ class Distillation(Objective):
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
         targets = blend(self.head(batch), self.tail(batch), batch.predicates, self.groups, self.weighting)
-        return {"loss_distillation": mean_over_pairs(outputs.pairs, lambda logits: distillation_loss(logits, targets))}
+        loss = mean_over_pairs(outputs.pairs, batch, lambda logits: distillation_loss(logits, targets))
+        return {"loss_distillation": loss}

@@ -1,6 +1,6 @@
 """Teachers give log-probabilities [P, predicates] for the student's own boxes, pairs and flips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,13 @@ from torch import Tensor
 
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Batch
-from sgg.engine.inference import Inference
+from sgg.engine.inference import PAIR_VALUES, Inference
 from sgg.features.sources import RegionSource
-from sgg.features.store import Record, Store, write_store
+from sgg.features.store import Store
 from sgg.models.model import RelationModel
 from sgg.ragged import offsets_of
 
 Teacher = Callable[[Batch], Tensor]
-_FIELD = "log_probabilities"
 
 
 @dataclass(frozen=True)
@@ -52,24 +51,20 @@ class OfflineTeacher:
         outputs = np.empty((len(pairs), len(scenes.annotations.vocabulary.predicates)), np.float32)
         for flipped, store in enumerate(self.stores):
             here = scenes.flipped[images] == flipped
-            outputs[here] = store.arrays[_FIELD][store.starts(_FIELD, scenes.indices[images[here]]) + cells[here]]
+            outputs[here] = store.arrays[PAIR_VALUES][
+                store.starts(PAIR_VALUES, scenes.indices[images[here]]) + cells[here]
+            ]
         return batch.regions.tensor(outputs)
 
 
 def store_outputs(folder: Path, teacher: Inference, train: Annotations, flip: bool) -> None:
     """Score every cell of every image's pair grid, for an OfflineTeacher."""
-
-    def records_from(start: int) -> Iterator[Record]:
-        batches = teacher.read_pairs(
-            train,
-            lambda images: images.grid.pairs,
-            lambda pairs: pairs.logits.log_softmax(dim=1),
-            flip=flip,
-            start=start,
-        )
-        for scenes, _, outputs in batches:
-            for block in np.split(outputs, offsets_of(scenes.annotations.grid.cell_counts)[1:-1]):
-                yield {_FIELD: block}
-
-    size = 4 * train.grid.size * len(train.vocabulary.predicates)
-    write_store(folder, len(train), records_from, expected_bytes=size, title="teacher outputs")
+    teacher.store_pairs(
+        folder,
+        train,
+        lambda images: images.grid.pairs,
+        lambda pairs: pairs.logits.log_softmax(dim=1),
+        values=train.grid.size * len(train.vocabulary.predicates),
+        title="teacher outputs",
+        flip=flip,
+    )

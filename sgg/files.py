@@ -3,26 +3,54 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from sgg.errors import blame
+from sgg.errors import UserError, blame
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write. It becomes `path` on success, so that `path` is whole or untouched."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    scratch = path.with_name(f".{uuid4().hex}.tmp")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could leave the new name on no contents
         scratch.replace(path)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror or error}") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def remove_half_written(*folders: Path) -> None:
+    """The scratch files of `atomically` that a killed process left. No other process may be writing there."""
+    for folder in folders:
+        for file in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
+            file.unlink()
+
+
+def write_bytes(path: Path, contents: bytes | memoryview) -> None:
+    with atomically(path) as scratch:
+        scratch.write_bytes(contents)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As an .npz archive."""
+    with atomically(path) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, **arrays)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> Any:
@@ -30,9 +58,12 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def write_json(path: Path, value: object) -> None:
-    with atomically(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+def json_text(value: object, indent: int | None = 1) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, value: object, indent: int | None = 1) -> None:
+    write_text(path, json_text(value, indent))
 
 
 def fingerprint(*parts: object) -> str:

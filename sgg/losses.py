@@ -95,8 +95,8 @@ class ClassBalanced(PairLoss):
         return self.weights[labels] * self.inner.against(logits, labels)
 
     def forward(self, logits: Tensor, batch: Batch) -> Tensor:
-        weights = self.weights[batch.predicates].lerp(self.weights[batch.second_predicates], batch.second_shares)
-        return super().forward(logits, batch) / weights.mean()
+        mean_weight = (self.weights * batch.due_labels).sum() / batch.due_labels.sum().clamp(min=1e-12)
+        return super().forward(logits, batch) / mean_weight.clamp(min=1e-12)
 
 
 class SelfCorrection(PairLoss):

@@ -20,18 +20,16 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def forward(self, outputs: Outputs, batch: Batch) -> Losses: ...
 
-
-def mean(values: Tensor) -> Tensor:
-    """The mean of [P] values, and 0 for none."""
-    return values.sum() / max(len(values), 1)
+    def after_step(self, losses: dict[str, float]) -> None:
+        """Hears the whole step's losses, which are the same on every rank. Training state changes here alone."""
 
 
-def mean_over_pairs(scores: PairScores, loss: Callable[[Tensor], Tensor]) -> Tensor:
+def mean_over_pairs(scores: PairScores, batch: Batch, loss: Callable[[Tensor], Tensor]) -> Tensor:
     """The mean of a `loss` [P] of logits. A mixture's experts each answer for their own logits, by their weight."""
     if scores.mixture is None:
-        return mean(loss(scores.logits))
+        return batch.pair_mean(loss(scores.logits))
     losses = torch.stack([loss(logits) for logits in scores.mixture.logits.unbind(dim=1)], dim=1)
-    return mean((scores.mixture.weights * losses).sum(dim=1))
+    return batch.pair_mean(scores.mixture.weights * losses)
 
 
 class Supervised(Objective):
@@ -42,4 +40,4 @@ class Supervised(Objective):
         self.pair_loss = pair_loss
 
     def forward(self, outputs: Outputs, batch: Batch) -> Losses:
-        return {"loss_rel": mean_over_pairs(outputs.pairs, lambda logits: self.pair_loss(logits, batch))}
+        return {"loss_rel": mean_over_pairs(outputs.pairs, batch, lambda logits: self.pair_loss(logits, batch))}

@@ -1,7 +1,6 @@
 import pytest
 import timm
-import torch
-from helpers import SHARED, with_detector
+from helpers import EVERYTHING, SHARED, seeded_timm, train, with_detector
 from hypothesis import settings
 
 from nicest.demo.scenes import write_dataset
@@ -44,13 +43,15 @@ def detector(drawn, tmp_path_factory):
 @pytest.fixture
 def downloads(monkeypatch):
     """timm gives seeded weights in place of pretrained ones. Lists the models that would have been downloaded."""
-    asked, create = [], timm.create_model
-
-    def seeded(name, pretrained, **options):
-        asked.extend([name] * pretrained)
-        with torch.random.fork_rng():
-            torch.manual_seed(int(pretrained))
-            return create(name, False, **options)
-
-    monkeypatch.setattr(timm, "create_model", seeded)
+    asked = []
+    monkeypatch.setattr(timm, "create_model", seeded_timm(asked))
     return asked
+
+
+@pytest.fixture(scope="session")
+def finished(scenes, tmp_path_factory):
+    """The output folder of all three stages. Tests that write to it copy it first."""
+    output = tmp_path_factory.mktemp("run")
+    run = train(scenes, output, EVERYTHING).succeeded()
+    assert [line.split()[0] for line in run.out.strip().splitlines()[2:]] == ["baseline", "nice", "nist"]
+    return output

@@ -1,4 +1,5 @@
 # A narrow detector and relation model for drawn scenes.
+REPORT: false
 INPUT: {MIN_SIZE_TRAIN: [128], MIN_SIZE_TEST: 128}
 DATALOADER: {NUM_WORKERS: 0}
 MODEL:

@@ -1,21 +1,27 @@
 import contextlib
 import io
 import json
+import re
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch
 from safetensors.torch import load_file
 
 from nicest.cli import main
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.batch import Batch
+from sgg.data.sampling import Dice
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 HEAD = "MODEL.ROI_RELATION_HEAD"
+EVERYTHING = {"PIPELINE.STAGES": "baseline,nice,nist"}
 TASKS = {
     "predcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": True},
     "sgcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
@@ -36,6 +42,7 @@ MODELS = {
 }
 
 TINY = {
+    "REPORT": False,
     "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": 16,
     f"{HEAD}.PREDICT_USE_BIAS": True,
     f"{HEAD}.EMBED_DIM": 8,
@@ -79,13 +86,18 @@ def as_arguments(settings):
     return [str(part) for pair in settings.items() for part in pair]
 
 
-def run_tiny(command, data, output, settings=None, config="configs/boxes/baseline.yaml"):
+def run_tiny(command, data, output, settings=None, config="configs/boxes/baseline.yaml", flags=()):
     settings = {**TINY, "DATASETS.DIR": data, "OUTPUT_DIR": output, **(settings or {})}
-    return nicest(command, "--config-file", ROOT / config, *as_arguments(settings))
+    return nicest(command, *flags, "--config-file", ROOT / config, *as_arguments(settings))
 
 
-def train(data, output, settings=None, config="configs/boxes/baseline.yaml"):
-    return run_tiny("train_net", data, output, settings, config)
+def train(data, output, settings=None, config="configs/boxes/baseline.yaml", flags=()):
+    return run_tiny("train_net", data, output, settings, config, flags)
+
+
+def made(run):
+    """The stages that a run did not skip."""
+    return set(re.findall(r"^(\S+): finished as", run.succeeded().err, re.MULTILINE))
 
 
 def read(path):
@@ -168,8 +180,39 @@ def write_detections(data, path):
     return path
 
 
-def labelled(predicates, second=None, shares=None, progress=0):
-    """A batch that has only its labels."""
+def labelled(predicates, second=None, shares=None, progress=0, draws=None):
+    """A batch that has only its labels, of three predicates."""
     zeros = [0] * len(predicates)
     arrays = torch.tensor(predicates), torch.tensor(second or zeros), torch.tensor(shares or zeros).float()
-    return Batch(None, None, None, *arrays, None, progress)
+    due = torch.zeros(3).index_add(0, arrays[0], 1 - arrays[2]).index_add(0, arrays[1], arrays[2])
+    return Batch(None, None, None, *arrays, torch.tensor(draws or zeros), None, due, 0, progress)
+
+
+def dice(images, seed=0):
+    return Dice(seed, places=range(len(images)))
+
+
+def command_line(data, output, settings=None, config="configs/boxes/baseline.yaml", ranks=1, tool="train_net"):
+    """What `run_tiny` does, for a process of its own or for several."""
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks] * (ranks > 1)
+    settings = {**TINY, "DATASETS.DIR": data, "OUTPUT_DIR": output, **(settings or {})}
+    parts = [sys.executable, *launcher, ROOT / f"tools/{tool}.py", "--config-file", ROOT / config]
+    return [*map(str, parts), *as_arguments(settings)]
+
+
+def in_process_of_its_own(command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return Run(done.returncode, done.stdout, done.stderr)
+
+
+def seeded_timm(asked):
+    """A timm.create_model that gives seeded weights in place of pretrained ones, and adds their names to `asked`."""
+    create = timm.create_model
+
+    def seeded(name, pretrained, **options):
+        asked.extend([name] * pretrained)
+        with torch.random.fork_rng():
+            torch.manual_seed(int(pretrained))
+            return create(name, False, **options)
+
+    return seeded

@@ -19,8 +19,12 @@ from sgg.data.images import read_image
 
 @pytest.fixture
 def vg(tmp_path):
+    return write_vg(tmp_path / "vg")
+
+
+def write_vg(folder):
     """Four training images, the last without relations, and one test image. No attributes."""
-    folder, ids = tmp_path / "vg", [1590, 1591, 1593, 1594, 1595]
+    ids = [1590, 1591, 1593, 1594, 1595]
     (folder / "VG_100K").mkdir(parents=True)
     for image_id in ids:
         Image.new("RGB", (512, 384)).save(folder / f"VG_100K/{image_id}.jpg")
@@ -101,12 +105,17 @@ def gqa_split(names):
     return {"filenames_all": names, **{key: [value] * len(names) for key, value in columns.items()}}
 
 
-def test_gqa(tmp_path):
+def write_gqa(folder):
+    folder.mkdir(exist_ok=True)
     names = {"ind_to_classes": ["__background__", "hat", "man"], "ind_to_predicates": ["__background__", "on"]}
     files = {"ID_Info": names, "Train": gqa_split(["1.jpg", "2.jpg"]), "Test": gqa_split(["3.jpg", "2315749.jpg"])}
     for name, content in files.items():
-        (tmp_path / f"GQA_200_{name}.json").write_text(json.dumps(content))
-    data = load_dataset(tmp_path)
+        (folder / f"GQA_200_{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+def test_gqa(tmp_path):
+    data = load_dataset(write_gqa(tmp_path))
     assert [data[split].image_ids.tolist() for split in ("train", "val", "test")] == [["2"], ["1"], ["3"]]
     assert (data.test.boxes[0].tolist(), data.test.path(0)) == ([1, 2, 30, 20], tmp_path / "images/3.jpg")
     (tmp_path / "GQA_200_Train.json").unlink()

@@ -8,14 +8,14 @@ from math import log
 
 import numpy as np
 import pytest
-from helpers import SHARED, copy_of, editing, make_split, random_images, read, row_of_boxes, train
+from helpers import SHARED, copy_of, dice, editing, make_split, random_images, read, row_of_boxes, train
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sgg.data.annotations import Origin
 from sgg.data.coco import FILE_NAME, read_coco, write_coco
 from sgg.data.dataset import load_dataset
-from sgg.data.loading import TrainingOrder
+from sgg.data.order import TrainingOrder
 from sgg.data.sampling import PairSampler
 from sgg.data.scenes import take_scenes
 from sgg.data.statistics import Group, frequency_bias, groups_by_share, predicate_counts
@@ -183,11 +183,20 @@ def test_an_epoch_visits_each_image_with_relations_once():
     assert 25 < sum(scenes.flipped.sum() for scenes in steps) < 55
 
 
+def test_batches_of_pixels_hold_images_of_one_shape():
+    split = make_split([(row_of_boxes(2), [1, 1], [(0, 1, 1)])] * 101)
+    split.sizes[::3] = (100, 200)
+    order = TrainingOrder(split, np.arange(101), 4, flip=False, seed=0, by_shape=True)
+    steps = np.array([order(step).indices for step in range(101)])
+    assert (np.sort(steps.reshape(4, 101)) == np.arange(101)).all()
+    assert sum(len(set(batch % 3 == 0)) > 1 for batch in steps) <= 2 * 4  # where the shapes meet, and the epochs do
+
+
 @given(seed=seeds, budget=st.sampled_from([4, 16, 1024]))
 def test_sampled_pairs(seed, budget):
     rng = np.random.default_rng(seed)
     split = make_split(random_images(rng, 4))
-    sampled, _ = PairSampler(budget, 0.25)(split, rng)
+    sampled, _ = PairSampler(budget, 0.25)(split, dice(split, seed))
     labels = {}
     for pair, predicate in zip(split.relations.pairs.tolist(), split.relations.predicates, strict=True):
         labels.setdefault(tuple(pair), set()).add(predicate)
@@ -206,7 +215,7 @@ def test_sampled_pairs(seed, budget):
 def test_each_label_of_a_pair_gets_drawn_and_a_dropped_pair_never():
     split = make_split([(row_of_boxes(2), [1, 1], [(0, 1, 1), (0, 1, 2), (1, 0, 3)])])
     split = split.with_relations(replace(split.relations, origins=np.array([0, 0, Origin.DROPPED])))
-    draws = {tuple(PairSampler()(split, np.random.default_rng(seed))[0].predicates) for seed in range(20)}
+    draws = {tuple(PairSampler()(split, dice(split, seed))[0].predicates) for seed in range(20)}
     assert draws == {(1,), (2,)}
 
 

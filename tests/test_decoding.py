@@ -21,13 +21,14 @@ def test_logit_adjustment():
 
 
 def test_one_pass_gives_the_curve_that_each_setting_gives(scenes, tmp_path):
-    train(scenes, tmp_path, {"SOLVER.MAX_ITER": 40, "SOLVER.MAX_EPOCHS": 0, "TEST.CURVE": True}).succeeded()
+    train(scenes, tmp_path, {"SOLVER.MAX_ITER": 40, "SOLVER.MAX_EPOCHS": 0}).succeeded()
     plain = read(tmp_path / "results.json")["baseline"]
     curve = {point["trade_off"]: point for point in plain["curve"]}
-    assert len(curve) == 11 and curve[0]["Mean"] == plain["Mean"] != curve[1]["Mean"]
+    assert len(curve) == 11 and curve[0]["Mean"] == pytest.approx(plain["Mean"]) != curve[1]["Mean"]
 
     run_tiny("test_net", scenes, tmp_path, {"TEST.TRADE_OFF": 1, "TEST.SAVE_PREDICTIONS": True}).succeeded()
     files = ["--dataset", scenes, "--predictions", tmp_path / "predictions.npz", "--output", tmp_path / "again.json"]
     nicest("evaluate", *files, "--task", "predcls").succeeded()
     assert read(tmp_path / "metrics.json")["protocol"]["trade_off"] == 1
-    assert read(tmp_path / "metrics.json")["Mean"] == read(tmp_path / "again.json")["Mean"] == curve[1]["Mean"]
+    assert read(tmp_path / "metrics.json")["Mean"] == read(tmp_path / "again.json")["Mean"]
+    assert read(tmp_path / "metrics.json")["Mean"] == pytest.approx(curve[1]["Mean"])

@@ -1,5 +1,7 @@
 """Stored features from timm models. The models here are tiny, with seeded weights in place of a download."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,7 @@ from sgg.data.scenes import take_scenes
 from sgg.engine.runtime import Runtime
 from sgg.errors import UserError
 from sgg.features import store
-from sgg.features.extraction import distinct_unions, extract_vectors
+from sgg.features.extraction import VectorExtractor, distinct_unions, extract
 from sgg.features.sources import StoreLoader
 from sgg.features.timm_backbone import TimmBackbone
 
@@ -59,7 +61,7 @@ def test_a_box_follows_its_square_through_a_flip(tmp_path, monkeypatch):
     stores = []
     for flipped in (False, True):
         (folder := tmp_path / str(flipped)).mkdir()
-        extract_vectors(folder, backbone, split, Runtime(CPU), flipped=flipped, unions=True)
+        extract(folder, VectorExtractor(backbone, CPU, unions=True), split, Runtime(CPU), flipped=flipped)
         stores.append(store.Store(folder))
     loaded = StoreLoader(stores)(take_scenes(split, np.array([0, 0]), np.array([False, True])))
     assert torch.equal(loaded["unions"][loaded["union_rows"][[0, 3, 4, 7]]], loaded["objects"])
@@ -67,18 +69,15 @@ def test_a_box_follows_its_square_through_a_flip(tmp_path, monkeypatch):
     assert colours.numpy() == pytest.approx(np.array([[255, 0, 0], [0, 0, 0]] * 2), abs=1)
 
 
-def test_an_interrupted_store_goes_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "SECONDS_BETWEEN_SAVES", 0)
+def test_an_interrupted_store_goes_on_from_its_last_whole_batch(tmp_path):
     starts = []
 
     def records(start):
         starts.append(start)
         for image in range(start, 6):
             if image == 4 and not start:
-                with (tmp_path / "x").open("ab") as file:
-                    file.write(b"half a row")
-                raise KeyboardInterrupt
-            yield {"x": np.full((image, 2), image, np.float16)}
+                yield [{"x": np.zeros((9, 2), np.float16)}, Mock(items=Mock(side_effect=KeyboardInterrupt))]
+            yield [{"x": np.full((image, 2), image, np.float16)}]
 
     with pytest.raises(KeyboardInterrupt):
         store.write_store(tmp_path, 6, records, expected_bytes=60, title="x")
@@ -122,7 +121,7 @@ def test_a_checkpoint_carries_its_backbone(photos, tmp_path, downloads):
     ).succeeded()
     assert downloads == ["test_resnet"] and "features-test: already finished" in run.err
     trained = read(tmp_path / "a/results.json")["baseline"]
-    assert trained["protocol"].pop("seed") == 0
+    assert trained["protocol"].pop("training")["method"] == "baseline"
     assert read(tmp_path / "b/metrics.json") == trained
     run_tiny("test_net", photos, tmp_path / "b", settings | {"FEATURES.IMAGE_SIZE": 96}, CONFIG).refused("IMAGE_SIZE")
 

@@ -26,8 +26,8 @@ from sgg.models.model import Outputs
 
 def test_confidence_loss_equations_2_and_3():
     p, c = torch.tensor([[0.2, 0.8], [0.6, 0.4]]), torch.tensor([0.25, 0.5])
-    weights, hinted = torch.tensor([1 / 10, 1 / 30]), torch.tensor([True, False])
-    fit, penalty = confidence_loss(p.log(), c.logit(), torch.tensor([0, 1]), weights, hinted)
+    weights, batch = torch.tensor([1, 1 / 10, 1 / 30]), labelled([1, 2], draws=[0.4, 0.6])  # the first gets the hint
+    fit, penalty = confidence_loss(p.log(), c.logit(), batch, weights)
     # The hint lifts 0.2 to 0.25 * 0.2 + 0.75 = 0.8, and that pair weighs three times the other.
     assert fit.item() == pytest.approx(-(0.75 * log(0.8) + 0.25 * log(0.4)))
     assert penalty.item() == pytest.approx(-(log(0.25) + log(0.5)) / 2)
@@ -39,7 +39,9 @@ def test_lambda_steers_the_penalty_and_is_saved(confidence, divisor):
     outputs = Outputs(
         None, PairScores(torch.zeros(1, 2), None, extras={"confidence": torch.tensor([confidence]).logit()})
     )
-    assert objective(outputs, labelled([1]))["loss_confidence"].item() == pytest.approx(-0.1 * log(confidence))
+    losses = {name: loss.item() for name, loss in objective(outputs, labelled([1])).items()}
+    assert losses["loss_confidence"] == pytest.approx(-0.1 * log(confidence))
+    objective.after_step(losses)
     assert objective.state_dict()["penalty_weight"].item() == pytest.approx(0.1 / divisor)
 
 

@@ -7,26 +7,27 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import HEAD, MODELS, ROOT, copy_of, editing, nicest, read, run_tiny, same_weights, train, weights
+from helpers import (
+    EVERYTHING,
+    HEAD,
+    MODELS,
+    ROOT,
+    copy_of,
+    editing,
+    made,
+    nicest,
+    read,
+    run_tiny,
+    same_weights,
+    train,
+    weights,
+)
 from safetensors import safe_open
 from safetensors.torch import save_file
 
 from nicest.checkpoints import own_config
 
 STAGES = ("baseline", "nice", "nist")
-EVERYTHING = {"PIPELINE.STAGES": ",".join(STAGES)}
-
-
-def made(run):
-    return set(re.findall(r"^(\S+): finished as", run.succeeded().err, re.MULTILINE))
-
-
-@pytest.fixture(scope="module")
-def finished(scenes, tmp_path_factory):
-    output = tmp_path_factory.mktemp("run")
-    run = train(scenes, output, EVERYTHING).succeeded()
-    assert [line.split()[0] for line in run.out.strip().splitlines()[2:]] == list(STAGES)
-    return output
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def test_the_demo(tmp_path):
         assert put_in >= found >= put_right > 0
     harmed, good = map(int, re.search(r"harmed (\d+) of (\d+)", printed).groups())
     assert harmed < good / 5
+    assert "Label review" in (tmp_path / "output/demo/report.html").read_text(encoding="utf-8")
 
 
 def test_a_second_run_makes_nothing_even_elsewhere(scenes, finished, output, tmp_path):
@@ -158,7 +160,7 @@ def test_what_a_killed_attempt_left_is_swept_away(scenes, finished, output):
         (done,) = (file.parent for file in output.glob("cache/*/stage.json") if read(file)["recipe"] == recipe)
         shutil.rmtree(done)
         (done.with_suffix(".partial") / ".scratch").mkdir(parents=True)
-        for name in (".scratch/features", ".model.safetensors.1.tmp"):
+        for name in (".scratch/features.tmp", f".{'a' * 32}.tmp"):
             (done.with_suffix(".partial") / name).write_text("half")
     assert made(train(scenes, output, EVERYTHING)) == {"nice-labels", "nice"}
     assert sorted(file.name for file in (output / "nice").iterdir()) == sorted(

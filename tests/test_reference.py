@@ -13,10 +13,10 @@ from nicest.config import load_config
 from nicest.workspace import Workspace
 from sgg.data.coco import FILE_NAME, write_coco
 from sgg.data.dataset import load_dataset
+from sgg.data.order import TrainingOrder
 from sgg.data.sampling import PairSampler
-from sgg.data.scenes import take_scenes
 from sgg.data.statistics import frequency_bias
-from sgg.engine.relation_training import RelationLosses, draw_batch
+from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.losses import CrossEntropy
 from sgg.objectives import Supervised
 
@@ -97,10 +97,9 @@ def test_training_step(reference, tmp_path, model, task):
     train = workspace.data.train
     loaded = load_model(reference / model / "model_final.pth", train.vocabulary, cfg)
     source = loaded.on(workspace, "train").source
-    scenes = take_scenes(train, np.flatnonzero(np.isin(train.image_ids.astype(int), recorded.pop("image_ids"))))
-    regions = source.regions(scenes, source.load(scenes))
-    batch = draw_batch(scenes, regions, PairSampler(), np.random.default_rng(0), detected=False)
-
+    images = np.flatnonzero(np.isin(train.image_ids.astype(int), recorded.pop("image_ids")))
+    order = TrainingOrder(train, images, len(images), flip=False, seed=0)
+    (((batch, _),),) = training_batches(order, source, PairSampler(), workspace.runtime, 1, [0])
     losses = RelationLosses(loaded.relation, Supervised(CrossEntropy())).train()(batch)
     sum(losses.values()).backward()
     norm = torch.nn.utils.clip_grad_norm_(loaded.parameters(), torch.inf)

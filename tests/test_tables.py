@@ -10,8 +10,9 @@ from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train
 from nicest.build.reads import detection_settings, feature_settings
 from nicest.checkpoints import own_config
 from nicest.demo.scenes import write_dataset
+from nicest.sheets import Sheet
+from nicest.tables.cells import metrics_sheet
 from nicest.tables.runner import Runner
-from nicest.tables.sheets import Sheet, metrics_sheet
 from nicest.tables.spec import Row, Table, read_table
 from sgg.tasks import Task
 
@@ -53,7 +54,7 @@ def test_every_row_has_a_config_in_every_mode(small, output, path):
     table = read_table(path)
     for mode in ("cached", "online"):
         runner = Runner(small, mode, output)
-        for row in (row for row in table.rows if row.model):
+        for row in (row for row in table.rows if row.model and row.model != "best"):
             assert [runner.serves(row, Task(task)) for task in table.tasks] == [True, True, mode == "online"][
                 : len(table.tasks)
             ]

@@ -77,7 +77,7 @@ def test_a_plateau_ends_training(scenes, tmp_path):
 def test_divergence_is_an_error(scenes, tmp_path):
     run = train(scenes, tmp_path, {"SOLVER.BASE_LR": 1e30, "SOLVER.CHECKPOINT_PERIOD": 1})
     assert run.code == 1 and "diverged at step 2: loss_rel is nan" in run.err
-    assert list(tmp_path.glob("cache/*.partial/training_state.pt"))
+    assert list(tmp_path.glob("cache/*.partial/.scratch/training_state.pt"))
 
 
 @pytest.mark.parametrize("stage", ["baseline", "neg-nsd", "nist"])

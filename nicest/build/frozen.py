@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from nicest.build.detector import build_detector, build_resizer
@@ -14,9 +14,11 @@ from nicest.build.relation import separates_layout
 from nicest.cache import Stage
 from nicest.config import Config, settings_under
 from nicest.workspace import Workspace
+from sgg.data.annotations import Annotations
 from sgg.detector.detector import Detector
+from sgg.engine.runtime import Runtime
 from sgg.errors import UserError
-from sgg.features.extraction import extract_detections, extract_vectors
+from sgg.features.extraction import Describer, DetectionExtractor, Extractor, Unstored, VectorExtractor, extract
 from sgg.features.online import OnlineRegions
 from sgg.features.sources import GivenRegions, RegionSource, StoredDetections, StoreLoader
 from sgg.features.store import Store
@@ -44,6 +46,10 @@ class FrozenHalf(nn.Module, ABC):
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
         """A split's regions, with every image that they need read. Only with `flips` may scenes be mirrored."""
 
+    @abstractmethod
+    def unstored(self, runtime: Runtime, task: Task, *, boxes_given: bool) -> RegionSource:
+        """The regions of images that belong to no split, for a model that was trained for `task`."""
+
     def key(self, workspace: Workspace, split: str, task: Task) -> str:
         return fingerprint(self.recipe(workspace, split, task))
 
@@ -56,11 +62,12 @@ class FrozenHalf(nn.Module, ABC):
         return {"weights": self.weights_fingerprint, "pixels": pixels, "DTYPE": workspace.cfg.DTYPE}
 
     def _stores(
-        self, workspace: Workspace, split: str, task: Task, flips: bool, extract: Callable[..., None]
+        self, workspace: Workspace, split: str, task: Task, flips: bool, extractor: Extractor, images: Annotations
     ) -> StoreLoader:
         recipe = self.recipe(workspace, split, task)
+        make = partial(extract, extractor=extractor, split=images, runtime=workspace.runtime)
         stages = [
-            Stage(f"features-{split}{suffix}", recipe | {"flipped": flipped}, partial(extract, flipped=flipped))
+            Stage(f"features-{split}{suffix}", recipe | {"flipped": flipped}, partial(make, flipped=flipped))
             for flipped, suffix in [(False, ""), (True, "-flipped")][: 1 + flips]
         ]
         return StoreLoader([Store(workspace.cache.run(stage)) for stage in stages])
@@ -79,6 +86,9 @@ class NoFeatures(FrozenHalf):
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
         detected = workspace.detections(split) if task is Task.SGDET else None
         return GivenRegions(workspace.runtime.device, StoreLoader([]), detected)
+
+    def unstored(self, runtime: Runtime, task: Task, *, boxes_given: bool) -> RegionSource:
+        return GivenRegions(runtime.device, StoreLoader([]))
 
 
 class TimmFeatures(FrozenHalf):
@@ -105,12 +115,13 @@ class TimmFeatures(FrozenHalf):
 
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
         detected = workspace.detections(split) if task is Task.SGDET else None
+        device, images = workspace.runtime.device, detected.objects if detected else workspace.data[split]
+        loader = self._stores(workspace, split, task, flips, _vectors(self.backbone, device, task), images)
+        return GivenRegions(device, loader, detected)
 
-        def extract(folder: Path, flipped: bool) -> None:
-            objects = detected.objects if detected else workspace.data[split]
-            extract_vectors(folder, self.backbone, objects, workspace.runtime, flipped=flipped, unions=not detected)
-
-        return GivenRegions(workspace.runtime.device, self._stores(workspace, split, task, flips, extract), detected)
+    def unstored(self, runtime: Runtime, task: Task, *, boxes_given: bool) -> RegionSource:
+        given = GivenRegions(runtime.device, StoreLoader([]))
+        return Unstored(_vectors(self.backbone, runtime.device, task), given, runtime)
 
 
 class OnlineDetector(FrozenHalf):
@@ -135,17 +146,17 @@ class OnlineDetector(FrozenHalf):
 
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
         workspace.require_images(split)
-        return self._online(workspace, split, task)
+        return self._online(workspace.runtime, split, detects=task is Task.SGDET)
+
+    def unstored(self, runtime: Runtime, task: Task, *, boxes_given: bool) -> RegionSource:
+        return self._online(runtime, "test", detects=not boxes_given)
 
     @cached_property
     def _for_inference(self) -> Detector:
         return self.detector.for_inference()
 
-    def _online(self, workspace: Workspace, split: str, task: Task) -> OnlineRegions:
-        resizer = build_resizer(self.cfg, split)
-        return OnlineRegions(
-            self._for_inference, resizer, workspace.runtime, detects=task is Task.SGDET, training=split == "train"
-        )
+    def _online(self, runtime: Runtime, split: str, *, detects: bool) -> OnlineRegions:
+        return OnlineRegions(self._for_inference, build_resizer(self.cfg, split), runtime, detects, split == "train")
 
 
 class CachedDetector(OnlineDetector):
@@ -161,13 +172,26 @@ class CachedDetector(OnlineDetector):
         return recipe
 
     def source(self, workspace: Workspace, split: str, task: Task, *, flips: bool = False) -> RegionSource:
-        online, images = self._online(workspace, split, task), workspace.data[split]
-        if task is Task.SGDET:
-            extract = partial(extract_detections, source=online, split=images)
-            return StoredDetections(self._stores(workspace, split, task, flips, extract))
-        extract = partial(extract_vectors, describer=online, split=images, runtime=workspace.runtime, unions=True)
-        loader = self._stores(workspace, split, task, flips, extract)
-        return GivenRegions(workspace.runtime.device, loader, classify=self.detector.box_head.classify)
+        extractor, source_on = self._plan(workspace.runtime, split, task, detects=task is Task.SGDET)
+        return source_on(self._stores(workspace, split, task, flips, extractor, workspace.data[split]))
+
+    def unstored(self, runtime: Runtime, task: Task, *, boxes_given: bool) -> RegionSource:
+        extractor, source_on = self._plan(runtime, "test", task, detects=not boxes_given)
+        return Unstored(extractor, source_on(StoreLoader([])), runtime)
+
+    def _plan(
+        self, runtime: Runtime, split: str, task: Task, *, detects: bool
+    ) -> tuple[Extractor, Callable[[StoreLoader], RegionSource]]:
+        """What is kept of an image, and what makes regions of that."""
+        online = self._online(runtime, split, detects=detects)
+        if detects:
+            return DetectionExtractor(online), StoredDetections
+        given = partial(GivenRegions, runtime.device, classify=self.detector.box_head.classify)
+        return _vectors(online, runtime.device, task), given
+
+
+def _vectors(describer: Describer, device: torch.device, task: Task) -> Extractor:
+    return VectorExtractor(describer, device, unions=task is not Task.SGDET)
 
 
 def _stored_encoder(cfg: Config, task: Task, class_count: int, stored_width: int, *, classifies: bool) -> RegionEncoder:

@@ -1,9 +1,11 @@
-"""Builds the loss of a supervised stage."""
+"""Builds the objective of a supervised stage."""
 
 import numpy as np
 
 from nicest.config import Config
+from nicest.plugins import OBJECTIVES
 from sgg.losses import BinaryCrossEntropy, ClassBalanced, CrossEntropy, Focal, Margins, PairLoss, SelfCorrection
+from sgg.objectives import Objective, Supervised
 
 _REFERENCE_SMOOTHING = 0.01
 
@@ -12,11 +14,13 @@ def class_smoothing(cfg: Config) -> float:
     return _REFERENCE_SMOOTHING * cfg.MODEL.ROI_RELATION_HEAD.LABEL_SMOOTHING_LOSS
 
 
-def build_loss(cfg: Config, name: str, counts: np.ndarray) -> PairLoss:
+def build_objective(cfg: Config, name: str, counts: np.ndarray) -> Objective:
     """`counts` [predicates] are those of the labels that it will see."""
+    if name in OBJECTIVES:
+        return OBJECTIVES.build(name, cfg, counts)
     loss = cfg.LOSS
     plain, margins = CrossEntropy(class_smoothing(cfg)), Margins(counts, loss.LDAM_MARGIN)
-    losses = {
+    losses: dict[str, PairLoss] = {
         "cross_entropy": plain,
         "binary_cross_entropy": BinaryCrossEntropy(),
         "label_smoothing": CrossEntropy(loss.SMOOTHING),
@@ -26,4 +30,4 @@ def build_loss(cfg: Config, name: str, counts: np.ndarray) -> PairLoss:
         "class_balanced_ldam": ClassBalanced(margins, counts, loss.BETA or None),
         "self_correction": SelfCorrection(),
     }
-    return losses[name]
+    return Supervised(losses[name])

@@ -1,10 +1,12 @@
 """Which settings a model reads, so that no other setting makes its stages run again."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from nicest.build.relation import CAUSAL, context_name
 from nicest.build.solver import PLATEAU
 from nicest.config import Config, settings_under
+from nicest.plugins import CONTEXTS, HEADS, OBJECTIVES, REGISTRIES, Plugin, Registry
 from sgg.errors import UserError
 from sgg.tasks import Task
 
@@ -50,7 +52,7 @@ def detection_settings(cfg: Config) -> dict[str, Any]:
 def model_settings(cfg: Config) -> dict[str, Any]:
     """All that a trained model's predictions depend on, beside its data and method."""
     sections = ["SOLVER", "INPUT.FLIP", "DTYPE", "SEED", "MODEL.RELATION_ON"]
-    unread = ["SOLVER.CHECKPOINT_PERIOD", _TRUE_BOXES]
+    unread = ["SOLVER.CHECKPOINT_PERIOD", "SOLVER.IMS_PER_PASS", _TRUE_BOXES]
     if not cfg.MODEL.RELATION_ON:
         sections += ["MODEL.BACKBONE"]
     else:
@@ -62,7 +64,32 @@ def model_settings(cfg: Config) -> dict[str, Any]:
         if task_of(cfg) is Task.SGDET:
             sections += [f"MODEL.ROI_HEADS.{key}" for key in ("FG_IOU_THRESHOLD", "SCORE_THRESH", "DETECTIONS_PER_IMG")]
     of_detector = feature_settings(cfg) | detection_settings(cfg) if uses_detector(cfg) else {}
-    return settings_under(cfg, *sections, without=unread) | of_detector
+    return settings_under(cfg, *sections, without=unread) | of_detector | _plugin_settings(cfg, CONTEXTS, HEADS)
+
+
+def loss_recipe(cfg: Config) -> dict[str, Any]:
+    return settings_under(cfg, "LOSS") | _plugin_settings(cfg, OBJECTIVES) | plugin_sources(cfg, OBJECTIVES)
+
+
+def plugin_sources(cfg: Config, *registries: Registry) -> dict[str, list[str]]:
+    """Hashes of the code of the plug-ins that the config chooses: by default those of its model."""
+    chosen = _chosen(cfg, registries or (CONTEXTS, HEADS))
+    return {f"source of {name}": list(plugin.source) for name, plugin in chosen.items()}
+
+
+def _plugin_settings(cfg: Config, *registries: Registry) -> dict[str, Any]:
+    """A builder may read the keys of any plug-in of its file."""
+    files = {plugin.source[0] for plugin in _chosen(cfg, registries).values()}
+    plugins = (plugin for registry in REGISTRIES for plugin in registry.values() if plugin.source[0] in files)
+    keys = [key for plugin in plugins for key in plugin.settings]
+    return settings_under(cfg, *keys) if keys else {}
+
+
+def _chosen(cfg: Config, registries: Sequence[Registry]) -> dict[str, Plugin]:
+    names = settings_under(cfg, *(registry.key for registry in registries))
+    return {
+        names[registry.key]: registry[names[registry.key]] for registry in registries if names[registry.key] in registry
+    }
 
 
 def training_settings(cfg: Config) -> dict[str, Any]:

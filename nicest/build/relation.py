@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from nicest.config import Config
+from nicest.plugins import CONTEXTS, HEADS
 from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError
 from sgg.models.causal import CausalHead, Effect
 from sgg.models.context import Context, ContextSizes
 from sgg.models.experts import ExpertsHead
 from sgg.models.frequency import FrequencyHead, NoContext
-from sgg.models.heads import Head, PlainHead
+from sgg.models.heads import BiasedHead, Head, PlainHead
 from sgg.models.layers import FrequencyBias
 from sgg.models.motifs import Motifs
 from sgg.models.transformer import AttentionSizes, Transformer
@@ -24,7 +25,7 @@ _CONTEXT_OF_PREDICTOR = {"MotifPredictor": "motifs", "VCTreePredictor": "vctree"
 
 def context_name(cfg: Config) -> str:
     head = cfg.MODEL.ROI_RELATION_HEAD
-    return _CONTEXT_OF_PREDICTOR.get(head.PREDICTOR, head.CAUSAL.CONTEXT_LAYER)
+    return (_CONTEXT_OF_PREDICTOR | {CAUSAL: head.CAUSAL.CONTEXT_LAYER}).get(head.PREDICTOR, head.PREDICTOR)
 
 
 def separates_layout(cfg: Config) -> bool:
@@ -36,6 +37,8 @@ def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
     sizes = ContextSizes(
         cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM
     )
+    if head.PREDICTOR in CONTEXTS:
+        return CONTEXTS.build(head.PREDICTOR, cfg, sizes)
     if head.PREDICTOR == FREQ:
         return NoContext(nms_threshold)
     if context_name(cfg) == "transformer":
@@ -62,6 +65,8 @@ def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
     head, predicates = cfg.MODEL.ROI_RELATION_HEAD, len(vocabulary.predicates)
     input_width, width, causal = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_POOLING_DIM, head.CAUSAL
     bias = FrequencyBias(len(vocabulary.classes), predicates) if head.PREDICT_USE_BIAS else None
+    if head.HEAD and head.PREDICTOR in (FREQ, CAUSAL):
+        raise UserError(f"{head.PREDICTOR} is a head itself, so MODEL.ROI_RELATION_HEAD.HEAD must be empty")
     if head.PREDICTOR == FREQ:
         if not bias or cfg.CAME.ENABLED:
             raise UserError(f"{FREQ} is the frequency bias alone, so it needs PREDICT_USE_BIAS True and no CAME")
@@ -75,11 +80,12 @@ def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
             outputs=predicates,
             use_vision=head.PREDICT_USE_VISION,
         )
+        plugged = partial(HEADS.build, head.HEAD, cfg, context, predicates)
         if not cfg.CAME.ENABLED:
-            return plain(bias=bias)
+            return BiasedHead(plugged(), bias) if head.HEAD else plain(bias=bias)
         return ExpertsHead(
             context,
-            partial(plain, bias=None),
+            plugged if head.HEAD else partial(plain, bias=None),
             experts=cfg.CAME.EXPERTS,
             outputs=predicates,
             bias=bias,

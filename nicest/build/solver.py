@@ -23,7 +23,7 @@ def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
         {"params": biases, "lr": rate * solver.BIAS_LR_FACTOR, "weight_decay": solver.WEIGHT_DECAY_BIAS},
     ]
     if solver.OPTIMIZER == "SGD":
-        return torch.optim.SGD(groups, momentum=solver.MOMENTUM)
+        return torch.optim.SGD(groups, momentum=solver.MOMENTUM, fused=True)
     return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.999), fused=True)
 
 

@@ -1,21 +1,25 @@
 from pathlib import Path
 
+from nicest.build.data import predicate_groups, read_data
+from nicest.config import load_config
+from nicest.provenance import provenance
 from nicest.terminal import metrics_table
-from sgg.data.dataset import load_dataset
-from sgg.data.statistics import groups_by_share, predicate_counts
+from sgg.data.statistics import predicate_counts
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions_file import read_predictions
 from sgg.files import write_json
 from sgg.tasks import Task
 
 
-def run(dataset: Path, predictions: Path, task: str, output: Path | None, split: str, val_images: int) -> None:
-    data = load_dataset(dataset, val_images)
-    evaluator = Evaluator(Task(task), data.train, groups_by_share(predicate_counts(data.train)))
+def run(dataset: Path, predictions: Path, task: str, output: Path | None, settings: list[str]) -> None:
+    cfg = load_config(None, settings)
+    data, split = read_data(cfg, dataset), cfg.DATASETS.TO_TEST or "test"
+    groups = predicate_groups(cfg, data.vocabulary, predicate_counts(data.train))
+    evaluator = Evaluator(Task(task), data.train, groups, cfg.TEST.RELATION.IOU_THRESHOLD)
     for truth, batch in read_predictions(predictions, data[split], Task(task)):
         evaluator.add(truth, batch)
     metrics = evaluator.metrics()
-    metrics["protocol"] |= {"split": split, "data": data[split].fingerprint}
+    metrics["protocol"] |= provenance(data, split)
     if output:
         write_json(output, metrics)
     print(metrics_table(metrics))

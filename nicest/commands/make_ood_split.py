@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from nicest.figures import class_pair, draw_predicate_shares
+from nicest.canvas import save
+from nicest.figures import class_pair, predicate_shares
 from nicest.ood import STATISTICS, make_ood_split, split_statistics
 from nicest.terminal import format_table
 
@@ -8,4 +9,4 @@ from nicest.terminal import format_table
 def run(dataset: Path, output: Path, pair: list[str] | None, under_share: bool, val_images: int, seed: int) -> None:
     datasets = make_ood_split(dataset, output, crossing=not under_share, val_images=val_images, seed=seed)
     print(format_table(STATISTICS, split_statistics(datasets)))
-    draw_predicate_shares(output / "predicate_shares.png", datasets, class_pair(datasets["original"].train, pair))
+    save(predicate_shares(datasets, class_pair(datasets["original"].train, pair)), output / "predicate_shares.png")

@@ -1,15 +1,23 @@
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
+from nice.neighbourhoods import load_neighbourhoods
+from nicest import figures
+from nicest.canvas import save
+from nicest.file_names import NEIGHBOURHOODS_FILE
 from nicest.logs import log_to_file
 from nicest.ood import STATISTICS, split_statistics
 from nicest.pipeline import Pipeline
+from nicest.sheets import Sheet
+from nicest.tables.cells import metrics_sheet
 from nicest.tables.runner import Runner
-from nicest.tables.sheets import Sheet, metrics_sheet
 from nicest.tables.spec import Row, Table, read_table
-from nicest.tables.tsne import draw_corrections
 from nicest.workspace import Workspace
+from sgg import ranks
 from sgg.errors import UserError
+from sgg.evaluation.evaluator import Metrics
 from sgg.tasks import Task
 
 
@@ -26,16 +34,21 @@ def run(
     spec, runner = read_table(table), Runner(data, mode, output, settings, ood_data)
     log_to_file(output / "log.txt")
     if spec.kind == "tsne":
-        nice = Row("NICE", "motifs", "nice", settings={"NICE.NSC.SOFT_LABELS": True})  # a soft label keeps the old one
-        draw_corrections(
-            output / f"{spec.name}.png", Pipeline(Workspace(runner.config(nice, Task.PREDCLS, seeds[0]))).nice
-        )
-        print(output / f"{spec.name}.png")
+        _draw_corrections(runner, seeds[0], output / f"{spec.name}.png")
         return
     sheet = _statistics(spec, runner) if spec.kind == "split_statistics" else _metrics(spec, runner, seeds, row)
     if row is None:
-        sheet.write(output, spec.name)
+        ranks.on_main(lambda: sheet.write(output, spec.name))
     print(sheet.markdown())
+
+
+def _draw_corrections(runner: Runner, seed: int, path: Path) -> None:
+    pipeline = Pipeline(Workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed)))
+    found = load_neighbourhoods(pipeline.clean() / NEIGHBOURHOODS_FILE)
+    if not found:
+        raise UserError("there is nothing to draw: Pos-NSD is off, or no class pair has four samples")
+    ranks.on_main(lambda: save(figures.corrections(found[0], pipeline.workspace.data.vocabulary), path))
+    print(path)
 
 
 def _statistics(table: Table, runner: Runner) -> Sheet:
@@ -54,7 +67,22 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
         if only in (None, number + 1) and runner.serves(row, Task(task))
     ]
     results = {(number, task.value): [runner.run(row, task, seed) for seed in seeds] for number, row, task in cells}
+    if table.curve and only is None:
+        runs = {table.rows[number].name: runs for (number, task), runs in results.items() if task == table.tasks[0]}
+        ranks.on_main(lambda: _plot(runs, table.curve, runner.output / f"{table.name}.png"))
     note = f"Feature mode {runner.mode}; mean and standard deviation over the seeds {', '.join(map(str, seeds))}."
     if any(row.ood for row in table.rows) and not runner.ood_data:
         note += " The OOD split is generated here, and is not the paper's own."
     return metrics_sheet(table, results, note, quote=runner.is_paper_data(table.paper_data))
+
+
+def _plot(runs: dict[str, list[Metrics]], curve: str | None, path: Path) -> None:
+    """Each row's mean and standard deviation over the seeds, and the mean decoding curve of one."""
+    points = {}
+    for name, seeds in runs.items():
+        values = np.array([[metrics["R@100"], metrics["mR@100"]] for metrics in seeds])
+        points[name] = np.append(values.mean(axis=0), values.std(axis=0, ddof=1) if len(seeds) > 1 else [])
+    curves = {
+        name: np.mean(list(map(figures.curve_of, seeds)), axis=0) for name, seeds in runs.items() if name == curve
+    }
+    save(figures.recall_trade_off(points, curves), path)

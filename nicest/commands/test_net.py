@@ -4,14 +4,13 @@ from pathlib import Path
 from nicest.checkpoints import own_config
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
+from nicest.file_names import CONFIG_FILE, MODEL_FILE
 from nicest.logs import log_to_file
-from nicest.models import MODEL_FILE
-from nicest.pipeline import CONFIG_FILE, STAGE_ORDER
-from nicest.stages.scoring import METRICS_FILE, load_for_testing, score
+from nicest.pipeline import STAGE_ORDER
+from nicest.stages.scoring import load_for_testing, score
 from nicest.terminal import metrics_table
 from nicest.workspace import Workspace
 from sgg.errors import UserError
-from sgg.files import write_json
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +29,8 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
     logger.info("testing %s", checkpoint)
 
     workspace = Workspace(cfg)
-    predictions = workspace.output / "predictions.npz" if cfg.TEST.SAVE_PREDICTIONS else None
-    metrics = score(
-        workspace, load_for_testing(workspace, checkpoint), workspace.test_split, predictions, curve=cfg.TEST.CURVE
-    )
-    write_json(workspace.output / METRICS_FILE, metrics)
-    print(metrics_table(metrics))
+    model, predictions = load_for_testing(workspace, checkpoint), workspace.output / "predictions.npz"
+    print(metrics_table(score(workspace, model, workspace.output, predictions if cfg.TEST.SAVE_PREDICTIONS else None)))
 
 
 def _last_in_output(cfg: Config) -> Path:

@@ -1,31 +1,44 @@
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from nicest.config import load_config
+from nicest.config import Config, load_config
 from nicest.demo.audit import audit_table
 from nicest.logs import log_to_file
+from nicest.outputs import reserved
 from nicest.pipeline import Pipeline, train_detector
-from nicest.terminal import comparison_table, metrics_table
+from nicest.report import write_report
+from nicest.terminal import comparison, format_table, metrics_table
 from nicest.workspace import Workspace
+from sgg.errors import UserError
 
 logger = logging.getLogger(__name__)
 
 
-def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
+def run(config_file: Path | None, settings: list[str], skip_test: bool, force: list[str]) -> None:
     cfg = load_config(config_file, settings)
+    _require_stages(cfg, force)
     log_to_file(Path(cfg.OUTPUT_DIR) / "log.txt")
-    workspace = Workspace(cfg)
-    if not cfg.MODEL.RELATION_ON:
-        _show([metrics_table(metrics) for metrics in train_detector(workspace, test=not skip_test).values()])
-        return
-    pipeline = Pipeline(workspace)
-    results = pipeline.run(test=not skip_test)
-    _show([comparison_table(results)] if results else [])
-    if workspace.is_demo and "nice" in pipeline.stages:
-        _show([audit_table(workspace.data_folder, workspace.data.train, pipeline.nice.cleaned())])
+    with reserved(cfg):
+        workspace, cleaned = Workspace(cfg, force), None
+        if cfg.MODEL.RELATION_ON:
+            pipeline = Pipeline(workspace)
+            results = pipeline.run(test=not skip_test)
+            tables = [format_table(*comparison(results))] if results else []
+            cleaned = pipeline.nice.folder() if "nice" in pipeline.stages else None
+            if workspace.is_demo and cleaned:
+                tables.append(audit_table(workspace.data_folder, workspace.data.train, pipeline.nice.cleaned()))
+        else:
+            results = train_detector(workspace, test=not skip_test)
+            tables = list(map(metrics_table, results.values()))
+        for table in tables:
+            logger.debug("\n%s", table)
+            print(f"\n{table}", flush=True)
+        write_report(workspace, results, cleaned, workspace.output)
 
 
-def _show(tables: list[str]) -> None:
-    for table in tables:
-        logger.debug("\n%s", table)
-        print(f"\n{table}")
+def _require_stages(cfg: Config, names: Sequence[str]) -> None:
+    stages = [*cfg.PIPELINE.STAGES] if cfg.MODEL.RELATION_ON else ["detector"]
+    stages += ["features"] * (cfg.MODEL.RELATION_ON and cfg.FEATURES.MODE == "cached")
+    for name in set(names) - set(stages):
+        raise UserError(f"--force takes a stage of this run ({', '.join(stages)}), not {name!r}")

@@ -1,8 +1,10 @@
 """The values that settings may take, checked before anything runs."""
 
 import math
+from itertools import chain
 from typing import Any
 
+from nicest.plugins import REGISTRIES, plugin_defaults
 from sgg.errors import UserError
 
 _HEAD = "MODEL.ROI_RELATION_HEAD"
@@ -11,6 +13,8 @@ _CHOICES = {
     "DTYPE": ("float32", "bfloat16", "float16"),
     "PIPELINE.STAGES": ("baseline", "nice", "nist"),
     "FEATURES.MODE": ("online", "cached", "none"),
+    "DATASETS.READER": ("",),
+    f"{_HEAD}.HEAD": ("",),
     "DATASETS.TO_TEST": ("", "val", "test"),
     "MODEL.BACKBONE.CONV_BODY": ("R-50-FPN", "R-101-FPN", "R-152-FPN"),
     f"{_HEAD}.PREDICTOR": (
@@ -39,13 +43,16 @@ _CHOICES = {
 # By the end of a key's name; the first that fits holds. Any other number must not be negative.
 _RANGES = {
     ("NUM_VAL_IMAGES", "MAX_MINED_SHARE", "STRADDLE_THRESH"): (-1, math.inf),
-    ("_DIM", "_LAYER", "_CHANNEL", "_CHANNELS", "NUM_HEAD", "NUM_GROUPS", "_PER_GROUP", "_RESOLUTION"): (1, math.inf),
-    ("_PERIOD", "_PER_BATCH", "_PER_IMAGE", "_PER_IMG", "_PER_GT_REL", "PATIENCE", "_DECAY_STEP"): (1, math.inf),
+    ("_DIM", "_LAYER", "_CHANNEL", "_CHANNELS", "NUM_HEAD", "NUM_GROUPS", "_PER_GROUP", "_RESOLUTION"): (1, 2**16),
+    ("DETECTIONS_PER_IMG",): (1, 1_000),
+    ("SIZE_TRAIN", "SIZE_TEST"): (1, 10_000),
+    ("_PERIOD", "_PER_BATCH", "_PER_IMAGE", "_PER_GT_REL", "PATIENCE", "_DECAY_STEP"): (1, math.inf),
     ("_TRAIN", "_TEST", "_TOPN", "_SIZES", "_STRIDE", "DIVISIBILITY"): (1, math.inf),
     ("_SHARE", "_RATE", "_FRACTION", "DROPOUT", "THRESHOLD", "THRESHOLDS", "QUANTILES", "THRESH", "THRES", "NMS"): (
         0,
         1,
     ),
+    ("IMAGE_SIZE", "NUM_WORKERS"): (0, 4096),
     ("NSC.K",): (1, 100),
     ("EXPERTS",): (2, 4),
     ("SMOOTHING", "TRADE_OFF"): (0, 1),
@@ -68,7 +75,13 @@ _LENGTHS = {
 
 
 def check_settings(settings: dict[str, Any]) -> None:
+    for registry in REGISTRIES:
+        for name in registry.keys() & set(_CHOICES[registry.key]):
+            raise UserError(f"a plug-in cannot take the built-in name {name!r}")
+    unchecked = plugin_defaults()
     for key, setting in settings.items():
+        if key in unchecked or any(key == registry.key and setting in registry for registry in REGISTRIES):
+            continue
         for value in setting if isinstance(setting, list) else [setting]:
             _check_value(key, value)
         if key in _LENGTHS and len(setting) != _LENGTHS[key]:
@@ -82,7 +95,10 @@ def check_settings(settings: dict[str, Any]) -> None:
 
 def _check_value(key: str, value: Any) -> None:
     if key in _CHOICES and value not in _CHOICES[key]:
-        raise UserError(f"{key} must be one of {', '.join(filter(None, _CHOICES[key]))}, not {value!r}")
+        plugged = [[*registry, "a name from --plugin FILE"] for registry in REGISTRIES if registry.key == key]
+        raise UserError(
+            f"{key} must be one of {', '.join(filter(None, chain(_CHOICES[key], *plugged)))}, not {value!r}"
+        )
     if isinstance(value, int | float) and not isinstance(value, bool):
         low, high = next((bounds for endings, bounds in _RANGES.items() if key.endswith(endings)), (0, math.inf))
         if not low <= value <= high:

@@ -7,11 +7,14 @@ SEED: 0
 GLOVE_DIR: ""  # has glove.6B.<EMBED_DIM>d.txt, to start the class embeddings from
 DTYPE: float32  # or bfloat16 or float16, for mixed precision
 
+REPORT: true  # train_net and clean_labels write report.html
+
 PIPELINE:
   STAGES: [baseline]  # any of baseline, nice and nist
 
 DATASETS:
   DIR: ""
+  READER: ""  # a plug-in that reads DIR; the files tell the form if empty
   NUM_VAL_IMAGES: -1  # carved from train when there is no validation split; -1 takes a tenth, at most 5,000
   DETECTIONS: ""  # a COCO results file, for SGDet without the detector; {split} in it stands for train, val or test
   TRAIN: []  # Scene-Graph-Benchmark's data set names, which stand for a folder in datasets/ if DIR is empty
@@ -100,6 +103,7 @@ MODEL:
     POOLER_SAMPLING_RATIO: 2
   ROI_RELATION_HEAD:
     PREDICTOR: MotifPredictor  # or VCTreePredictor, TransformerPredictor, CausalAnalysisPredictor or FrequencyPredictor
+    HEAD: ""  # a plug-in to take the plain head's place
     USE_GT_BOX: true  # false for SGDet
     USE_GT_OBJECT_LABEL: false  # true for PredCls
     EMBED_DIM: 200
@@ -149,7 +153,8 @@ LOSS:  # of the baseline and nice stages
 
 SOLVER:
   OPTIMIZER: SGD  # or AdamW
-  IMS_PER_BATCH: 16
+  IMS_PER_BATCH: 16  # over all ranks
+  IMS_PER_PASS: 0  # the most that one device takes at once, before gradients are accumulated; 0 for no limit
   MAX_ITER: 40000
   MAX_EPOCHS: 0.0  # ends training before MAX_ITER on a small data set; 0 for no such limit
   BASE_LR: 0.002  # SGD multiplies it by IMS_PER_BATCH
@@ -177,7 +182,6 @@ TEST:
   IMS_PER_BATCH: 8  # the detector sees one image at a time, since padding to a batch would move its features
   SAVE_PREDICTIONS: false  # test_net writes predictions.npz
   TRADE_OFF: 0.0  # t of expected-recall decoding, from 0 for recall to 1 for mean recall
-  CURVE: false  # also report R and mR for every t in steps of 0.1
   LOGIT_ADJUSTMENT: 0.0  # the power of the training share that probabilities are divided by
   RELATION:
     IOU_THRESHOLD: 0.5

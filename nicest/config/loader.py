@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache, reduce
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,10 +13,13 @@ from yacs.config import CfgNode
 
 from nicest.compat import settings as compat
 from nicest.config.checks import check_settings
+from nicest.plugins import plugin_defaults
 from sgg.errors import UserError, blame
 
 Config: TypeAlias = CfgNode
+DEFAULTS_FILE = Path(__file__).with_name("defaults.yaml")
 _PACKAGE = Path(__file__).parents[1]
+_MOST_ALIASES = 24  # nested ones multiply
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -47,9 +51,17 @@ def settings_under(cfg: Config, *sections: str, without: Sequence[str] = ()) -> 
     return {key: value for key, value in _flatten(cfg) if within(key, sections or [key]) and not within(key, without)}
 
 
-@cache
 def _defaults() -> dict[str, Any]:
-    return dict(_flatten(yaml.safe_load(Path(__file__).with_name("defaults.yaml").read_bytes())))
+    own, added = _built_in_defaults(), plugin_defaults()
+    for key, taken in product(added, own):
+        if f"{key}.".startswith(f"{taken}.") or taken.startswith(f"{key}."):
+            raise UserError(f"a plug-in's key {key} clashes with the setting {taken}")
+    return own | added
+
+
+@cache
+def _built_in_defaults() -> dict[str, Any]:
+    return dict(_flatten(yaml.safe_load(DEFAULTS_FILE.read_bytes())))
 
 
 def _build(settings: dict[str, Any]) -> Config:
@@ -81,7 +93,10 @@ def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         if path.resolve() in children:
             raise UserError("it is its own _BASE_")
         # Nodes are only text, so a key's default decides its type and no tag builds an object.
-        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+        text = path.read_bytes()
+        if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)) > _MOST_ALIASES:
+            raise UserError(f"it has more than {_MOST_ALIASES} aliases")
+        root = yaml.compose(text, yaml.BaseLoader)
         if not isinstance(root, yaml.MappingNode):
             raise UserError("it is not a YAML mapping of settings")
         settings: dict[str, Any] = {}
@@ -109,8 +124,9 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
             with blame(key, yaml.YAMLError):
                 converted[key] = defaults[key] if compat.means_unset(key, value) else _convert(value, defaults[key])
         elif not compat.changes_nothing(key) and not (value == "" and any(k.startswith(f"{key}.") for k in defaults)):
-            hints = [f"; did you mean {known}?" for known in get_close_matches(key, defaults, n=1)]
-            raise UserError(f"unknown setting {key}{''.join(hints)}")
+            hints = [f"did you mean {known}?" for known in get_close_matches(key, defaults, n=1, cutoff=0.7)]
+            hints.append("docs/settings.md lists them all, and a plug-in's own need its --plugin FILE")
+            raise UserError(f"unknown setting {key}; {hints[0]}")
     return converted
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from nicest.cache import Stage
+from nicest.cache import Stage, alone
 from nicest.config import Config, settings_under
 from nicest.demo.world import COARSE_LABELS, COLOURS, PREDICATES, VOCABULARY
 from sgg.data import coco
@@ -24,9 +24,8 @@ def scenes_stage(cfg: Config) -> Stage:
     if demo.MISSING_RATE + demo.COARSE_RATE + demo.WRONG_RATE > 1:
         raise UserError("DEMO.MISSING_RATE, DEMO.COARSE_RATE and DEMO.WRONG_RATE add up to more than 1")
     rates = {"missing": demo.MISSING_RATE, "coarse": demo.COARSE_RATE, "wrong": demo.WRONG_RATE}
-    return Stage(
-        "scenes", settings_under(cfg, "DEMO"), partial(write_dataset, images=demo.IMAGES, seed=demo.SEED, **rates)
-    )
+    draw = partial(write_dataset, images=demo.IMAGES, seed=demo.SEED, **rates)
+    return Stage("scenes", settings_under(cfg, "DEMO"), alone(draw))
 
 
 def write_dataset(

@@ -12,7 +12,7 @@ from nicest.checkpoints import load_detector
 from nicest.models import DetectorModel
 from nicest.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.workspace import Workspace
-from sgg.data.loading import TrainingOrder
+from sgg.data.order import TrainingOrder
 from sgg.engine.detection import DetectorLosses, detector_batches
 from sgg.errors import UserError
 
@@ -33,9 +33,8 @@ def detector_stage(workspace: Workspace) -> Stage:
         else:
             model = DetectorModel(cfg, train.vocabulary)
             start_backbone(cfg, model.frozen.detector)
-        order = TrainingOrder(
-            train, np.flatnonzero(train.object_counts), cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED
-        )
+        usable = np.flatnonzero(train.object_counts)
+        order = TrainingOrder(train, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, by_shape=True)
         batches = partial(detector_batches, order, build_resizer(cfg, "train"), workspace.runtime)
         train_and_save(
             "detector", folder, workspace, model, DetectorLosses(model.frozen.detector), batches, len(order.usable)

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from torch import nn
-
-from nicest.build.reads import training_settings
+from nicest.build.reads import plugin_sources, training_settings
 from nicest.build.solver import PLATEAU, build_optimizer, build_schedule
+from nicest.cache import scratch_folder
 from nicest.config import Config
-from nicest.models import MODEL_FILE, Model
-from nicest.stages.scoring import score
+from nicest.file_names import MODEL_FILE
+from nicest.models import Model
+from nicest.stages.scoring import validation_metrics
 from nicest.workspace import Workspace
-from sgg.engine.trainer import Trainer, Validation
+from sgg import ranks
+from sgg.engine.trainer import Learner, Step, Trainer, Validation
 from sgg.errors import UserError
 from sgg.files import file_fingerprint
 
@@ -38,6 +39,7 @@ def training_recipe(workspace: Workspace, cfg: Config) -> dict[str, Any]:
     recipe = training_settings(cfg) | {
         f"{split} labels": workspace.data[split].fingerprint for split in splits_learnt_from(cfg)
     }
+    recipe |= plugin_sources(cfg)
     if cfg.MODEL.WEIGHT:
         recipe["initial weights"] = file_fingerprint(Path(cfg.MODEL.WEIGHT))
     return recipe
@@ -48,8 +50,8 @@ def train_and_save(
     folder: Path,
     workspace: Workspace,
     model: Model,
-    losses: nn.Module,
-    batches: Callable[[Sequence[int]], Iterable[Item]],
+    losses: Learner,
+    batches: Callable[[Sequence[int]], Iterable[Step[Item]]],
     images: int,
 ) -> None:
     """`losses` holds the part of `model` that trains, and an epoch has `images`."""
@@ -57,7 +59,7 @@ def train_and_save(
     watched = ("R@100", "mR@100", "F@100", "Mean") if cfg.MODEL.RELATION_ON else ("mAP",)
 
     def validate() -> dict[str, float]:
-        metrics = score(workspace, model, "val")
+        metrics = validation_metrics(workspace, model)
         return {metric: metrics[metric] for metric in watched}
 
     losses.to(workspace.runtime.device)
@@ -74,6 +76,5 @@ def train_and_save(
         checkpoint_period=cfg.SOLVER.CHECKPOINT_PERIOD,
         seed=cfg.SEED,
         runtime=workspace.runtime,
-    ).run(folder / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}")
-    model.save(folder / MODEL_FILE)
-    (folder / _RESUME_FILE).unlink(missing_ok=True)
+    ).run(scratch_folder(folder) / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}")
+    ranks.on_main(lambda: model.save(folder / MODEL_FILE))

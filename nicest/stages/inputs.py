@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nicest.build.reads import HEAD, model_settings
+from nicest.build.reads import HEAD, model_settings, plugin_sources
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.cache import Stage
 from nicest.checkpoints import load_model
-from nicest.models import MODEL_FILE, SceneGraphModel
+from nicest.file_names import MODEL_FILE
+from nicest.models import SceneGraphModel
 from nicest.stages.training import Training
 from nicest.workspace import Workspace
 from sgg.errors import blame
@@ -37,4 +38,5 @@ def from_file(workspace: Workspace, path: Path, setting: str, check: Callable[[S
         model = load_model(path, workspace.data.vocabulary)
         check(model)
     features = model.frozen.key(workspace, "train", model.task)
-    return TrainedModel(fingerprint(file_fingerprint(path), model_settings(model.cfg), features), lambda: model)
+    key = fingerprint(file_fingerprint(path), model_settings(model.cfg), plugin_sources(model.cfg), features)
+    return TrainedModel(key, lambda: model)

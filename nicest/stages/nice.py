@@ -8,25 +8,25 @@ import numpy as np
 
 from nice.cleaning import Correction, Mining, Screening, clean, pick_labels
 from nice.neg_nsd import ConfidenceHead, ConfidenceObjective
+from nice.neighbourhoods import save_neighbourhoods
 from nice.nsc import Kernel
 from nice.record import load_labels, save_changes, save_labels
-from nicest.build.reads import HEAD
+from nicest.build.reads import HEAD, loss_recipe
 from nicest.build.solver import PLATEAU
-from nicest.cache import Stage, publish, scratch_folder
+from nicest.cache import Stage, alone, scratch_folder
 from nicest.config import Config, settings_under
+from nicest.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE
 from nicest.models import SceneGraphModel
 from nicest.stages.inputs import TrainedModel, from_file, from_stage
 from nicest.stages.training import Lesson, Training
+from sgg import ranks
 from sgg.data.annotations import Annotations, Origin, Vocabulary
 from sgg.data.statistics import Group, predicate_counts
 from sgg.errors import UserError
-from sgg.files import file_fingerprint
+from sgg.files import file_fingerprint, write_bytes
 from sgg.models.context import Context
 from sgg.models.heads import Head
 from sgg.tasks import Task
-
-LABELS_FILE = "labels.safetensors"
-CHANGES_FILE = "changes.jsonl"
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class NiceStages:
             self.cleaned()  # a wrong file is refused before any training
         else:
             self._miner = self._confidence_model() if self.settings.NEG_NSD.ENABLED else None
-            self._describer = self.feature_model if self.settings.POS_NSD.ENABLED else None
+            self._describer = self._feature_model() if self.settings.POS_NSD.ENABLED else None
 
     @cached_property
     def _own_training(self) -> Training:
@@ -47,6 +47,7 @@ class NiceStages:
         return self._training.with_settings(
             {
                 f"{HEAD}.PREDICTOR": "MotifPredictor",
+                f"{HEAD}.HEAD": "",
                 "CAME.ENABLED": False,
                 "LOSS.NAME": "cross_entropy",
                 f"{HEAD}.USE_GT_BOX": True,
@@ -85,12 +86,16 @@ class NiceStages:
             cleaned = self.cleaned()
             return Lesson(cleaned, self._training.supervised(loss, cleaned), bias_labels=original)
 
-        settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM", "LOSS")
+        settings = settings_under(self._training.cfg, "NICE.LOSS", "NICE.BIAS_FROM") | loss_recipe(self._training.cfg)
         return self._training.stage("nice", {"method": "nice", "labels": self.labels.key, **settings}, prepare)
 
     def cleaned(self) -> Annotations:
-        path = Path(self.settings.LABELS or self.workspace.cache.run(self.labels) / LABELS_FILE)
+        path = Path(self.settings.LABELS or self.folder() / LABELS_FILE)
         return load_labels(path, self.workspace.data.train)
+
+    def folder(self) -> Path:
+        """Of the cleaned labels and their evidence."""
+        return self.workspace.cache.run(self.labels)
 
     @cached_property
     def _picked(self) -> Annotations:
@@ -111,8 +116,7 @@ class NiceStages:
 
         return from_stage(training, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
 
-    @cached_property
-    def feature_model(self) -> TrainedModel:
+    def _feature_model(self) -> TrainedModel:
         if self.settings.POS_NSD.MODEL:
             return from_file(
                 self.workspace, Path(self.settings.POS_NSD.MODEL), "NICE.POS_NSD.MODEL", _require_given_boxes
@@ -123,9 +127,12 @@ class NiceStages:
         train, nsc = self.workspace.data.train, self.settings.NSC
         kernel = Kernel(nsc.KERNEL == "gaussian", nsc.A, nsc.B, nsc.C)
         correction = Correction(nsc.K, kernel, nsc.SOFT_LABELS) if nsc.ENABLED else None
-        cleaning = clean(train, self._picked, self._mining(), self._screening(scratch_folder(folder)), correction)
+        cleaning = clean(train, self._picked, self._mining(), self._screening(), correction, scratch_folder(folder))
+        if not ranks.is_main():
+            return
         save_labels(folder / LABELS_FILE, cleaning.cleaned, train)
         save_changes(folder / CHANGES_FILE, cleaning)
+        save_neighbourhoods(folder / NEIGHBOURHOODS_FILE, cleaning)
         logger.info(
             "nice-labels: %d annotated pairs, %d mined; of all these, %d corrected and %d dropped",
             *((cleaning.before.origins == origin).sum() for origin in (Origin.ANNOTATED, Origin.MINED)),
@@ -142,7 +149,7 @@ class NiceStages:
             self._miner.load().on(self.workspace, "train"), thresholds[self.workspace.groups], cap, settings.IN_TURNS
         )
 
-    def _screening(self, scratch: Path) -> Screening | None:
+    def _screening(self) -> Screening | None:
         if not self._describer:
             return None
         model = self._describer.load()
@@ -151,7 +158,6 @@ class NiceStages:
             feature_width=model.cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
             quantiles=np.array(self.settings.POS_NSD.QUANTILES)[self.workspace.groups],
             seed=self._training.cfg.SEED,
-            scratch=scratch,
         )
 
 
@@ -170,12 +176,12 @@ def _require_given_boxes(model: SceneGraphModel) -> None:
 
 
 def _given_labels(path: Path) -> Stage:
-    """Another run's labels, with their change log if it lies beside them."""
-    files = {LABELS_FILE: path, CHANGES_FILE: path.with_name(CHANGES_FILE)}
+    """Another run's labels, with their evidence if it lies beside them."""
+    files = {LABELS_FILE: path} | {name: path.with_name(name) for name in (CHANGES_FILE, NEIGHBOURHOODS_FILE)}
     files = {name: file for name, file in files.items() if file.exists()}
 
     def make(folder: Path) -> None:
         for name, file in files.items():
-            publish(file, folder / name)
+            write_bytes(folder / name, file.read_bytes())
 
-    return Stage("nice-labels", {f"given {name}": file_fingerprint(file) for name, file in files.items()}, make)
+    return Stage("nice-labels", {f"given {name}": file_fingerprint(file) for name, file in files.items()}, alone(make))

@@ -2,25 +2,22 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from nicest.build.reads import SCORING, model_settings
+from nicest.build.reads import SCORING, checkpoint_settings, model_settings
 from nicest.cache import Stage
 from nicest.checkpoints import load_detector, load_model
 from nicest.config import settings_under
-from nicest.models import MODEL_FILE, Model, SceneGraphModel
-from nicest.terminal import HEADLINE
+from nicest.file_names import HITS_FILE, METRICS_FILE, MODEL_FILE, SAMPLES_FILE
+from nicest.models import Model, SceneGraphModel
+from nicest.provenance import provenance
 from nicest.workspace import Workspace
-from sgg.evaluation.decoding import Decoding
+from sgg import ranks
+from sgg.evaluation.details import Details
 from sgg.evaluation.evaluator import DetectorEvaluator, Evaluator, Metrics
 from sgg.evaluation.predictions_file import predictions_writer
 from sgg.files import write_json
-
-METRICS_FILE = "metrics.json"
 
 
 def load_for_testing(workspace: Workspace, path: Path) -> Model:
@@ -29,44 +26,61 @@ def load_for_testing(workspace: Workspace, path: Path) -> Model:
     return load(path, workspace.data.vocabulary, workspace.cfg)
 
 
-def score(
-    workspace: Workspace, model: Model, split: str, predictions_path: Path | None = None, *, curve: bool = False
-) -> Metrics:
-    """With `curve`, the same pass also scores every trade-off."""
-    data, test = workspace.data, workspace.cfg.TEST
-    decoding = Decoding(workspace.predicate_counts, test.TRADE_OFF, test.LOGIT_ADJUSTMENT)
-    evaluator: Evaluator | DetectorEvaluator = DetectorEvaluator(len(data.vocabulary.classes))
-    points: dict[float, Evaluator] = {}
-    if isinstance(model, SceneGraphModel):
-        make = partial(Evaluator, model.task, data.train, workspace.groups, test.RELATION.IOU_THRESHOLD)
-        evaluator, points = make(), {step / 10: make() for step in range(11 * curve)}
+def validation_metrics(workspace: Workspace, model: Model) -> Metrics:
+    evaluator = _evaluator(workspace, model)
+    for truth, raw in model.predict(workspace, "val"):
+        evaluator.add(truth, workspace.decoding(raw))
+    return ranks.on_main(evaluator.metrics)
 
-    with predictions_writer(predictions_path) if predictions_path else nullcontext() as save:
+
+def score(
+    workspace: Workspace,
+    model: Model,
+    folder: Path,
+    predictions_path: Path | None = None,
+    *,
+    made_by: Stage | None = None,
+) -> Metrics:
+    """One pass over the test split. Its metrics, and a relation model's hits and sample graphs, go into `folder`."""
+    cfg, split, evaluator = workspace.cfg, workspace.test_split, _evaluator(workspace, model)
+    details = None
+    if isinstance(evaluator, Evaluator) and len(workspace.data[split].relations):
+        details = Details(workspace.data[split], evaluator.task, evaluator.iou_threshold, workspace.decoding)
+    with predictions_writer(predictions_path) if predictions_path and ranks.is_main() else nullcontext() as save:
         for truth, raw in model.predict(workspace, split):
-            predictions = decoding(raw)
+            predictions = workspace.decoding(raw)
             evaluator.add(truth, predictions)
-            for trade_off, point in points.items():
-                point.add(truth, replace(decoding, trade_off=trade_off)(raw))
+            if details:
+                details.add(truth, raw)
             if save:
                 save(truth, predictions)
 
-    metrics = evaluator.metrics()
-    metrics["protocol"] |= {"split": split, "data": data[split].fingerprint, "torch": version("torch")}
-    metrics["protocol"] |= {"trade_off": test.TRADE_OFF, "logit_adjustment": test.LOGIT_ADJUSTMENT}
-    if points:
-        scored = {trade_off: point.metrics() for trade_off, point in points.items()}
-        metrics["curve"] = [{"trade_off": t, **{key: point[key] for key in HEADLINE}} for t, point in scored.items()]
-    return metrics
+    def finish() -> Metrics:
+        metrics = evaluator.metrics()
+        metrics["protocol"] |= provenance(workspace.data, split) | {
+            "seed": cfg.SEED,
+            "settings": checkpoint_settings(cfg),
+        }
+        metrics["protocol"] |= {"trade_off": cfg.TEST.TRADE_OFF, "logit_adjustment": cfg.TEST.LOGIT_ADJUSTMENT}
+        if made_by:
+            metrics["protocol"]["training"] = {"key": made_by.key, **made_by.recipe}
+        if details:
+            metrics["curve"] = details.curve()
+            details.hits(cfg.TEST.TRADE_OFF).save(folder / HITS_FILE)
+            write_json(folder / SAMPLES_FILE, {image: vars(graph) for image, graph in details.samples.items()}, None)
+        write_json(folder / METRICS_FILE, metrics)
+        return metrics
+
+    return ranks.on_main(finish)
 
 
 def scoring_stage(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any]) -> Stage:
-    """The test metrics of a training stage's model. `inputs` stands for the pixels or features that it reads."""
+    """The test pass of a training stage's model. `inputs` stands for the pixels or features that it reads."""
 
     def make(folder: Path) -> None:
-        model = load_for_testing(workspace, workspace.cache.run(trained) / MODEL_FILE)
-        metrics = score(workspace, model, workspace.test_split, curve=workspace.cfg.TEST.CURVE)
-        metrics["protocol"]["seed"] = workspace.cfg.SEED
-        write_json(folder / METRICS_FILE, metrics)
+        score(
+            workspace, load_for_testing(workspace, workspace.cache.run(trained) / MODEL_FILE), folder, made_by=trained
+        )
 
     recipe = {
         "model": trained.key,
@@ -75,6 +89,13 @@ def scoring_stage(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any
         "groups": workspace.groups.tolist(),
         **inputs,
         **model_settings(workspace.cfg),
-        **settings_under(workspace.cfg, "TEST.CURVE", *SCORING),
+        **settings_under(workspace.cfg, *SCORING),
     }
     return Stage(f"{trained.name}-test", recipe, make)
+
+
+def _evaluator(workspace: Workspace, model: Model) -> Evaluator | DetectorEvaluator:
+    data = workspace.data
+    if isinstance(model, SceneGraphModel):
+        return Evaluator(model.task, data.train, workspace.groups, workspace.cfg.TEST.RELATION.IOU_THRESHOLD)
+    return DetectorEvaluator(len(data.vocabulary.classes))

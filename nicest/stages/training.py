@@ -10,19 +10,19 @@ import numpy as np
 import torch
 
 from nicest.build.frozen import FrozenHalf
-from nicest.build.losses import build_loss, class_smoothing
-from nicest.build.reads import task_of
+from nicest.build.losses import build_objective, class_smoothing
+from nicest.build.reads import loss_recipe, task_of
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.build.solver import step_count
 from nicest.cache import Stage
 from nicest.checkpoints import load_model
-from nicest.config import Config, changed, settings_under
+from nicest.config import Config, changed
 from nicest.models import SceneGraphModel
 from nicest.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.workspace import Workspace
 from sgg.boxes import touch
 from sgg.data.annotations import Annotations
-from sgg.data.loading import TrainingOrder
+from sgg.data.order import TrainingOrder
 from sgg.data.sampling import PairSampler
 from sgg.data.statistics import frequency_bias, predicate_counts
 from sgg.data.word_vectors import glove_file, read_word_vectors
@@ -30,7 +30,7 @@ from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.errors import UserError
 from sgg.files import fingerprint
 from sgg.models.layers import ClassEmbedding, CountedPrior
-from sgg.objectives import Objective, Supervised
+from sgg.objectives import Objective
 from sgg.tasks import Task
 
 
@@ -68,11 +68,11 @@ class Training:
 
     def baseline(self, name: str = "baseline") -> Stage:
         train = self.workspace.data.train
-        method = {"method": "baseline", **settings_under(self.cfg, "LOSS")}
+        method = {"method": "baseline", **loss_recipe(self.cfg)}
         return self.stage(name, method, lambda: Lesson(train, self.supervised(self.cfg.LOSS.NAME, train)))
 
     def supervised(self, loss: str, labels: Annotations) -> Objective:
-        return Supervised(build_loss(self.cfg, loss, predicate_counts(labels)))
+        return build_objective(self.cfg, loss, predicate_counts(labels))
 
     def stage(self, name: str, method: Mapping[str, Any], prepare: Callable[[], Lesson]) -> Stage:
         """`method` must hold all that `prepare` depends on, beside the config's model and the training split."""
@@ -113,7 +113,6 @@ class Training:
         usable = np.unique(usable)
         if not len(usable):
             raise UserError("REQUIRE_BOX_OVERLAP leaves no relation to learn from")
-        order = TrainingOrder(lesson.labels, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED)
         sampler = PairSampler(
             pairs_per_image=head.BATCH_SIZE_PER_IMAGE,
             labelled_share=head.POSITIVE_FRACTION,
@@ -123,6 +122,7 @@ class Training:
             require_overlap=head.REQUIRE_BOX_OVERLAP,
         )
         source = model.on(workspace, "train", flips=cfg.INPUT.FLIP).source
+        order = TrainingOrder(lesson.labels, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
         batches = partial(training_batches, order, source, sampler, workspace.runtime, step_count(cfg, len(usable)))
         train_and_save(
             name,

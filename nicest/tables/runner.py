@@ -9,7 +9,7 @@ from typing import Any
 
 from nicest.build.reads import HEAD, uses_detector
 from nicest.config import Config, load_config, settings_under
-from nicest.models import MODEL_FILE
+from nicest.file_names import MODEL_FILE
 from nicest.ood import make_ood_split
 from nicest.pipeline import Pipeline
 from nicest.tables.spec import MODELS, Row
@@ -38,7 +38,9 @@ class Runner:
         assert row.model
         family = _FAMILY_OF_MODE[self.mode]
         papers = Path(f"configs/vg/{row.model}_predcls.yaml")
-        recipe = papers if family == "vg" else Path(f"configs/{family}/baseline.yaml")
+        recipe = (
+            papers if family == "vg" else Path(f"configs/{family}/{'best' if row.model == 'best' else 'baseline'}.yaml")
+        )
         came = settings_under(load_config(Path(f"configs/{family}/came.yaml")), "CAME", "LOSS") if row.came else {}
         own: dict[str, Any] = {
             **MODELS[row.model],
@@ -55,7 +57,7 @@ class Runner:
 
     def serves(self, row: Row, task: Task) -> bool:
         """Whether the row's method is built, and this feature mode serves the task."""
-        if not row.model:
+        if not row.model or (row.model, self.mode) == ("best", "online"):
             return False
         cfg = self.config(row, task, 0)
         if task is Task.PREDCLS or uses_detector(cfg):

@@ -19,6 +19,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "transformer": {f"{HEAD}.PREDICTOR": "TransformerPredictor"},
     "motifs_tde": {**_TDE, f"{HEAD}.CAUSAL.CONTEXT_LAYER": "motifs"},
     "vctree_tde": {**_TDE, f"{HEAD}.CAUSAL.CONTEXT_LAYER": "vctree"},
+    "best": {},  # the mode's best.yaml
     "freq": {f"{HEAD}.PREDICTOR": FREQ, f"{HEAD}.PREDICT_USE_BIAS": True},
 }
 
@@ -44,6 +45,7 @@ class Table:
     tasks: list[str] = field(default_factory=lambda: [Task.PREDCLS.value])
     columns: list[str] = field(default_factory=lambda: ["mR@50", "mR@100", "R@50", "R@100", "Mean"])
     rows: list[Row] = field(default_factory=list)
+    curve: str | None = None  # the row whose decoding curve goes in a plot of all rows
     quoted: list[list[str]] = field(default_factory=list)  # whole lines, for the kinds without rows
 
 
@@ -56,6 +58,7 @@ def read_table(path: Path) -> Table:
             ("task", table.tasks, tuple(Task)),
             ("stage", [row.stage for row in table.rows], STAGE_ORDER),
             ("model", [name for row in table.rows for name in (row.model, row.tail_teacher) if name], tuple(MODELS)),
+            ("curve", [table.curve] if table.curve else [], tuple(row.name for row in table.rows)),
         ]
         for key, values, allowed in choices:
             for value in set(values) - set(allowed):

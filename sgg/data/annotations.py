@@ -1,6 +1,6 @@
 """A whole split as flat arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
@@ -16,6 +16,7 @@ from sgg.files import fingerprint
 from sgg.ragged import PairGrid, offsets_of, owners_of, rows_of
 
 BACKGROUND = "__background__"
+MAX_TRIPLET_TYPES = 1_000_000_000  # classes x classes x predicates: the size of the frequency bias
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,19 @@ class Vocabulary:
 
     classes: tuple[str, ...]
     predicates: tuple[str, ...]
+
+    @classmethod
+    def of(cls, classes: Iterable[object], predicates: Iterable[object]) -> Self:
+        """From a file's lists, which have the background first."""
+        names = cls(tuple(map(str, classes)), tuple(map(str, predicates)))
+        sizes = len(names.classes), len(names.predicates)
+        if min(sizes) < 2:
+            raise UserError("at least one class and one predicate must be listed")
+        if sizes[0] ** 2 * sizes[1] > MAX_TRIPLET_TYPES:
+            raise UserError(
+                f"{sizes[0]} classes and {sizes[1]} predicates give over {MAX_TRIPLET_TYPES:,} triplet types"
+            )
+        return names
 
     def require_same(self, data: "Vocabulary") -> None:
         """Refuse a model of this vocabulary for data of another. Predicates count only if `data` has any."""
@@ -72,6 +86,11 @@ class Relations:
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def label_mass(self, predicates: int, weights: np.ndarray | float = 1) -> np.ndarray:
+        """[predicates] the summed weight of each one's rows, with a soft label shared between its two."""
+        first = np.bincount(self.predicates, weights * (1 - self.second_shares), predicates)
+        return first + np.bincount(self.second_predicates, weights * self.second_shares, predicates)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -95,6 +114,7 @@ class Annotations:
     boxes: np.ndarray  # [N, 4] as annotated, so perhaps past the image's edge
     labels: np.ndarray  # [N]
     relations: Relations
+    mended: tuple[str, ...] = ()  # ids of the images in which a box's corners were put in order
 
     def __len__(self) -> int:
         return len(self.image_ids)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sgg import boxes as box_ops
-from sgg.data.annotations import Annotations, Relations
+from sgg.data.annotations import Annotations
 from sgg.data.scenes import Scenes
 from sgg.ragged import PairGrid, owners_of, spans
 
@@ -32,7 +32,7 @@ class Regions:
     @classmethod
     def annotated(cls, images: Annotations, device: torch.device) -> Self:
         arrays = (images.sizes, images.clipped_boxes, images.labels)
-        sizes, boxes, labels = (torch.as_tensor(array, device=device) for array in arrays)
+        sizes, boxes, labels = (_on(device, array) for array in arrays)
         return cls(images.object_counts, sizes, boxes, labels)
 
     @classmethod
@@ -52,7 +52,7 @@ class Regions:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """`array` on the device of these regions."""
-        return torch.as_tensor(array, device=self.boxes.device)
+        return _on(self.boxes.device, array)
 
     @cached_property
     def images(self) -> Tensor:
@@ -62,6 +62,11 @@ class Regions:
     @cached_property
     def grid(self) -> PairGrid:
         return PairGrid(self.counts)
+
+    @cached_property
+    def pairs(self) -> Tensor:
+        """[cells, 2] the subject and object of each cell of `grid`."""
+        return self.tensor(self.grid.pairs)
 
     @cached_property
     def present(self) -> Tensor:
@@ -89,7 +94,11 @@ class Regions:
 
 @dataclass(frozen=True)
 class Batch:
-    """The P pairs of one training step, with their labels. Predicate 0 is background."""
+    """The P pairs that one pass of a training step learns from, with their labels. Predicate 0 is background.
+
+    A step may be cut into parts, for several ranks or passes, whose losses are then weighed by their images. So a
+    loss is averaged with `pair_mean` or `object_mean`, which divide by this part's due of the whole step's counts.
+    """
 
     scenes: Scenes
     regions: Regions
@@ -97,12 +106,21 @@ class Batch:
     predicates: Tensor  # [P]
     second_predicates: Tensor  # [P]
     second_shares: Tensor  # [P]
+    draws: Tensor  # [P] uniform numbers, the same however the step is cut
     related: Tensor  # [R, 2] every pair that has a label, drawn for this step or not
+    due_labels: Tensor  # [predicates] pairs of each
+    due_objects: float
     progress: float = 0  # the share of the schedule that is done
 
-    @classmethod
-    def of(cls, scenes: Scenes, regions: Regions, sampled: Relations, related: np.ndarray) -> Self:
-        pairs, first, second = map(regions.tensor, (sampled.pairs, sampled.predicates, sampled.second_predicates))
-        return cls(
-            scenes, regions, pairs, first, second, regions.tensor(sampled.second_shares), regions.tensor(related)
-        )
+    def pair_mean(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Of [P] values. If they were multiplied by `weights` [predicates], this is their weighted mean."""
+        due = self.due_labels if weights is None else self.due_labels * weights
+        return values.sum() / due.sum().clamp(min=1e-12)
+
+    def object_mean(self, values: Tensor) -> Tensor:
+        return values.sum() / (self.due_objects or 1)
+
+
+def _on(device: torch.device, array: np.ndarray) -> Tensor:
+    """A blocking copy would wait for all that a GPU has queued."""
+    return torch.as_tensor(array, device="cpu").to(device, non_blocking=True)

@@ -1,12 +1,14 @@
 """The COCO form: COCO's JSON plus `rel_categories` and `rel_annotations`."""
 
+import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
+from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary
 from sgg.data.validation import MALFORMED, validated
 from sgg.errors import UserError, blame
 from sgg.files import read_json, write_json
@@ -21,7 +23,7 @@ def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotat
     document = read_json(path)
     with blame(path, *MALFORMED):
         classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
-        vocabulary = vocabulary or Vocabulary((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
+        vocabulary = vocabulary or Vocabulary.of((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
         class_ids = _labels_by_id(classes, vocabulary.classes, (box["category_id"] for box in document["annotations"]))
         used = (relation["predicate_id"] for relation in document["rel_annotations"])
         predicate_ids = _labels_by_id(predicates, vocabulary.predicates, used)
@@ -29,30 +31,44 @@ def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotat
 
 
 def write_coco(path: Path, split: Annotations) -> None:
-    """Write a split with hard labels. Its images are named as if they lay beside `path`."""
-    image_ids = [as_id(name) for name in split.image_ids.tolist()]
-    extents = np.concatenate([split.boxes[:, :2], split.boxes[:, 2:] - split.boxes[:, :2]], axis=1)
-    relations = split.relations
-    document = {
-        "categories": _numbered(name=split.vocabulary.classes)[1:],
-        "rel_categories": _numbered(name=split.vocabulary.predicates)[1:],
+    write_json(path, as_document(split, path.parent), indent=None)
+
+
+def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | None = None) -> dict[str, Records]:
+    """The split as a file in `folder` would hold it. Images stay where they are, and keep their ids, as do classes."""
+    names, image_ids = split.vocabulary, [as_id(name) for name in split.image_ids.tolist()]
+    ids = {label: label for label in range(1, len(names.classes))} | {v: k for k, v in (class_ids or {}).items()}
+    extents = (
+        np.concatenate([split.boxes[:, :2], split.boxes[:, 2:] - split.boxes[:, :2]], axis=1).astype(float).round(4)
+    )
+    from_here = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
+    relations = _numbered(
+        image_id=[image_ids[row] for row in split.relation_images],
+        subject_id=split.relations.pairs[:, 0].tolist(),
+        object_id=split.relations.pairs[:, 1].tolist(),
+        predicate_id=split.relations.predicates.tolist(),
+    )
+    origins, second, shares = split.relations.origins, split.relations.second_predicates, split.relations.second_shares
+    for row in np.flatnonzero(origins):
+        relations[row]["origin"] = Origin(origins[row]).name.lower()
+    for row in np.flatnonzero(second):
+        relations[row] |= {"second_predicate_id": int(second[row]), "second_share": float(shares[row])}
+    return {
+        "categories": [{"id": key, "name": names.classes[label]} for label, key in ids.items()],
+        "rel_categories": _numbered(name=names.predicates)[1:],
         "images": [
-            {"id": image_id, "file_name": split.path(row).name, "width": int(width), "height": int(height)}
-            for row, (image_id, (width, height)) in enumerate(zip(image_ids, split.sizes, strict=True))
+            {"id": key, "file_name": (from_here(file.parent) / file.name).as_posix(), "width": width, "height": height}
+            for key, file, (width, height) in zip(
+                image_ids, map(Path, split.files), split.sizes.astype(int).tolist(), strict=True
+            )
         ],
         "annotations": _numbered(
             image_id=[image_ids[row] for row in split.object_images],
-            category_id=split.labels.tolist(),
+            category_id=[ids[label] for label in split.labels.tolist()],
             bbox=extents.tolist(),
         ),
-        "rel_annotations": _numbered(
-            image_id=[image_ids[row] for row in split.relation_images],
-            subject_id=relations.pairs[:, 0].tolist(),
-            object_id=relations.pairs[:, 1].tolist(),
-            predicate_id=relations.predicates.tolist(),
-        ),
+        "rel_annotations": [record for record in relations if record.get("origin") != "dropped"],
     }
-    write_json(path, document)
 
 
 def as_id(value: Any) -> Id:
@@ -74,12 +90,12 @@ def look_up(records: Records, key: str, rows: Mapping[Id, int], section: str) ->
     return found
 
 
-def corners(records: Records, section: str) -> np.ndarray:
+def corners(records: Records, section: str, dtype: type = np.float32) -> np.ndarray:
     """[N, 4] from each record's `bbox` of x, y, width and height."""
     for position, record in enumerate(records):
         if not isinstance(record["bbox"], list) or len(record["bbox"]) != 4:
             raise UserError(f"{_describe(records, position, section)} has a bbox that is not [x, y, width, height]")
-    boxes = np.array([record["bbox"] for record in records], dtype=np.float32).reshape(len(records), 4)
+    boxes: np.ndarray = np.array([record["bbox"] for record in records], dtype).reshape(len(records), 4)
     boxes[:, 2:] += boxes[:, :2]
     return boxes
 

@@ -1,12 +1,13 @@
 """A data set's three splits, read from a folder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sgg.data import coco, gqa, split_file, visual_genome
+from sgg.data import coco, gqa, records, split_file, visual_genome
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.errors import UserError
 
@@ -31,32 +32,53 @@ class Dataset:
         return split_file.pool({name: self[name] for name in split_file.SPLITS})
 
 
-def load_dataset(folder: Path, val_images: int = -1, *, for_detector: bool = False) -> Dataset:
+def load_dataset(
+    folder: Path, val_images: int = -1, *, for_detector: bool = False, reader: Callable[[Path], Any] | None = None
+) -> Dataset:
     """Read `folder`. Without a validation split of its own, `val_images` come from train; -1 chooses how many.
 
-    The benchmarks leave out VG150's and GQA200's images without relations, except `for_detector`.
+    The benchmarks leave out VG150's and GQA200's images without relations, except `for_detector`. A `reader`
+    gives the folder's data as plain records.
     """
     if not folder.is_dir():
         raise UserError(f"the data folder {folder} does not exist")
     if (folder / split_file.FILE_NAME).exists():
-        source = load_dataset(split_file.source_of(folder), for_detector=for_detector)
-        train, val, test = split_file.read_split(folder, source.pooled())
-        train, val = (train, val) if len(val) else carve_validation(train, val_images)
-        return Dataset(train, val, test, source.class_ids)
-    benchmark = next((reader for reader in (visual_genome, gqa) if reader.is_in(folder)), None)
+        source = load_dataset(split_file.source_of(folder), for_detector=for_detector, reader=reader)
+        return _with_validation(split_file.read_split(folder, source.pooled()), val_images, source.class_ids)
+    if reader:
+        return _with_validation(records.read_splits(folder, reader(folder)), val_images)
+    benchmark = next((form for form in (visual_genome, gqa) if form.is_in(folder)), None)
     if benchmark is None:
         return _load_coco(folder, val_images)
     train, test = (
         split.select(np.flatnonzero(split.object_counts if for_detector else split.relation_counts))
         for split in benchmark.read_splits(folder)
     )
-    labels = range(1, len(train.vocabulary.classes))
-    return Dataset(*carve_validation(train, val_images), test, {label: label for label in labels})
+    return _with_validation((train, train.select(np.arange(0)), test), val_images)
+
+
+def form_of(folder: Path) -> str:
+    if (folder / split_file.FILE_NAME).exists():
+        return f"a split of {split_file.source_of(folder)}"
+    return (
+        "VG150's files" if visual_genome.is_in(folder) else "GQA200's files" if gqa.is_in(folder) else "the COCO form"
+    )
+
+
+def _with_validation(
+    splits: Sequence[Annotations], count: int, class_ids: Mapping[coco.Id, int] | None = None
+) -> Dataset:
+    """Without `class_ids`, a class's id is its label."""
+    train, val, test = splits
+    train, val = (train, val) if len(val) else carve_validation(train, count)
+    return Dataset(train, val, test, class_ids or {label: label for label in range(1, len(train.vocabulary.classes))})
 
 
 def _load_coco(folder: Path, val_images: int) -> Dataset:
     if not (folder / "train").is_dir():
-        raise UserError(f"{folder} holds neither train/{coco.FILE_NAME} nor the files of VG150 or GQA200")
+        raise UserError(
+            f"{folder} holds neither train/{coco.FILE_NAME} nor the files of VG150 or GQA200; see docs/data.md"
+        )
     train, class_ids = coco.read_coco(folder / "train" / coco.FILE_NAME)
     test, _ = coco.read_coco(folder / "test" / coco.FILE_NAME, train.vocabulary)
     for name in ("val", "valid", "validation"):

@@ -23,7 +23,7 @@ def read_splits(folder: Path) -> tuple[Annotations, Annotations]:
     """Train, which validation has not been carved from yet, and test."""
     names = read_json(folder / _VOCABULARY)
     with blame(folder / _VOCABULARY, *MALFORMED):
-        vocabulary = Vocabulary(tuple(names["ind_to_classes"]), tuple(names["ind_to_predicates"]))
+        vocabulary = Vocabulary.of(names["ind_to_classes"], names["ind_to_predicates"])
     train, test = (_read_split(folder / name, vocabulary) for name in (_TRAIN, _TEST))
     return train, test.select(np.flatnonzero(test.image_ids != _WITHOUT_BOXES))
 

@@ -1,25 +1,38 @@
 """Reading pixels."""
 
 import os
+import struct
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from PIL import Image, ImageOps
-from tqdm import tqdm
 
+from sgg import ranks
 from sgg.data.annotations import Annotations
 from sgg.errors import UserError, blame
 from sgg.files import file_fingerprint, fingerprint
+from sgg.progress import progress
+
+MAX_PIXELS = 150_000_000
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place
 
 
 def read_image(split: Annotations, image: int, *, flipped: bool = False) -> Image.Image:
-    """The image as RGB, upright by its EXIF orientation unless its annotated size is that of the stored pixels."""
-    with _opened(split.path(image)) as stored:
-        upright = ImageOps.exif_transpose(stored)
-        picture = (stored if upright.size != stored.size == tuple(split.sizes[image]) else upright).convert("RGB")
+    picture = read_picture(split.path(image), tuple(split.sizes[image]))
     return ImageOps.mirror(picture) if flipped else picture
+
+
+def read_picture(path: Path, annotated_size: tuple[float, ...] = ()) -> Image.Image:
+    """As RGB, upright by its EXIF orientation unless it was annotated at the size of its stored pixels."""
+    with _opened(path) as stored:
+        upright = ImageOps.exif_transpose(stored)
+        picture = stored if upright.size != stored.size == annotated_size else upright
+        if picture.mode.startswith("I;16"):  # Pillow's own conversion would clip it to white
+            picture = picture.point(lambda value: value / 256)
+        return picture.convert("RGB")
 
 
 def stored_size(path: Path) -> tuple[int, int] | None:
@@ -30,10 +43,10 @@ def stored_size(path: Path) -> tuple[int, int] | None:
 
 
 def require_readable(split: Annotations) -> None:
-    """Decode every image once."""
+    """Decode this rank's share of the images."""
+    own = range(len(split))[ranks.rank() :: ranks.size()]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sizes = pool.map(lambda image: read_image(split, image).size, range(len(split)))
-        list(tqdm(sizes, "checking images", len(split), unit="image", leave=False, disable=None))
+        list(progress(pool.map(lambda image: read_image(split, image).size, own), "checking images", len(own)))
 
 
 def images_fingerprint(split: Annotations) -> str:
@@ -44,5 +57,7 @@ def images_fingerprint(split: Annotations) -> str:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    with blame(path, Image.DecompressionBombError, SyntaxError), Image.open(path) as image:
+    with blame(path, Image.DecompressionBombError, SyntaxError, struct.error), Image.open(path) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise UserError(f"it has over {MAX_PIXELS:,} pixels")
         yield image

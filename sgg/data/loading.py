@@ -1,97 +1,80 @@
-"""Which images each step sees, and loading them ahead of time."""
+"""Sharing a step's or a split's images among the ranks, and loading them ahead of time."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import TypeVar
 
 import numpy as np
-import torch
-from torch.utils.data import DataLoader, Dataset
-from tqdm import tqdm
+from torch import Tensor
 
-from sgg.data.annotations import Annotations
-from sgg.data.scenes import Scenes, take_scenes
+from sgg import ranks
+from sgg.data.order import FileOrder, TrainingOrder
+from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
-from sgg.errors import UserError
+from sgg.progress import progress
 
-Loaded = dict[str, torch.Tensor]
+Loaded = dict[str, Tensor]
 Loader = Callable[[Scenes], Loaded]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class TrainingOrder:
-    """Shuffles the usable images once an epoch. A step's scenes depend on the seed and the step alone."""
+class Part:
+    """The images of a training step that one rank takes in one pass."""
 
-    split: Annotations
-    usable: np.ndarray  # the images to draw from
-    batch_size: int
-    flip: bool
-    seed: int
-
-    def __call__(self, step: int) -> Scenes:
-        epochs, places = np.divmod(np.arange(self.batch_size) + step * self.batch_size, len(self.usable))
-        visits = zip(epochs.tolist(), places, strict=True)
-        images, coins = np.array([_epoch(len(self.usable), self.seed, epoch)[place] for epoch, place in visits]).T
-        return take_scenes(self.split, self.usable[images], (coins == 1) & self.flip)
+    scenes: Scenes
+    loaded: Loaded
+    places: np.ndarray  # in the step's batch
+    share: float  # of that batch
 
 
-@lru_cache(maxsize=2)
-def _epoch(count: int, seed: int, epoch: int) -> np.ndarray:
-    """[count, 2] the image of each visit, and a coin that flips it."""
-    rng = np.random.default_rng([seed, epoch])
-    return np.stack([rng.permutation(count), rng.integers(2, size=count)], axis=1)
+def training_parts(order: TrainingOrder, steps: Iterable[int], load: Loader, runtime: Runtime) -> Iterator[list[Part]]:
+    """This rank's parts of each step. With more ranks than images, the spare ones take a stand-in that has no share."""
+    size = order.batch_size
+    passes = math.ceil(size / ranks.size() / (runtime.images_per_pass or size))
+    own = np.array_split(np.arange(size), passes * ranks.size())[ranks.rank() :: ranks.size()]
+    shares = [(places, len(places) / size) for places in own if len(places)] or [(np.arange(1), 0.0)]
+
+    def read(step: int) -> list[Part]:
+        drawn = [(order(step, places), places, share) for places, share in shares]
+        return [Part(scenes, runtime.pinned(load(scenes)), places, share) for scenes, places, share in drawn]
+
+    for parts in _ahead(read, steps, runtime.workers):
+        yield [replace(part, loaded=runtime.moved(part.loaded)) for part in parts]
 
 
-@dataclass(frozen=True)
-class FileOrder:
-    """Every image from `start` on, in the split's order."""
+def over_split(
+    order: FileOrder, load: Loader, work: Callable[[Scenes, Loaded], T], runtime: Runtime, title: str
+) -> Iterator[T]:
+    """`work` on every batch, with the ranks taking turns. Rank 0 gets the results in order, and the others none."""
 
-    split: Annotations
-    batch_size: int
-    flip: bool = False
-    start: int = 0
+    def read(step: int) -> tuple[Scenes, Loaded]:
+        scenes = order(step)
+        return scenes, runtime.pinned(load(scenes))
 
-    @property
-    def steps(self) -> range:
-        return range(-((self.start - len(self.split)) // self.batch_size))
-
-    def __call__(self, step: int) -> Scenes:
-        first = self.start + step * self.batch_size
-        return take_scenes(self.split, np.arange(first, min(first + self.batch_size, len(self.split))), self.flip)
+    own = _ahead(read, order.steps[ranks.rank() :: ranks.size()], runtime.workers)
+    for _ in progress(order.steps[:: ranks.size()], title):
+        results = [work(scenes, runtime.moved(loaded)) for scenes, loaded in islice(own, 1)]
+        yield from chain.from_iterable(ranks.collect(results))
 
 
-@dataclass(frozen=True)
-class _Steps(Dataset):
-    order: Callable[[int], Scenes]
-    load: Loader
-
-    def __getitem__(self, step: int) -> tuple[Scenes, Loaded | str]:
-        scenes = self.order(step)
-        try:
-            return scenes, self.load(scenes)
-        except UserError as error:  # a loader process would bury its message in a traceback
-            return scenes, str(error)
-
-
-def prefetch(
-    order: Callable[[int], Scenes], steps: Sequence[int], load: Loader, runtime: Runtime
-) -> Iterator[tuple[Scenes, Loaded]]:
-    """Each step's scenes with what `load` reads for them, prepared by loader processes and moved to the device."""
-    loader = DataLoader(
-        _Steps(order, load),
-        batch_size=None,
-        sampler=steps,
-        num_workers=min(runtime.workers, os.cpu_count() or 1),
-        pin_memory=runtime.device.type == "cuda",
-        generator=torch.Generator(),  # leaves the global one alone
-    )
-    for scenes, loaded in loader:
-        if isinstance(loaded, str):
-            raise UserError(loaded)
-        yield scenes, {name: tensor.to(runtime.device, non_blocking=True) for name, tensor in loaded.items()}
-
-
-def with_progress(order: FileOrder, load: Loader, runtime: Runtime, title: str) -> Iterable[tuple[Scenes, Loaded]]:
-    """One pass over a split, under a progress bar."""
-    return tqdm(prefetch(order, order.steps, load, runtime), title, len(order.steps), leave=False, disable=None)
+def _ahead(read: Callable[[int], T], steps: Iterable[int], workers: int) -> Iterator[T]:
+    """Threads and not processes: decoding releases the GIL, and no signal to the job can kill a loader in mid-step."""
+    if not workers:
+        yield from map(read, steps)
+        return
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[T]] = deque()
+    try:
+        for step in steps:
+            pending.append(pool.submit(read, step))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,5 +1,6 @@
 """Choosing the pairs that a training step learns from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +10,23 @@ from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.ragged import offsets_of, owners_of, rank_within, rows_of, spans
 
 
-def pick_one_label(split: Annotations, rng: np.random.Generator) -> np.ndarray:
-    """Rows of the relations: one for each labelled pair, drawn at random among its labels."""
-    shuffled = rng.permutation(len(split.relations))
+class Dice:
+    """Uniform numbers from one stream for each image, so that its draws do not depend on how a batch is shared out."""
+
+    def __init__(self, *seed: int, places: Iterable[int]) -> None:
+        self._streams = [np.random.default_rng([*seed, 1, place]) for place in places]
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """[K] one number for each row, given the row's image."""
+        counts, draws = np.bincount(images, minlength=len(self._streams)), np.empty(len(images))
+        rolls = [stream.random(count) for stream, count in zip(self._streams, counts, strict=True)]
+        draws[np.argsort(images, kind="stable")] = np.concatenate(rolls)
+        return draws
+
+
+def pick_one_label(split: Annotations, draws: np.ndarray) -> np.ndarray:
+    """Rows of the relations: for each labelled pair, the label with the lowest of `draws` [R]."""
+    shuffled = np.argsort(draws)
     _, first = np.unique(split.grid.cells(split.relations.pairs[shuffled]), return_index=True)
     return shuffled[first]
 
@@ -34,16 +49,14 @@ class PairSampler:
     pairs_per_relation: int = 4
     require_overlap: bool = False
 
-    def __call__(self, truth: Annotations, rng: np.random.Generator) -> tuple[Relations, np.ndarray]:
+    def __call__(self, truth: Annotations, dice: Dice) -> tuple[Relations, np.ndarray]:
         """The pairs to train on, background with predicate 0, and all pairs [R, 2] that have a label."""
-        labelled = truth.relations[pick_one_label(truth, rng)]
-        return self._fill(truth, labelled, unlabelled_pairs(truth), rng), labelled.pairs
+        labelled = truth.relations[pick_one_label(truth, dice(truth.relation_images))]
+        return self._fill(truth, labelled, unlabelled_pairs(truth), dice), labelled.pairs
 
-    def among_detections(
-        self, truth: Annotations, detected: Annotations, rng: np.random.Generator
-    ) -> tuple[Relations, np.ndarray]:
+    def among_detections(self, truth: Annotations, detected: Annotations, dice: Dice) -> tuple[Relations, np.ndarray]:
         """The same for detected objects, which take the relations of the true ones that they match by class and IoU."""
-        relations = truth.relations[pick_one_label(truth, rng)]
+        relations = truth.relations[pick_one_label(truth, dice(truth.relation_images))]
         if self.require_overlap:
             relations = relations[box_ops.touch(*truth.boxes[relations.pairs.T])]
         rows, pairs, fits = _matching_pairs(truth, relations, detected, self.match_iou)
@@ -57,18 +70,16 @@ class PairSampler:
 
         # Exponential races draw without replacement, in proportion to how well both boxes fit.
         distinct = pairs[:, 0] != pairs[:, 1]
-        arrivals = rng.exponential(size=len(rows)) / fits
+        arrivals = -np.log1p(-dice(detected.object_images[pairs[:, 0]])) / fits
         labelled = matched[distinct][rank_within(rows[distinct], arrivals[distinct]) < self.pairs_per_relation]
-        return self._fill(detected, labelled, background, rng), pairs
+        return self._fill(detected, labelled, background, dice), pairs
 
-    def _fill(
-        self, objects: Annotations, labelled: Relations, background: np.ndarray, rng: np.random.Generator
-    ) -> Relations:
+    def _fill(self, objects: Annotations, labelled: Relations, background: np.ndarray, dice: Dice) -> Relations:
         """Labelled pairs up to their share of each image's budget, then background pairs."""
 
         def at_most(pairs: np.ndarray, limits: np.ndarray) -> np.ndarray:
             images = objects.object_images[pairs[:, 0]]
-            return rank_within(images, rng.random(len(pairs))) < limits[images]
+            return rank_within(images, dice(images)) < limits[images]
 
         labelled = labelled[labelled.origins != Origin.DROPPED]
         quota = max(int(self.pairs_per_image * self.labelled_share), 1)

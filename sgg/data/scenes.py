@@ -17,6 +17,7 @@ class Scenes:
     annotations: Annotations  # of these images alone, mirrored where `flipped`
     indices: np.ndarray  # [B] their rows in the whole split
     flipped: np.ndarray  # [B]
+    batch_sizes: np.ndarray | None = None  # of all the step's images, so that padding does not depend on its parts
 
 
 def take_scenes(split: Annotations, indices: np.ndarray, flip: np.ndarray | bool = False) -> Scenes:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def pool(splits: Mapping[str, Annotations]) -> Annotations:
             objects + len(part.labels),
         )
     columns = ("files", "sizes", "object_counts", "boxes", "labels")
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
     return Annotations(
         first.vocabulary, image_ids, **arrays, relations=replace(relations, ids=np.arange(len(relations)))
     )

@@ -24,10 +24,7 @@ def predicate_counts(split: Annotations) -> np.ndarray:
     """[predicates] labelled pairs of each. A pair with several or soft labels counts once, shared among them."""
     relations, size = split.relations[split.relations.origins != Origin.DROPPED], len(split.vocabulary.predicates)
     _, pair, labels_of_pair = np.unique(split.grid.cells(relations.pairs), return_inverse=True, return_counts=True)
-    share, second = 1 / labels_of_pair[pair], relations.second_shares
-    return np.bincount(relations.predicates, share * (1 - second), size) + np.bincount(
-        relations.second_predicates, share * second, size
-    )
+    return relations.label_mass(size, 1 / labels_of_pair[pair])
 
 
 def groups_by_share(counts: np.ndarray, head_share: float = HEAD_SHARE, tail_share: float = TAIL_SHARE) -> np.ndarray:

@@ -9,19 +9,16 @@ from sgg.errors import UserError
 
 MAX_BOXES_PER_IMAGE = 1_000
 MAX_COORDINATE = 1_000_000
-MAX_TRIPLET_TYPES = 1_000_000_000  # classes x classes x predicates: the size of the frequency bias
-
-MALFORMED = (KeyError, IndexError, TypeError, AttributeError, OverflowError)  # what a file of the wrong shape raises
+# What a file of the wrong shape raises.
+MALFORMED = (KeyError, IndexError, TypeError, AttributeError, OverflowError, MemoryError, RuntimeError)
 
 
 def validated(split: Annotations) -> Annotations:
     """Refuse what no run could use, and put each box's corners in order."""
     classes, predicates = len(split.vocabulary.classes), len(split.vocabulary.predicates)
-    if min(classes, predicates) < 2:
-        raise UserError("at least one class and one predicate must be listed")
-    if classes**2 * predicates > MAX_TRIPLET_TYPES:
-        raise UserError(f"{classes} classes and {predicates} predicates give over {MAX_TRIPLET_TYPES:,} triplet types")
-
+    image_ids, copies = np.unique(split.image_ids, return_counts=True)
+    for image_id in image_ids[copies > 1][:1]:
+        raise UserError(f"image {image_id} is listed twice")
     usable_boxes = (np.abs(split.boxes) <= MAX_COORDINATE).all(axis=1)
     usable_sizes = ((split.sizes >= 1) & (split.sizes <= MAX_COORDINATE)).all(axis=1)
     known_classes = (split.labels > 0) & (split.labels < classes)
@@ -37,7 +34,9 @@ def validated(split: Annotations) -> Annotations:
             raise UserError(f"image {split.image_ids[images[0]]} has {fault}")
     if len(split.boxes) and 0 < split.boxes.max() <= 2 and split.sizes.min() > 16:
         raise UserError("no box reaches past 2 pixels; give boxes in pixels, not as shares of the image")
-    return replace(split, boxes=np.sort(split.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4))
+    near, far = split.boxes[:, :2], split.boxes[:, 2:]
+    mended = tuple(split.image_ids[split.object_images[(near > far).any(axis=1)]].tolist())
+    return replace(split, boxes=np.hstack([np.minimum(near, far), np.maximum(near, far)]), mended=mended)
 
 
 def require_own_boxes(pairs: np.ndarray, images: np.ndarray, object_counts: np.ndarray, image_ids: np.ndarray) -> None:

@@ -28,13 +28,13 @@ def is_in(folder: Path) -> bool:
 
 def read_splits(folder: Path) -> tuple[Annotations, Annotations]:
     """Train, which validation has not been carved from yet, and test."""
-    path, vocabulary = _first_of(folder, _GRAPHS), _read_vocabulary(_first_of(folder, _DICTIONARIES))
+    path, vocabulary = _first_of(folder, _GRAPHS), read_vocabulary(_first_of(folder, _DICTIONARIES))
     with blame(path, *MALFORMED), h5py.File(path) as file:
         splits = file["split"][:]
     image_ids, files, sizes = _read_images(folder, len(splits))
     with blame(path, *MALFORMED), h5py.File(path) as file:
-        first_boxes, object_counts = _ranges(file, "box")
-        first_relations, relation_counts = _ranges(file, "rel")
+        first_boxes, object_counts = _ranges(file, "box", "labels")
+        first_relations, relation_counts = _ranges(file, "rel", "predicates")
         objects, relations = spans(first_boxes, object_counts), spans(first_relations, relation_counts)
         relation_images = owners_of(relation_counts)
         pairs = file["relationships"][:][relations] - first_boxes[relation_images, None]
@@ -68,13 +68,16 @@ def _first_of(folder: Path, names: tuple[str, ...]) -> Path:
     return next((folder / name for name in names if (folder / name).exists()), folder / names[0])
 
 
-def _ranges(file: Any, kind: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's first row and number of rows."""
+def _ranges(file: Any, kind: str, table: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's first row of `table`, and its number of rows."""
     first, last = (file[f"img_to_{end}_{kind}"][:].astype(np.int64) for end in ("first", "last"))
-    return first, np.where(first < 0, 0, last - first + 1)
+    counts = np.where(first < 0, 0, last - first + 1)
+    if (counts < 0).any() or counts.sum(dtype=float) > len(file[table]):
+        raise UserError(f"img_to_first_{kind} and img_to_last_{kind} do not mark out rows of {table}")
+    return first, counts
 
 
-def _read_vocabulary(path: Path) -> Vocabulary:
+def read_vocabulary(path: Path) -> Vocabulary:
     document = read_json(path)
 
     def names(section: str) -> tuple[str, ...]:
@@ -84,7 +87,7 @@ def _read_vocabulary(path: Path) -> Vocabulary:
         return (BACKGROUND, *(by_label[label] for label in sorted(by_label)))
 
     with blame(path, *MALFORMED):
-        return Vocabulary(names("label_to_idx"), names("predicate_to_idx"))
+        return Vocabulary.of(names("label_to_idx"), names("predicate_to_idx"))
 
 
 def _read_images(folder: Path, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

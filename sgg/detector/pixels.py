@@ -54,7 +54,8 @@ class Resizer:
         """`pixels` [B, 3, H, W] as RGB bytes, padded below and to the right, and each image's own `sizes` [B, 2]."""
         images = scenes.annotations
         sizes = [self.size(*size) for size in images.sizes]
-        width, height = -(-np.max(sizes, axis=0) // self.multiple) * self.multiple
+        in_batch = sizes if scenes.batch_sizes is None else [self.size(*size) for size in scenes.batch_sizes]
+        width, height = -(-np.max(in_batch, axis=0) // self.multiple) * self.multiple
         pixels = np.zeros((len(sizes), height, width, 3), np.uint8)
         for image, (columns, rows) in enumerate(sizes):
             picture = read_image(images, image, flipped=scenes.flipped[image])

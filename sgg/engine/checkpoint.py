@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError, blame, check_format
-from sgg.files import atomically
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "nicest"
@@ -23,24 +22,32 @@ class Checkpoint:
     weights: Mapping[str, Tensor]
     settings: dict[str, Any]  # by dotted key
     vocabulary: Vocabulary
+    # What predicting needs of the training data.
+    class_ids: dict[str, int] = field(default_factory=dict)  # the label of each category id
+    predicate_counts: list[float] = field(default_factory=list)
 
-    def save(self, path: Path) -> None:
+    def to_bytes(self) -> bytes:
         header = {"format": FORMAT_VERSION, "settings": self.settings, **vars(self.vocabulary)}
+        header |= {"class_ids": self.class_ids, "predicate_counts": self.predicate_counts}
         weights = {name: tensor.contiguous() for name, tensor in self.weights.items()}
-        with atomically(path) as scratch:
-            scratch.write_bytes(save(weights, {_METADATA_KEY: json.dumps(header)}))
+        return save(weights, {_METADATA_KEY: json.dumps(header)})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         if path.is_dir():
             raise UserError(f"{path} is a folder, not a checkpoint file")
-        with blame(path, SafetensorError, KeyError), safe_open(path, "pt") as file:
+        with blame(path, SafetensorError, KeyError, TypeError), safe_open(path, "pt") as file:
             if _METADATA_KEY not in (file.metadata() or {}):
                 raise UserError("it is not a checkpoint that nicest wrote")
             header = json.loads(file.metadata()[_METADATA_KEY])
             check_format(header["format"], FORMAT_VERSION)
-            vocabulary = Vocabulary(tuple(header["classes"]), tuple(header["predicates"]))
-            return cls({name: file.get_tensor(name) for name in file.offset_keys()}, header["settings"], vocabulary)
+            vocabulary = Vocabulary.of(header["classes"], header["predicates"])
+            class_ids, counts = dict(header["class_ids"]), list(map(float, header["predicate_counts"]))
+            known = all(type(label) is int and 0 < label < len(vocabulary.classes) for label in class_ids.values())
+            if not known or len(counts) not in (0, len(vocabulary.predicates)) or not all(n >= 0 for n in counts):
+                raise UserError("its category ids or predicate counts do not fit its vocabulary")
+            weights = {name: file.get_tensor(name) for name in file.offset_keys()}
+            return cls(weights, dict(header["settings"]), vocabulary, class_ids, counts)
 
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor]) -> None:

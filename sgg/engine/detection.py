@@ -4,18 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
-from sgg.data.loading import FileOrder, TrainingOrder, prefetch, with_progress
+from sgg.data.loading import Loaded, Part, over_split, training_parts
+from sgg.data.order import FileOrder, TrainingOrder
+from sgg.data.scenes import Scenes
 from sgg.detector.detector import Detector
 from sgg.detector.pixels import Resizer
 from sgg.engine.runtime import Runtime
+from sgg.engine.trainer import Learner, Step
 from sgg.evaluation.predictions import Predictions
 
 
-class DetectorLosses(nn.Module):
+class DetectorLosses(Learner):
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
@@ -26,22 +29,27 @@ class DetectorLosses(nn.Module):
 
 def detector_batches(
     order: TrainingOrder, resizer: Resizer, runtime: Runtime, steps: Sequence[int]
-) -> Iterator[tuple[Tensor, Regions]]:
-    for scenes, loaded in prefetch(order, steps, resizer.load, runtime):
-        yield loaded["pixels"], Regions.annotated(scenes.annotations, runtime.device).resized(loaded["sizes"])
+) -> Iterator[Step[tuple[Tensor, Regions]]]:
+    """Each image gives the same number of anchors and proposals, so a part's share of those is that of its images."""
+
+    def truth(part: Part) -> Regions:
+        return Regions.annotated(part.scenes.annotations, runtime.device).resized(part.loaded["sizes"])
+
+    for parts in training_parts(order, steps, resizer.load, runtime):
+        yield [((part.loaded["pixels"], truth(part)), part.share) for part in parts]
 
 
 def detect(
     detector: Detector, split: Annotations, resizer: Resizer, runtime: Runtime
 ) -> Iterator[tuple[Annotations, Predictions]]:
     """Image by image, so that no padding moves a result: its annotations, and its detections without pairs."""
-    detector.eval()
-    for scenes, loaded in with_progress(FileOrder(split, 1), resizer.load, runtime, "detecting"):
+
+    def work(scenes: Scenes, loaded: Loaded) -> tuple[Annotations, Predictions]:
         images, sizes = scenes.annotations, loaded["sizes"]
         with torch.no_grad(), runtime.autocast():
             found = detector.detect(detector.feature_maps(loaded["pixels"], sizes), sizes)
         regions = Regions.found(found.boxes, found.images, sizes).resized(sizes.new_tensor(images.sizes))
-        predictions = Predictions(
+        return images, Predictions(
             object_counts=regions.counts,
             pair_counts=np.zeros_like(regions.counts),
             boxes=regions.boxes.cpu().numpy(),
@@ -50,4 +58,6 @@ def detect(
             pairs=np.zeros((0, 2), np.int64),
             predicate_scores=np.zeros((0, len(split.vocabulary.predicates)), np.float32),
         )
-        yield images, predictions
+
+    detector.eval()
+    return over_split(FileOrder(split, 1), resizer.load, work, runtime, "detecting")

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,16 +13,23 @@ from torch import Tensor
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
-from sgg.data.loading import FileOrder, with_progress
+from sgg.data.loading import Loaded, over_split
+from sgg.data.order import FileOrder
 from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
+from sgg.errors import UserError
 from sgg.evaluation.predictions import Predictions
 from sgg.features.sources import RegionSource
+from sgg.features.store import Record, write_store
 from sgg.models.context import Contextual
 from sgg.models.heads import PairScores
 from sgg.models.labelling import settle_classes
 from sgg.models.model import RelationModel
 from sgg.ragged import offsets_of, owners_of
+
+PAIR_VALUES = "values"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,39 +43,55 @@ class Inference:
     require_overlap: bool  # of the detections in a pair
 
     def predict(self, split: Annotations) -> Iterator[tuple[Annotations, Predictions]]:
-        """Batch by batch: the images' annotations, and scores for every ordered pair of their objects."""
-        for scenes, regions in self._batches(split, "predicting"):
-            images, pairs = scenes.annotations, regions.grid.distinct_pairs
-            if self.source.detects and self.require_overlap:
-                pairs = pairs[box_ops.intersection(*regions.boxes.cpu().numpy()[pairs.T]) > 0]
-            contextual, probabilities = self._run(regions, pairs, lambda scores: scores.logits.softmax(dim=1))
-            boxes, labels, scores = self._objects(contextual, regions)
-            boxes = replace(regions, boxes=boxes).resized(regions.tensor(images.sizes)).boxes
-            owners = owners_of(regions.counts)[pairs[:, 0]]
-            predictions = Predictions(
-                object_counts=regions.counts,
-                pair_counts=np.bincount(owners, minlength=len(images)),
-                boxes=boxes.cpu().numpy() if self.source.detects else images.clipped_boxes,
-                labels=labels.cpu().numpy(),
-                scores=scores.cpu().numpy(),
-                pairs=pairs - offsets_of(regions.counts)[owners, None],
-                predicate_scores=probabilities,
-            )
-            yield images, predictions
+        """Batch by batch, on rank 0: the images' annotations, and scores for every ordered pair of their objects."""
+        return self._over(
+            split, lambda scenes, regions: (scenes.annotations, self._predict(scenes, regions)), "predicting"
+        )
 
-    def read_pairs(
+    def store_pairs(
         self,
+        folder: Path,
         split: Annotations,
         choose: Callable[[Annotations], np.ndarray],
         read: Callable[[PairScores], Tensor],
         *,
+        values: int,
+        title: str,
         flip: bool = False,
-        start: int = 0,
-    ) -> Iterator[tuple[Scenes, np.ndarray, np.ndarray]]:
-        """Batch by batch: the scenes, the pairs [P, 2] that `choose` picks, and their `read` values [P, ...]."""
-        for scenes, regions in self._batches(split, "reading", flip, start):
-            pairs = choose(scenes.annotations)
-            yield scenes, pairs, self._run(regions, pairs, read)[1]
+    ) -> None:
+        """Fill a store's PAIR_VALUES with what `read` takes of the pairs [P, 2] that `choose` picks, image by image.
+
+        `values` is about how many numbers that makes.
+        """
+
+        def work(scenes: Scenes, regions: Regions) -> list[Record]:
+            images = scenes.annotations
+            pairs = choose(images)
+            ends = offsets_of(np.bincount(images.object_images[pairs[:, 0]], minlength=len(images)))
+            return [{PAIR_VALUES: block} for block in np.split(self._run(regions, pairs, read)[1], ends[1:-1])]
+
+        batches_from = partial(self._over, split, work, title, flip)
+        write_store(folder, len(split), batches_from, expected_bytes=4 * values, title=title)
+
+    def _predict(self, scenes: Scenes, regions: Regions) -> Predictions:
+        images, pairs = scenes.annotations, regions.grid.distinct_pairs
+        if self.source.detects and self.require_overlap:
+            pairs = pairs[box_ops.intersection(*regions.boxes.cpu().numpy()[pairs.T]) > 0]
+        contextual, probabilities = self._run(regions, pairs, lambda scores: scores.logits.softmax(dim=1))
+        if not np.isfinite(probabilities).all():
+            raise UserError("the model gives scores that are not finite: its weights are damaged, or DTYPE overflows")
+        boxes, labels, scores = self._objects(contextual, regions)
+        boxes = replace(regions, boxes=boxes).resized(regions.tensor(images.sizes)).boxes
+        owners = owners_of(regions.counts)[pairs[:, 0]]
+        return Predictions(
+            object_counts=regions.counts,
+            pair_counts=np.bincount(owners, minlength=len(images)),
+            boxes=boxes.cpu().numpy() if self.source.detects else images.clipped_boxes,
+            labels=labels.cpu().numpy(),
+            scores=scores.cpu().numpy(),
+            pairs=pairs - offsets_of(regions.counts)[owners, None],
+            predicate_scores=probabilities,
+        )
 
     def _objects(self, contextual: Contextual, regions: Regions) -> tuple[Tensor, Tensor, Tensor]:
         """Each object's final box, class and score. A detection's box follows its class."""
@@ -77,13 +103,15 @@ class Inference:
         boxes = regions.boxes if regions.class_boxes is None else regions.class_boxes[rows, labels]
         return boxes, labels, contextual.class_logits.softmax(dim=1)[rows, labels] * (labels > 0)
 
-    def _batches(
-        self, split: Annotations, title: str, flip: bool = False, start: int = 0
-    ) -> Iterator[tuple[Scenes, Regions]]:
+    def _over(
+        self, split: Annotations, work: Callable[[Scenes, Regions], T], title: str, flip: bool = False, start: int = 0
+    ) -> Iterator[T]:
+        def on_regions(scenes: Scenes, loaded: Loaded) -> T:
+            return work(scenes, self.source.regions(scenes, loaded))
+
         self.model.eval()
         order = FileOrder(split, 1 if self.source.pads else self.runtime.test_batch_size, flip, start)
-        for scenes, loaded in with_progress(order, self.source.load, self.runtime, title):
-            yield scenes, self.source.regions(scenes, loaded)
+        return over_split(order, self.source.load, on_regions, self.runtime, title)
 
     @torch.no_grad()
     def _run(

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from sgg.data.batch import Batch, Regions
-from sgg.data.loading import TrainingOrder, prefetch
-from sgg.data.sampling import PairSampler
-from sgg.data.scenes import Scenes
+from sgg import ranks
+from sgg.data.batch import Batch
+from sgg.data.loading import Part, training_parts
+from sgg.data.order import TrainingOrder
+from sgg.data.sampling import Dice, PairSampler
 from sgg.engine.runtime import Runtime
+from sgg.engine.trainer import Learner, Step
 from sgg.features.sources import RegionSource
 from sgg.losses import CrossEntropy
 from sgg.models.model import RelationModel
-from sgg.objectives import Losses, Objective, mean
+from sgg.objectives import Losses, Objective
 
 
-class RelationLosses(nn.Module):
+class RelationLosses(Learner):
     """The objective's losses, and those that the model's own parts bring whatever the objective is."""
 
     def __init__(self, model: RelationModel, objective: Objective, class_smoothing: float = 0) -> None:
@@ -27,40 +30,70 @@ class RelationLosses(nn.Module):
 
     def forward(self, batch: Batch) -> Losses:
         def class_loss(logits: Tensor) -> Tensor:
-            return mean(
-                functional.cross_entropy(
-                    logits, batch.regions.labels, reduction="none", label_smoothing=self.class_smoothing
-                )
+            labels, smoothing = batch.regions.labels, self.class_smoothing
+            return batch.object_mean(
+                functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
             )
 
         outputs = self.model(batch.regions, batch.pairs)
-        objects = outputs.objects
+        objects, scores = outputs.objects, outputs.pairs
         losses = self.objective(outputs, batch)
-        losses |= {name: mean(CrossEntropy()(logits, batch)) for name, logits in outputs.pairs.branches.items()}
-        if mixture := outputs.pairs.mixture:  # the weights can collapse onto one expert
-            losses |= {f"beta_{expert}": mean(weights) for expert, weights in enumerate(mixture.weights.detach().T)}
+        losses |= {name: batch.pair_mean(CrossEntropy()(logits, batch)) for name, logits in scores.branches.items()}
+        if scores.mixture:  # the weights can collapse onto one expert
+            betas = scores.mixture.weights.detach().T
+            losses |= {f"beta_{expert}": batch.pair_mean(weights) for expert, weights in enumerate(betas)}
         if objects.class_logits is not None:
             losses["loss_refine_obj"] = class_loss(objects.class_logits)
         if objects.first_guess is not None and objects.first_guess.requires_grad:
             losses["loss_classifier"] = class_loss(objects.first_guess)
         return losses | (self.model.context.losses(objects, batch) if len(batch.regions) else {})
 
+    def after_step(self, losses: dict[str, float]) -> None:
+        self.objective.after_step(losses)
+
 
 def training_batches(
     order: TrainingOrder, source: RegionSource, sampler: PairSampler, runtime: Runtime, total: int, steps: Sequence[int]
-) -> Iterator[Batch]:
-    for step, (scenes, loaded) in zip(steps, prefetch(order, steps, source.load, runtime), strict=True):
-        rng = np.random.default_rng([order.seed, step, 1])  # a stream apart from the order's own
-        batch = draw_batch(scenes, source.regions(scenes, loaded), sampler, rng, detected=source.detects)
-        yield replace(batch, progress=step / total)
+) -> Iterator[Step[Batch]]:
+    for step, parts in zip(steps, training_parts(order, steps, source.load, runtime), strict=True):
+        drawn = [_Drawn(part, source, sampler, Dice(order.seed, step, places=part.places)) for part in parts]
+        own = [one.counts for one in drawn if one.share]
+        whole = np.sum(list(chain(*ranks.gather(own))), axis=0)
+        yield [(one.batch(whole, step / total), one.share) for one in drawn]
 
 
-def draw_batch(
-    scenes: Scenes, regions: Regions, sampler: PairSampler, rng: np.random.Generator, *, detected: bool
-) -> Batch:
-    truth = scenes.annotations
-    if not detected:
-        return Batch.of(scenes, regions, *sampler(truth, rng))
-    sizes, boxes, labels = (tensor.cpu().numpy() for tensor in (regions.image_sizes, regions.boxes, regions.labels))
-    detections = replace(truth.with_objects(regions.counts, boxes, labels), sizes=sizes)
-    return Batch.of(scenes, regions, *sampler.among_detections(truth, detections, rng))
+class _Drawn:
+    """A part of a step with its pairs chosen. It becomes a Batch once the other parts' counts are known."""
+
+    def __init__(self, part: Part, source: RegionSource, sampler: PairSampler, dice: Dice) -> None:
+        self.scenes, self.share, self.regions = part.scenes, part.share, source.regions(part.scenes, part.loaded)
+        objects = truth = part.scenes.annotations
+        if source.detects:
+            found = (self.regions.image_sizes, self.regions.boxes, self.regions.labels)
+            sizes, boxes, labels = (tensor.cpu().numpy() for tensor in found)
+            objects = replace(truth.with_objects(self.regions.counts, boxes, labels), sizes=sizes)
+            self.sampled, self.related = sampler.among_detections(truth, objects, dice)
+        else:
+            self.sampled, self.related = sampler(truth, dice)
+        self.draws = dice(objects.object_images[self.sampled.pairs[:, 0]]).astype(np.float32)
+        self.counts = np.append(self.sampled.label_mass(len(truth.vocabulary.predicates)), len(self.regions))
+
+    def batch(self, whole: np.ndarray, progress: float) -> Batch:
+        """`whole` counts the step's pairs of each predicate, and then its objects."""
+        sampled, due = self.sampled, whole * self.share if self.share else self.counts
+        labels = (sampled.predicates, sampled.second_predicates, sampled.second_shares)
+        arrays = (sampled.pairs, *labels, self.draws, self.related, due[:-1].astype(np.float32))
+        pairs, first, second, shares, draws, related, due_labels = map(self.regions.tensor, arrays)
+        return Batch(
+            self.scenes,
+            self.regions,
+            pairs,
+            first,
+            second,
+            shares,
+            draws,
+            related,
+            due_labels,
+            float(due[-1]),
+            progress,
+        )

@@ -1,29 +1,46 @@
 """The training loop. It knows no model, method or data set."""
 
+import io
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
+from torch.nn.parallel import DistributedDataParallel
 
+from sgg import interrupts, ranks
+from sgg.engine.journal import Journal
 from sgg.engine.runtime import Runtime
 from sgg.engine.schedule import Schedule
-from sgg.errors import UserError, blame
-from sgg.files import atomically
+from sgg.errors import UserError, blame, check_format
+from sgg.files import write_bytes
+from sgg.progress import progress
 
+FORMAT_VERSION = 1
 STEPS_BETWEEN_LOGS = 20
 MAX_OVERFLOWS_IN_A_ROW = 25  # the loss scale halves at each, from 2**16
 
 Item = TypeVar("Item")
+Step = Sequence[tuple[Item, float]]  # this rank's parts of a batch, each with its share of the whole
+
 logger = logging.getLogger(__name__)
+
+
+class Learner(nn.Module):
+    """Takes an item and gives named losses."""
+
+    def after_step(self, losses: dict[str, float]) -> None:
+        """Hears the whole step's losses, which are the same on every rank."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +53,8 @@ class Validation:
 @dataclass
 class Trainer(Generic[Item]):
     name: str
-    module: nn.Module  # takes an item and gives named losses
-    batches: Callable[[Sequence[int]], Iterable[Item]]  # the items of some steps
+    module: Learner
+    batches: Callable[[Sequence[int]], Iterable[Step[Item]]]  # of some steps
     optimizer: torch.optim.Optimizer
     schedule: Schedule
     validation: Validation | None
@@ -50,49 +67,87 @@ class Trainer(Generic[Item]):
         self._scaler = torch.amp.GradScaler(self.runtime.device.type, enabled=self.runtime.dtype == torch.float16)
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._overflows = 0
+        self._signals: list[int] = []
+        self._parallel = None
+        if ranks.size() > 1:  # a task leaves some layers unused, such as the class decoder in PredCls
+            self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
 
     def run(self, checkpoint: Path, board_folder: Path) -> None:
-        """Train to the end of the schedule, going on from `checkpoint` if it exists."""
-        start, total = self._restore(checkpoint) if checkpoint.exists() else 0, self.schedule.steps
-        logger.info("%s: training for at most %d steps, from step %d", self.name, total, start)
-        progress = tqdm(desc=self.name, total=total, initial=start, unit="step", leave=False, disable=None)
-        with progress, SummaryWriter(board_folder, purge_step=start + 1) as board:
-            self.module.train()
-            for step, item in enumerate(self.batches(range(start, total)), start + 1):
-                losses = self._step(step, item)
-                progress.update()
-                if step % STEPS_BETWEEN_LOGS == 0 or step == total:
-                    progress.set_postfix(losses, refresh=False)
-                    rate = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
-                    self._record(board, logging.DEBUG, "train", step, losses | rate)
-                if self.validation and (step % self.validation.period == 0 or step == total):
-                    metrics = self.validation.run()
-                    self.module.train()
-                    self._record(board, logging.INFO, "val", step, metrics)
-                    self.schedule.decay.observe(metrics[self.validation.steers] / 100)
-                if self.schedule.decay.finished:
-                    logger.info("%s: validation has stopped improving, so training ends at step %d", self.name, step)
-                    break
-                if step % self.checkpoint_period == 0:
-                    self._save(checkpoint, step)
+        """Train to the end of the schedule, going on from `checkpoint` if it exists. A signal saves it first."""
+        step, total = self._restore(checkpoint) if checkpoint.exists() else 0, self.schedule.steps
+        logger.info("%s: training for at most %d steps, from step %d", self.name, total, step)
+        batches = iter(progress(self.batches(range(step, total)), self.name, total, step))
+        with Journal(self.name, board_folder, step) as journal:
+            while self._validate(step, journal) and step < total:
+                self.module.train()
+                with interrupts.held(self._signals):
+                    step = self._train(step, batches, journal, checkpoint)
+                for number in chain(*ranks.gather(self._signals)):
+                    raise interrupts.Interrupted(number)
 
-    def _step(self, step: int, item: Item) -> dict[str, float]:
+    def _train(self, start: int, batches: Iterable[Step[Item]], journal: Journal, checkpoint: Path) -> int:
+        """Up to the next validation, the end or a signal. Each of them finds its step saved."""
+        for step, parts in enumerate(batches, start + 1):
+            losses, signalled = self._step(step, parts)
+            if step % STEPS_BETWEEN_LOGS == 0 or step == self.schedule.steps:
+                rate = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
+                journal.record(logging.DEBUG, "train", step, losses | rate)
+            pauses = signalled or step == self.schedule.steps or self._validates(step)
+            if pauses or step % self.checkpoint_period == 0:
+                ranks.on_main(partial(self._save, checkpoint, step))
+            if pauses:
+                break
+        return step
+
+    def _validates(self, step: int) -> bool:
+        return bool(self.validation and step and (step % self.validation.period == 0 or step == self.schedule.steps))
+
+    def _validate(self, step: int, journal: Journal) -> bool:
+        """If it is due. Gives whether training should go on."""
+        if self.validation and self._validates(step):
+            if self._parallel:  # each rank has its own running statistics, and rank 0's are the ones that are saved
+                for buffer in self.module.buffers():
+                    torch.distributed.broadcast(buffer, 0)
+            metrics = self.validation.run()
+            journal.record(logging.INFO, "val", step, metrics)
+            self.schedule.decay.observe(metrics[self.validation.steers] / 100)
+        if self.schedule.decay.finished:
+            logger.info("%s: validation has stopped improving, so training ends at step %d", self.name, step)
+        return not self.schedule.decay.finished
+
+    def _step(self, step: int, parts: Step[Item]) -> tuple[dict[str, float], bool]:
+        """The whole step's losses, and whether any rank has had a signal."""
         # Seeding each step makes a resumed run draw what an unbroken one would.
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, step, ranks.rank()]).generate_state(1)[0]))
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * self.schedule.factor(step - 1)
-        with self.runtime.autocast():
-            losses = self.module(item)
         self.optimizer.zero_grad()
-        self._scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        try:
+            own = [self._backward(*part, last=number == len(parts)) for number, part in enumerate(parts, start=1)]
+        except torch.OutOfMemoryError as error:
+            raise UserError(f"{self.name} ran out of GPU memory at step {step}; lower SOLVER.IMS_PER_PASS") from error
         self._scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf)
-        named = {**losses, "gradient_norm": norm}
-        values = dict(zip(named, torch.stack(list(named.values())).tolist(), strict=True))
-        self._require_finite(step, values)
+        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf).item()
+
+        losses: dict[str, float] = defaultdict(float)
+        reports, signals = zip(*ranks.gather((own, self._signals)), strict=True)
+        for report in chain(*reports):
+            for name, value in report.items():
+                losses[name] += value
+        self._require_finite(step, losses | {"gradient_norm": norm})
         self._scaler.step(self.optimizer)
         self._scaler.update()
-        return values
+        self.module.after_step(losses)
+        return losses | {"gradient_norm": norm}, any(signals)
+
+    def _backward(self, item: Item, share: float, *, last: bool) -> dict[str, float]:
+        """Add one part's gradient. The last part's pass also averages the gradients over the ranks."""
+        with self._parallel.no_sync() if self._parallel and not last else nullcontext():
+            with self.runtime.autocast():
+                losses = (self._parallel or self.module)(item)
+            shares = torch.stack(list(losses.values())) * share
+            self._scaler.scale(shares.sum() * ranks.size()).backward()
+        return dict(zip(losses, shares.tolist(), strict=True))
 
     def _require_finite(self, step: int, values: dict[str, float]) -> None:
         """In float16 the scaler skips a step that overflowed, so only a long run of them is a failure."""
@@ -101,28 +156,22 @@ class Trainer(Generic[Item]):
         if self._overflows > (MAX_OVERFLOWS_IN_A_ROW if self._scaler.is_enabled() else 0):
             raise UserError(f"{self.name} diverged at step {step}: {', '.join(broken)}; lower SOLVER.BASE_LR")
 
-    def _record(self, board: SummaryWriter, level: int, kind: str, step: int, values: dict[str, float]) -> None:
-        text = "  ".join(f"{name} {value:.4g}" for name, value in values.items())
-        logger.log(level, "%s: step %d  %s  %s", self.name, step, kind, text)
-        for name, value in values.items():
-            board.add_scalar(f"{kind}/{name}", value, step)
-
     def _save(self, path: Path, step: int) -> None:
-        state = {
-            "step": step,
-            "module": self.module.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self._scaler.state_dict(),
-            "decay": self.schedule.decay.state,
-        }
-        with atomically(path) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
+        """The state before the step's validation, which a resumed run does first."""
+        state: dict[str, Any] = {"format": FORMAT_VERSION, "step": step, "decay": self.schedule.decay.state}
+        state |= {name: part.state_dict() for name, part in self._stateful().items()}
+        buffer = io.BytesIO()  # torch's own writer would hide why a write failed
+        torch.save(state, buffer)
+        write_bytes(path, buffer.getbuffer())
 
     def _restore(self, path: Path) -> int:
-        with blame(path, RuntimeError, UnpicklingError, EOFError):
+        with blame(path, RuntimeError, UnpicklingError, EOFError, KeyError):
             state = torch.load(path, map_location="cpu", weights_only=True)
-        self.module.load_state_dict(state["module"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self._scaler.load_state_dict(state["scaler"])
+            check_format(state["format"], FORMAT_VERSION)
+            for name, part in self._stateful().items():
+                part.load_state_dict(state[name])
         self.schedule.decay.state = state["decay"]
         return int(state["step"])
+
+    def _stateful(self) -> dict[str, Any]:
+        return {"module": self.module, "optimizer": self.optimizer, "scaler": self._scaler}

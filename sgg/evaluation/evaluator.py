@@ -7,11 +7,11 @@ import numpy as np
 from sgg.data.annotations import Annotations
 from sgg.data.statistics import Group, predicate_counts, triplet_types
 from sgg.evaluation.box_precision import BoxPrecision
-from sgg.evaluation.matching import hit_ranks
+from sgg.evaluation.matching import HitRanks
 from sgg.evaluation.predictions import Predictions
+from sgg.evaluation.recalls import KS, harmonic_mean
 from sgg.tasks import Task
 
-KS = (20, 50, 100)
 Metrics = dict[str, Any]
 
 
@@ -48,7 +48,8 @@ class Evaluator:
         self._relations = np.zeros(len(self.predicates), np.int64)
 
     def add(self, truth: Annotations, predictions: Predictions) -> None:
-        ranks = hit_ranks(truth, predictions, self.task, self.iou_threshold)
+        hits = HitRanks(truth, predictions, self.task, self.iou_threshold)
+        ranks = {"": hits.constrained(), "ng-": hits.unconstrained()}
         predicates, types = truth.relations.predicates, triplet_types(truth)
         kinds = {
             "all": np.zeros_like(predicates),
@@ -57,9 +58,9 @@ class Evaluator:
             "group": self.groups[predicates],
         }
         for (prefix, by), recall in self._recalls.items():
-            recall.add(ranks.unconstrained if prefix else ranks.constrained, truth.relation_images, kinds[by])
-        if ranks.annotated is not None:
-            self._accurate += (ranks.annotated[:, None] < KS).sum(axis=0)
+            recall.add(ranks[prefix], truth.relation_images, kinds[by])
+        if self.task is not Task.SGDET:
+            self._accurate += (hits.annotated()[:, None] < KS).sum(axis=0)
         np.add.at(self._relations, predicates, 1)
         if self._boxes:
             self._boxes.add(truth, predictions)
@@ -81,7 +82,7 @@ class Evaluator:
             {
                 "R": recall,
                 "mR": mean,
-                "F": 2 * recall * mean / np.maximum(recall + mean, 1e-12),
+                "F": harmonic_mean(recall, mean),
                 "ng-R": percent["ng-", "all"][0],
                 "ng-mR": mean_recall("ng-", everything),
                 "zR": percent["", "unseen"][1],

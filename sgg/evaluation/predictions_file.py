@@ -13,6 +13,7 @@ import numpy as np
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.coco import as_id
+from sgg.data.validation import MAX_BOXES_PER_IMAGE
 from sgg.errors import UserError, blame
 from sgg.evaluation.predictions import Predictions
 from sgg.files import atomically
@@ -21,7 +22,7 @@ from sgg.tasks import Task
 _ARRAYS = ("boxes", "labels", "scores", "pairs", "predicate_scores")
 _IMAGES_PER_CHUNK = 16
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
-_DAMAGE = (BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError)
+_DAMAGE = (BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError, MemoryError)
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def read_predictions(path: Path, split: Annotations, task: Task) -> Iterator[tup
             parts = []
             for image, image_id in enumerate(chunk.image_ids.tolist()):
                 with blame(f"image {image_id}", TypeError):
-                    arrays = _read_arrays(archive, prefixes.get(image_id))
+                    arrays = _read_arrays(archive, prefixes.get(image_id), len(split.vocabulary.predicates))
                     parts.append(_checked(arrays, chunk, image, task))
             yield chunk, Predictions.join(parts)
 
@@ -65,13 +66,15 @@ def _prefixes_by_image(archive: ZipFile, split: Annotations) -> dict[str, str]:
     return by_image
 
 
-def _read_arrays(archive: ZipFile, prefix: str | None) -> list[np.ndarray]:
+def _read_arrays(archive: ZipFile, prefix: str | None, predicates: int) -> list[np.ndarray]:
     if prefix is None:
         return [np.zeros(0)] * len(_ARRAYS)
     arrays = []
     for name in _ARRAYS:
         if f"{prefix}/{name}.npy" not in archive.NameToInfo:
             raise UserError(f"the array {name} is missing")
+        if archive.getinfo(f"{prefix}/{name}.npy").file_size > 8 * MAX_BOXES_PER_IMAGE**2 * (predicates + 1):
+            raise UserError(f"{name} is larger than {MAX_BOXES_PER_IMAGE:,} boxes could make it")
         with archive.open(f"{prefix}/{name}.npy") as member:
             arrays.append(np.lib.format.read_array(member, allow_pickle=False))
     return arrays
@@ -80,6 +83,8 @@ def _read_arrays(archive: ZipFile, prefix: str | None) -> list[np.ndarray]:
 def _checked(arrays: list[np.ndarray], truth: Annotations, image: int, task: Task) -> Predictions:
     classes, predicates = len(truth.vocabulary.classes), len(truth.vocabulary.predicates)
     count, pair_count = len(arrays[0]), len(arrays[3])
+    if count > MAX_BOXES_PER_IMAGE:
+        raise UserError(f"it has more than {MAX_BOXES_PER_IMAGE:,} boxes")
     shapes = [(count, 4), (count,), (count,), (pair_count, 2), (pair_count, predicates)]
     for name, array, shape in zip(_ARRAYS, arrays, shapes, strict=True):
         if array.shape != shape and (array.size or shape[0]):

@@ -1,7 +1,7 @@
-"""Filling a store with what a frozen half computes for each image."""
+"""What a frozen half keeps of one image, and filling a store with it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,11 +12,13 @@ from torch import Tensor
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
-from sgg.data.loading import FileOrder, Loaded, Loader, prefetch
+from sgg.data.loading import Loaded, Loader, over_split
+from sgg.data.order import FileOrder
 from sgg.data.scenes import Scenes
 from sgg.engine.runtime import Runtime
 from sgg.errors import UserError
 from sgg.features.online import OnlineRegions
+from sgg.features.sources import RegionSource
 from sgg.features.store import Record, write_store
 
 _IMAGES_TO_ESTIMATE_SIZE = 500
@@ -35,6 +37,17 @@ class Describer(Protocol):
         """[N, width] for boxes in the frame of their annotations."""
 
 
+class Extractor(Protocol):
+    """It takes one image at a time, so that no padding makes its features depend on another."""
+
+    @property
+    def load(self) -> Loader: ...
+
+    def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]: ...
+
+    def expected_bytes(self, split: Annotations) -> int: ...
+
+
 def distinct_unions(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One image's distinct union boxes [U, 4], and the row of each pair [N, N]. A box is its union with itself."""
     unions = box_ops.union(boxes[:, None], boxes[None]).reshape(-1, 4)
@@ -42,37 +55,49 @@ def distinct_unions(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return unions[first], rows.astype(np.int32).reshape(len(boxes), len(boxes))
 
 
-def extract_vectors(
-    folder: Path, describer: Describer, split: Annotations, runtime: Runtime, *, flipped: bool, unions: bool
-) -> None:
-    """Store `objects`, and with `unions` also those and the `union_rows` of each cell of the pair grid."""
+@dataclass(frozen=True)
+class VectorExtractor:
+    """Keeps `objects`, and with `unions` also those and the `union_rows` of each cell of the pair grid."""
 
-    def record(scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
+    describer: Describer
+    device: torch.device
+    unions: bool
+
+    @property
+    def load(self) -> Loader:
+        return self.describer.load
+
+    def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
         image = scenes.annotations
-        if not unions:
-            return {"objects": describer.describe(loaded, Regions.annotated(image, runtime.device)).half()}
+        if not self.unions:
+            return {"objects": self.describer.describe(loaded, Regions.annotated(image, self.device)).half()}
         boxes, rows = distinct_unions(image.clipped_boxes)
         everything = image.with_objects(np.array([len(boxes)]), boxes, np.zeros(len(boxes), np.int64))
-        vectors = describer.describe(loaded, Regions.annotated(everything, runtime.device)).half()
-        return {
-            "objects": vectors[rows.diagonal().tolist()],
-            "unions": vectors,
-            "union_rows": torch.from_numpy(rows.ravel()),
-        }
+        regions = Regions.annotated(everything, self.device)
+        vectors = self.describer.describe(loaded, regions).half()
+        objects = vectors[regions.tensor(rows.diagonal().copy())]
+        return {"objects": objects, "unions": vectors, "union_rows": regions.tensor(rows.ravel())}
 
-    vectors = float(len(split.labels))
-    if unions and len(split):
-        sample = split.select(np.arange(0, len(split), max(len(split) // _IMAGES_TO_ESTIMATE_SIZE, 1)))
-        vectors += len(split) * float(np.mean([len(distinct_unions(one.clipped_boxes)[0]) for one in sample.chunks(1)]))
-    size = 2 * vectors * describer.width + 4 * split.grid.size * unions
-    _extract(folder, split, describer.load, record, runtime, flipped, int(size))
+    def expected_bytes(self, split: Annotations) -> int:
+        vectors = float(len(split.labels))
+        if self.unions and len(split):
+            sample = split.select(np.arange(0, len(split), max(len(split) // _IMAGES_TO_ESTIMATE_SIZE, 1)))
+            vectors += len(split) * np.mean([len(distinct_unions(one.clipped_boxes)[0]) for one in sample.chunks(1)])
+        return int(2 * vectors * self.describer.width + 4 * split.grid.size * self.unions)
 
 
-def extract_detections(folder: Path, source: OnlineRegions, split: Annotations, *, flipped: bool) -> None:
-    """Store each detection's box, logits and fc7; with them its matched class in training, or else its class boxes."""
+@dataclass(frozen=True)
+class DetectionExtractor:
+    """Keeps each detection's box, logits and fc7; with them its matched class in training, or else its class boxes."""
 
-    def record(scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
-        regions = source.regions(scenes, loaded)
+    source: OnlineRegions
+
+    @property
+    def load(self) -> Loader:
+        return self.source.load
+
+    def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
+        regions = self.source.regions(scenes, loaded)
         assert regions.class_logits is not None
         original = regions.resized(regions.tensor(scenes.annotations.sizes))
         arrays = {"boxes": original.boxes, "labels": regions.labels, "class_logits": regions.class_logits}
@@ -80,30 +105,49 @@ def extract_detections(folder: Path, source: OnlineRegions, split: Annotations, 
             arrays["class_boxes"] = original.class_boxes
         return {**arrays, "objects": regions.features["objects"].half()}
 
-    classes, width = source.detector.box_head.classify.weight.shape
-    size = len(split) * source.detector.rules.per_image * (2 * width + 4 * classes * (1 if source.training else 5))
-    _extract(folder, split, source.load, record, source.runtime, flipped, size)
+    def expected_bytes(self, split: Annotations) -> int:
+        detector = self.source.detector
+        classes, width = detector.box_head.classify.weight.shape
+        return len(split) * detector.rules.per_image * (2 * width + 4 * classes * (1 if self.source.training else 5))
 
 
-def _extract(
-    folder: Path,
-    split: Annotations,
-    load: Loader,
-    record: Callable[[Scenes, Loaded], dict[str, Tensor]],
-    runtime: Runtime,
-    flipped: bool,
-    expected_bytes: int,
-) -> None:
-    """One image at a time, so that no padding makes its features depend on another."""
+def extract(folder: Path, extractor: Extractor, split: Annotations, runtime: Runtime, *, flipped: bool) -> None:
     split = replace(split, relations=split.relations[np.arange(0)])  # or some images would refuse to flip
 
-    def records_from(start: int) -> Iterator[Record]:
-        order = FileOrder(split, 1, flipped, start)
-        for scenes, loaded in prefetch(order, order.steps, load, runtime):
-            with torch.no_grad(), runtime.autocast():
-                arrays = record(scenes, loaded)
-            if not all(tensor.isfinite().all() for tensor in arrays.values()):
-                raise UserError(f"the features of {scenes.annotations.path(0)} overflow half precision")
-            yield {name: tensor.cpu().numpy() for name, tensor in arrays.items()}
+    def work(scenes: Scenes, loaded: Loaded) -> list[Record]:
+        return [{name: tensor.cpu().numpy() for name, tensor in _record(extractor, scenes, loaded, runtime).items()}]
 
-    write_store(folder, len(split), records_from, expected_bytes=expected_bytes, title="features")
+    def batches_from(start: int) -> Iterator[list[Record]]:
+        return over_split(FileOrder(split, 1, flipped, start), extractor.load, work, runtime, "features")
+
+    write_store(folder, len(split), batches_from, expected_bytes=extractor.expected_bytes(split), title="features")
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """The regions that `source` would make of a store, for images that are seen once."""
+
+    extractor: Extractor
+    source: RegionSource
+    runtime: Runtime
+    pads = True  # it takes one image at a time
+
+    @property
+    def detects(self) -> bool:
+        return self.source.detects
+
+    @property
+    def load(self) -> Loader:
+        return self.extractor.load
+
+    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
+        record = _record(self.extractor, scenes, loaded, self.runtime)
+        return self.source.regions(scenes, record | {"counts": torch.tensor([len(record["objects"])], device="cpu")})
+
+
+def _record(extractor: Extractor, scenes: Scenes, loaded: Loaded, runtime: Runtime) -> dict[str, Tensor]:
+    with torch.no_grad(), runtime.autocast():
+        record = extractor.record(scenes, loaded)
+    if not torch.stack([tensor.isfinite().all() for tensor in record.values()]).all():
+        raise UserError(f"the features of {scenes.annotations.path(0)} overflow half precision")
+    return record

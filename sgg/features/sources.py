@@ -27,7 +27,7 @@ class RegionSource(Protocol):
 
     @property
     def load(self) -> Loader:
-        """Reads from disk. It may run in a loader process."""
+        """Reads from disk. It may run in a loader thread."""
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
         """`loaded` is on the device by now."""

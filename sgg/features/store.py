@@ -1,17 +1,18 @@
 """Arrays for each image of a split, written once and then memory-mapped."""
 
 import logging
+import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import numpy as np
-from tqdm import tqdm
 
+from sgg import ranks
 from sgg.errors import UserError, blame, check_format
 from sgg.files import read_json, write_json
 from sgg.ragged import offsets_of
@@ -28,19 +29,8 @@ class Store:
     """Each field is one raw file of rows. The manifest has its type, its row's shape and each image's row count."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        manifest = read_json(folder / MANIFEST)
-        with blame(folder, KeyError):
-            check_format(manifest["format"], FORMAT_VERSION)
-            self._fields: dict[str, Any] = manifest["fields"]
-            for name, field in self._fields.items():
-                if (folder / name).stat().st_size != _bytes(field):
-                    raise UserError(f"{name} is damaged; delete this folder to have it computed again")
+        self.folder, self._fields = folder, _read_manifest(folder)
         self._offsets = {name: offsets_of(np.array(field["rows"])) for name, field in self._fields.items()}
-
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        """A loader process maps the files itself; pickling a map would copy it."""
-        return Store, (self.folder,)
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -61,37 +51,85 @@ class Store:
 
 
 def write_store(
-    folder: Path, images: int, records_from: Callable[[int], Iterable[Record]], *, expected_bytes: int, title: str
+    folder: Path,
+    images: int,
+    batches_from: Callable[[int], Iterable[Sequence[Record]]],
+    *,
+    expected_bytes: int,
+    title: str,
 ) -> None:
-    """Append one record an image. An interrupted store goes on: `records_from` is told the first image it lacks."""
-    fields = read_json(folder / MANIFEST)["fields"] if (folder / MANIFEST).exists() else {}
-    done = min((len(field["rows"]) for field in fields.values()), default=0)
-    needed, free = expected_bytes - sum(map(_bytes, fields.values())), shutil.disk_usage(folder).free
-    if needed > free:
-        raise UserError(f"{title} needs about {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free")
-    logger.info("%s: about %.0f MB for %d images, %d of them done", title, expected_bytes / 1e6, images, done)
+    """Append one record an image. An interrupted store goes on: `batches_from` is told the first image it lacks.
 
-    with ExitStack() as stack:
-        files: dict[str, BinaryIO] = {}
+    It goes on at the start of a batch, and so computes what an unbroken run would.
+    """
+    writer = _Writer(folder) if ranks.is_main() else None
 
-        def save_progress() -> None:
-            for file in files.values():
-                file.flush()
-            write_json(folder / MANIFEST, {"format": FORMAT_VERSION, "fields": fields})
+    def prepare() -> int:
+        assert writer
+        needed, free = expected_bytes - sum(map(_bytes, writer.fields.values())), shutil.disk_usage(folder).free
+        if needed > free:
+            raise UserError(f"{title} needs about {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free")
+        logger.info(
+            "%s: about %.0f MB for %d images, %d of them done", title, expected_bytes / 1e6, images, writer.done
+        )
+        return writer.done
 
-        saved_at = monotonic()
-        for record in tqdm(records_from(done), title, images, initial=done, unit="image", leave=False, disable=None):
-            for name, array in record.items():
-                field = fields.setdefault(name, {"dtype": array.dtype.str, "shape": array.shape[1:], "rows": []})
-                if name not in files:
-                    files[name] = stack.enter_context((folder / name).open("ab"))
-                    files[name].truncate(_bytes(field))  # rows past the last save are written again
-                files[name].write(array.tobytes())
+    with writer or nullcontext():
+        for batch in batches_from(ranks.on_main(prepare)):
+            assert writer, "rank 0 alone is given batches"
+            writer.append(batch)
+    ranks.gather(None)  # no rank reads it before it is whole
+
+
+class _Writer:
+    """Saves its progress now and then, and on leaving, whatever the cause."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._saved_at = folder, monotonic()
+        self.fields: dict[str, Any] = _read_manifest(folder) if (folder / MANIFEST).exists() else {}
+        self.done = min((len(field["rows"]) for field in self.fields.values()), default=0)
+        self._files: dict[str, BinaryIO] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with blame(self.folder), ExitStack() as stack:
+            for file in self._files.values():
+                stack.enter_context(file)
+            self._save()
+
+    def append(self, batch: Sequence[Record]) -> None:
+        with blame(self.folder):
+            for name, array in (item for record in batch for item in record.items()):
+                field = self.fields.setdefault(name, {"dtype": array.dtype.str, "shape": array.shape[1:], "rows": []})
+                if name not in self._files:
+                    self._files[name] = (self.folder / name).open("ab")
+                    self._files[name].truncate(_bytes(field))  # rows past the last save are written again
+                self._files[name].write(array.tobytes())
                 field["rows"].append(len(array))
-            if monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
-                save_progress()
-                saved_at = monotonic()
-        save_progress()
+            self.done += len(batch)
+            if monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
+                self._save()
+
+    def _save(self) -> None:
+        for file in self._files.values():
+            file.flush()
+            os.fsync(file.fileno())
+        whole = {name: field | {"rows": field["rows"][: self.done]} for name, field in self.fields.items()}
+        write_json(self.folder / MANIFEST, {"format": FORMAT_VERSION, "fields": whole}, indent=None)
+        self._saved_at = monotonic()
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / MANIFEST)
+    with blame(folder, KeyError, TypeError):
+        check_format(manifest["format"], FORMAT_VERSION)
+        for name, field in manifest["fields"].items():
+            if _bytes(field) and (folder / name).stat().st_size < _bytes(field):
+                raise UserError(f"{name} is damaged; delete this folder to have it computed again")
+        return manifest["fields"]
 
 
 def _bytes(field: dict[str, Any]) -> int:

@@ -1,6 +1,5 @@
 """Any timm model as a frozen half: one pass over the image, then one pooled vector for each box."""
 
-from functools import partial
 from math import isqrt
 from typing import Any
 
@@ -14,7 +13,7 @@ from torchvision.ops import roi_align
 from sgg import boxes as box_ops
 from sgg.data.batch import Regions
 from sgg.data.images import read_image
-from sgg.data.loading import Loaded, Loader
+from sgg.data.loading import Loaded
 from sgg.data.scenes import Scenes
 from sgg.errors import UserError, blame
 
@@ -33,9 +32,10 @@ class TimmBackbone(nn.Module):
             self.requires_grad_(False).eval()
             self.width: int = self._feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
 
-    @property
-    def load(self) -> Loader:
-        return partial(_load_squares, self.side)
+    def load(self, scenes: Scenes) -> Loaded:
+        pictures = (read_image(scenes.annotations, row, flipped=flipped) for row, flipped in enumerate(scenes.flipped))
+        squares = [np.asarray(picture.resize((self.side, self.side), Image.Resampling.BICUBIC)) for picture in pictures]
+        return {"pixels": torch.from_numpy(np.stack(squares)).movedim(3, 1)}
 
     def describe(self, loaded: Loaded, regions: Regions) -> Tensor:
         """[N, width] the mean feature of each box."""
@@ -55,9 +55,3 @@ class TimmBackbone(nn.Module):
             return features[:, -side * side :].unflatten(1, (side, side)).movedim(3, 1)
         channels_last = features.shape[1] == features.shape[2] != features.shape[3]
         return features.movedim(3, 1) if channels_last else features
-
-
-def _load_squares(side: int, scenes: Scenes) -> Loaded:
-    pictures = (read_image(scenes.annotations, image, flipped=flipped) for image, flipped in enumerate(scenes.flipped))
-    squares = np.stack([np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)) for picture in pictures])
-    return {"pixels": torch.from_numpy(squares).movedim(3, 1)}

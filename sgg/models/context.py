@@ -1,6 +1,7 @@
 """What every context takes and gives, and the plan that the published ones share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -11,6 +12,7 @@ from sgg.data.batch import Batch, Regions
 from sgg.models.layers import POSITION_WIDTH, ClassEmbedding, RunningMean
 
 Layout = TypeVar("Layout")
+PairDescriber = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Contextual:
     counterfactual: "Contextual | None" = None  # the same, had every object looked like the mean one
     extras: dict[str, Tensor] = field(default_factory=dict)  # for the context's own losses
     first_guess: Tensor | None = None  # [N, classes] the logits that `class_logits` refine; the model fills it in
+    pair_vectors: Tensor | None = None  # [cells, D] for each of `regions.pairs`, to take the place of the encoder's
 
 
 class Context(nn.Module, ABC):
@@ -33,10 +36,11 @@ class Context(nn.Module, ABC):
     pair_skip = False  # the plain head adds logits straight from those features
 
     @abstractmethod
-    def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
+    def forward(self, vectors: Tensor, regions: Regions, describe_pairs: PairDescriber) -> Contextual:
         """`vectors` [N, D] come from the region encoder, and N is at least 1.
 
         Classes are given unless `regions` has class logits. Then its labels may be read in training alone.
+        `describe_pairs` gives the encoder's vectors [P, D] of any pairs [P, 2], such as `regions.pairs`.
         """
 
     def losses(self, contextual: Contextual, batch: Batch) -> dict[str, Tensor]:
@@ -88,7 +92,7 @@ class TwoPassContext(Context, Generic[Layout]):
     def decode(self, inputs: Tensor, regions: Regions, layout: Layout) -> tuple[Tensor, Tensor]:
         """Class logits and labels, from each object's description followed by its object context."""
 
-    def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
+    def forward(self, vectors: Tensor, regions: Regions, describe_pairs: PairDescriber) -> Contextual:
         if regions.class_logits is None:
             class_vectors = self.given_class(regions.labels)
         else:

@@ -72,8 +72,9 @@ class StoredEncoder(GeometryEncoder):
     def _cues(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
         cues = super()._cues(regions, pairs, labels)
         if self.union_look:
-            rows = regions.features["union_rows"][regions.cells(pairs)]
-            cues = cues + self.union_look(self.normalise(regions.features["unions"][rows].float()))
+            distinct, rows = regions.features["union_rows"][regions.cells(pairs)].unique(return_inverse=True)
+            looks = self.union_look(self.normalise(regions.features["unions"][distinct].float()))
+            cues = cues + looks.index_select(0, rows)
         if self.ends_look:
             objects = self._stored_objects(regions)
             cues = cues + linear_on_pairs(self.ends_look, objects, objects, pairs)

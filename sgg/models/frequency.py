@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from sgg.data.batch import Regions
-from sgg.models.context import Context, Contextual
+from sgg.models.context import Context, Contextual, PairDescriber
 from sgg.models.encoders import RegionEncoder
 from sgg.models.heads import Head, PairScores
 from sgg.models.labelling import settle_classes
@@ -27,7 +27,7 @@ class NoContext(Context):
         super().__init__()
         self.nms_threshold = nms_threshold
 
-    def forward(self, vectors: Tensor, regions: Regions) -> Contextual:
+    def forward(self, vectors: Tensor, regions: Regions, describe_pairs: PairDescriber) -> Contextual:
         logits = regions.class_logits
         labels = regions.labels if logits is None else settle_classes(logits, regions, self.nms_threshold)
         return Contextual(vectors, vectors, labels, logits)

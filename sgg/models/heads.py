@@ -1,7 +1,7 @@
 """Predicate heads: from objects in context to logits for pairs."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor, nn
 
@@ -85,3 +85,16 @@ class PlainHead(Head):
         if self.frequency:
             logits = logits + self.frequency(contextual.labels, pairs)
         return PairScores(logits, features)
+
+
+class BiasedHead(Head):
+    """Any head, with the frequency bias added to its logits if there is one."""
+
+    def __init__(self, inner: Head, bias: FrequencyBias | None) -> None:
+        super().__init__()
+        self.inner, self.frequency = inner, bias
+
+    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
+        scores = self.inner(contextual, regions, pairs, pair_vectors)
+        bias = self.frequency(contextual.labels, pairs) if self.frequency else 0
+        return replace(scores, logits=scores.logits.float() + bias)

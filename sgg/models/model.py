@@ -9,6 +9,7 @@ from sgg.data.batch import Regions
 from sgg.models.context import Context, Contextual
 from sgg.models.encoders import RegionEncoder
 from sgg.models.heads import Head, PairScores
+from sgg.models.labelling import likeliest_classes
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,17 @@ class RelationModel(nn.Module):
                 regions.boxes.new_zeros(0, width) for width in (self.context.width, self.context.input_width)
             )
             return Contextual(features, inputs, regions.labels, guess)
-        contextual = self.context(self.encoder.objects(regions), replace(regions, class_logits=guess))
+
+        def describe_pairs(pairs: Tensor) -> Tensor:
+            return self.encoder.pairs(regions, pairs, regions.labels if guess is None else likeliest_classes(guess))
+
+        contextual = self.context(self.encoder.objects(regions), replace(regions, class_logits=guess), describe_pairs)
         return replace(contextual, first_guess=guess)
 
     def score(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> PairScores:
-        return self.head(contextual, regions, pairs, self.encoder.pairs(regions, pairs, contextual.labels))
+        if contextual.pair_vectors is None:
+            return self.head(contextual, regions, pairs, self.encoder.pairs(regions, pairs, contextual.labels))
+        return self.head(contextual, regions, pairs, contextual.pair_vectors.index_select(0, regions.cells(pairs)))
 
     def score_in_chunks(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Iterator[PairScores]:
         """As `score`, in memory that does not grow with the number of pairs. There is always one chunk."""

@@ -22,13 +22,13 @@ class ChainEncoder(nn.Module):
         self.merge = nn.Linear(2 * width, width)
 
     def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
-        if inputs.is_cpu:
-            with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
-                states = self._in_lanes(inputs.float(), regions, forest)
-        else:
-            packed = PackedSequence(forest.pack(inputs), torch.tensor(forest.sizes, device="cpu"))
-            states = forest.unpack(self.lstm(packed)[0].data)
+        with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
+            states = (self._in_lanes if inputs.is_cpu else self._packed)(inputs.float(), regions, forest)
         return self.merge(states)
+
+    def _packed(self, rows: Tensor, regions: Regions, forest: Forest) -> Tensor:
+        states, _ = self.lstm(PackedSequence(forest.pack(rows), torch.tensor(forest.sizes, device="cpu")))
+        return forest.unpack(states.data)
 
     def _in_lanes(self, rows: Tensor, regions: Regions, forest: Forest) -> Tensor:
         """The CPU's fused LSTM, twice as fast, takes no packed sequences. So the chains lie end to end in some lanes.

@@ -1,0 +1,8 @@
+# configs/boxes/best.yaml on stored features.
+_BASE_: baseline.yaml
+FEATURES:
+  DROPOUT: 0.3
+SOLVER:
+  WEIGHT_DECAY: 0.2
+TEST:
+  TRADE_OFF: 0.5

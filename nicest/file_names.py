@@ -1,0 +1,8 @@
+"""The files of a run's output folder. docs/training.md says what each holds."""
+
+RESULTS_FILE, CONFIG_FILE, REPORT_FILE = "results.json", "config.yaml", "report.html"
+
+# In a stage's folder.
+MODEL_FILE = "model.safetensors"
+METRICS_FILE, HITS_FILE, SAMPLES_FILE = "metrics.json", "hits.npz", "samples.json"
+LABELS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE = "labels.safetensors", "changes.jsonl", "neighbourhoods.npz"

@@ -1,0 +1,38 @@
+"""Filling a table's cells."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+
+from nicest.sheets import Sheet
+from nicest.tables.spec import Table
+from sgg.errors import blame
+from sgg.evaluation.evaluator import Metrics
+
+
+def metrics_sheet(table: Table, results: Mapping[tuple[int, str], list[Metrics]], note: str, *, quote: bool) -> Sheet:
+    """`results` has the metrics of each seed, by row number and task. With `quote`, the paper's line follows ours."""
+    tasks = [task for task in table.tasks if quote or any(task == key for _, key in results)]
+    names = [column.removeprefix("per_group.").removeprefix("per_rank.").replace(".", " ") for column in table.columns]
+    header = ["method", *(f"{task} {name}" if len(table.tasks) > 1 else name for task in tasks for name in names)]
+    lines = []
+    for number, row in enumerate(table.rows):
+        if row.model:
+            seeds = [results.get((number, task), []) for task in tasks]
+            lines.append([row.name, *(_summary(runs, column) for runs in seeds for column in table.columns)])
+        if quote and row.quoted:
+            figures = [figure for task in tasks for figure in row.quoted.get(task, [None] * len(names))]
+            lines.append([f"{row.name} (quoted)", *("-" if figure is None else str(figure) for figure in figures)])
+    return Sheet(
+        table.title, header, lines, note + " Lines marked as quoted are the paper's figures, not rerun." * quote
+    )
+
+
+def _summary(runs: list[Metrics], column: str) -> str:
+    """The mean, and the standard deviation if there are several seeds."""
+    with blame(f"the column {column}", KeyError, TypeError):
+        values = np.array([reduce(lambda node, key: node[key], column.split("."), run) for run in runs], dtype=float)
+    if not len(values) or np.isnan(values).any():
+        return "-"
+    return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")

@@ -1,0 +1,47 @@
+"""One image's scene graph, by name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sgg.data.annotations import Annotations, Vocabulary
+
+
+@dataclass(frozen=True)
+class SceneGraph:
+    objects: list[dict[str, Any]]  # box (corners in original pixels), label and score
+    relations: list[dict[str, Any]]  # subject and object (indices), predicate and score; best first
+
+    @classmethod
+    def predicted(cls, arrays: Mapping[str, np.ndarray], vocabulary: Vocabulary, limit: int | None = None) -> Self:
+        """From one image's five arrays. Each pair offers its best predicate, as it does to the metrics."""
+        pairs, foreground = arrays["pairs"], arrays["predicate_scores"][:, 1:]
+        scores = foreground.max(axis=1) * arrays["scores"][pairs].prod(axis=1)
+        best = np.argsort(-scores, kind="stable")[:limit]
+        triplets = pairs[best], foreground[best].argmax(axis=1) + 1, scores[best]
+        return cls._named(vocabulary, (arrays["boxes"], arrays["labels"], arrays["scores"]), triplets)
+
+    @classmethod
+    def annotated(cls, image: Annotations) -> Self:
+        objects, relations = (image.clipped_boxes, image.labels, np.ones(len(image.labels))), image.relations
+        return cls._named(image.vocabulary, objects, (relations.pairs, relations.predicates, np.ones(len(relations))))
+
+    @classmethod
+    def _named(cls, names: Vocabulary, objects: tuple[np.ndarray, ...], triplets: tuple[np.ndarray, ...]) -> Self:
+        return cls(
+            [
+                {"box": box, "label": names.classes[label], "score": score}
+                for box, label, score in zip(*(column.tolist() for column in objects), strict=True)
+            ],
+            [
+                {"subject": subject, "object": object_, "predicate": names.predicates[label], "score": score}
+                for (subject, object_), label, score in zip(*(column.tolist() for column in triplets), strict=True)
+            ],
+        )
+
+    def triplets(self, limit: int | None = None) -> list[tuple[str, str, str]]:
+        """The best relations as (subject's label, predicate, object's label)."""
+        labels = [thing["label"] for thing in self.objects]
+        return [(labels[one["subject"]], one["predicate"], labels[one["object"]]) for one in self.relations[:limit]]

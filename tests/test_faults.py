@@ -1,0 +1,141 @@
+"""Runs that are killed, pre-empted, short of disk or in each other's way."""
+
+import re
+import resource
+import shutil
+import signal
+import time
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from children import start_training
+from helpers import EVERYTHING, made, read, same_weights, train, weights
+
+STAGES = ("baseline", "nice", "nist")
+WHOLE_RUN = EVERYTHING | {
+    "FEATURES.MODE": "cached",
+    "FEATURES.BACKBONE": "test_resnet",
+    "FEATURES.IMAGE_SIZE": 64,
+    "NIST.OFFLINE": True,
+    "NICE.NEG_NSD.GROUPS": "head,body,tail",
+    "TEST.IMS_PER_BATCH": 5,
+    "DATALOADER.NUM_WORKERS": 2,
+    "SOLVER.MAX_ITER": 20,
+    "SOLVER.CHECKPOINT_PERIOD": 3,
+    "SOLVER.VAL_PERIOD": 4,
+    "SOLVER.SCHEDULE.TYPE": "WarmupReduceLROnPlateau",
+    "SOLVER.SCHEDULE.PATIENCE": 1,
+}
+LONG = {"SOLVER.MAX_ITER": 120, "SOLVER.MAX_EPOCHS": 0, "SOLVER.TO_VAL": False, "DATALOADER.NUM_WORKERS": 2}
+
+
+def finish(children):
+    first, *_ = [child.result().succeeded() for child in children]
+    return first
+
+
+@pytest.fixture(scope="module")
+def unbroken(scenes, tmp_path_factory):
+    """For some number of ranks: the output folder of a run that nothing disturbed, and the seconds that it took."""
+
+    @cache
+    def run(ranks):
+        output = tmp_path_factory.mktemp("unbroken") / "out"
+        children = start_training(scenes, output, WHOLE_RUN, ranks)
+        children[0].wait_for("features")
+        started = time.monotonic()
+        finish(children)
+        return output, time.monotonic() - started
+
+    return run
+
+
+KILLS = [(1, 0), (2, 0), *(pytest.param(1 + (seed > 15), seed, marks=pytest.mark.faults) for seed in range(1, 21))]
+
+
+@pytest.mark.parametrize(("ranks", "seed"), KILLS)
+def test_a_run_that_is_killed_twice_ends_as_an_unbroken_one(scenes, unbroken, tmp_path, ranks, seed):
+    expected, seconds = unbroken(ranks)
+    for moment in np.random.default_rng([ranks, seed]).uniform(0, 0.45 * seconds, 2):
+        children = start_training(scenes, tmp_path / "out", WHOLE_RUN, ranks)
+        children[0].wait_for("features")
+        time.sleep(moment)
+        children[seed % ranks].process.kill()
+        assert None not in [child.result().code for child in children]  # the other rank does not hang
+    finish(start_training(scenes, tmp_path / "out", WHOLE_RUN, ranks))
+    assert all(same_weights(weights(tmp_path / "out", stage), weights(expected, stage)) for stage in STAGES)
+    assert read(tmp_path / "out/results.json") == read(expected / "results.json")
+    assert not list(tmp_path.glob("out/*/.*.tmp"))
+
+
+@pytest.fixture(scope="module")
+def long_run(scenes, tmp_path_factory):
+    output = tmp_path_factory.mktemp("long") / "out"
+    finish(start_training(scenes, output, LONG))
+    return output
+
+
+def interrupted(scenes, output, number, ranks=1):
+    """Gives each rank's exit code. The last rank alone gets the signal, long before any periodic checkpoint."""
+    children = start_training(scenes, output, LONG, ranks)
+    replace(children[0].wait_for("training for"), log=output / "log.txt").wait_for("step 20 ")
+    children[-1].send(number)
+    return [child.result().code for child in children]
+
+
+def resumed_at(run):
+    return int(re.search(r"from step (\d+)", run.err)[1])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_first(scenes, long_run, tmp_path, number):
+    assert interrupted(scenes, tmp_path / "out", number) == [128 + number]
+    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG))) < 120
+    assert same_weights(weights(tmp_path / "out"), weights(long_run))
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 1), (1, 2)])
+def test_a_run_goes_on_with_another_number_of_ranks(scenes, long_run, tmp_path, before, after):
+    assert interrupted(scenes, tmp_path / "out", signal.SIGTERM, before) == [143] * before
+    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG, after))) < 120
+    ours, unbroken = (read(folder / "results.json")["baseline"]["R@100"] for folder in (tmp_path / "out", long_run))
+    assert ours == pytest.approx(unbroken, abs=10)
+
+
+def test_two_runs_on_one_folder_or_one_cache_take_turns(scenes, unbroken, tmp_path):
+    shared = WHOLE_RUN | {"CACHE_DIR": tmp_path / "cache"}
+    children = [start_training(scenes, tmp_path / name, shared)[0] for name in ("a", "a", "b")]
+    logs = "".join(child.result().succeeded().err for child in children)
+    finished = re.findall(r"finished as (\w+) in", logs)
+    assert len(finished) == len(set(finished)) and "waits" in logs
+    for name in ("a", "b"):
+        assert same_weights(weights(tmp_path / name, "nist"), weights(unbroken(1)[0], "nist"))
+
+
+@pytest.mark.parametrize(("bytes_free", "trained"), [(20_000, False), (20_000, True), (70_000, False)])
+def test_a_full_disk_gives_one_error_and_harms_no_file(scenes, finished, tmp_path, bytes_free, trained):
+    """A cap on the size of any file stands in for it. With the new model `trained` already, publishing fails."""
+
+    def outputs():
+        return {
+            path: path.read_bytes() for pattern in ("*.json", "*.yaml", "baseline/*") for path in output.glob(pattern)
+        }
+
+    output, settings = shutil.copytree(finished, tmp_path / "out"), {"SEED": 1}
+    if trained:
+        train(scenes, tmp_path / "other", settings | {"CACHE_DIR": output / "cache"}).succeeded()
+    before = outputs()
+    run = start_training(scenes, output, settings, limits={resource.RLIMIT_FSIZE: bytes_free})[0].result()
+    assert run.code == 1 and re.search(r"\nerror: \S+ cannot be written: File too large\n$", run.err), run.err
+    assert "Traceback" not in run.err and outputs() == before
+    train(scenes, output, settings).succeeded()
+
+
+def test_force_makes_one_stage_again(scenes, finished, tmp_path):
+    output = shutil.copytree(finished, tmp_path / "out")
+    assert made(train(scenes, output, EVERYTHING, flags=["--force", "nice"])) == {"nice-labels", "nice", "nice-test"}
+    assert made(train(scenes, output, EVERYTHING)) == set()
+    assert same_weights(weights(output, "nice"), weights(finished, "nice"))
+    train(scenes, output, flags=["--force", "nist"]).refused("--force", "baseline")

@@ -1,0 +1,77 @@
+"""What earlier releases stored must open. tests/formats has a folder of their files for each format version."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import ROOT, make_split, nicest, random_images, read, train
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from nice.record import load_labels, save_labels
+from sgg.data.dataset import load_dataset
+from sgg.errors import UserError
+from sgg.evaluation.predictions import Predictions
+from sgg.evaluation.predictions_file import predictions_writer, read_predictions
+from sgg.features.store import Store, write_store
+from sgg.tasks import Task
+
+V1 = ROOT / "tests/formats/1"
+
+
+def test_a_checkpoint_of_version_1(tmp_path):
+    files = ["--boxes", V1 / "data/test/_annotations.coco.json", V1 / "data/test/5.jpg"]
+    nicest("predict", "--checkpoint", V1 / "model.safetensors", "--output", tmp_path, "--draw", 0, *files).succeeded()
+    graph, expected = read(tmp_path / "5.jpg.json"), read(V1 / "expected.json")["graph"]
+    assert graph["objects"] == expected["objects"]
+    assert graph["relations"] == [
+        one | {"score": pytest.approx(one["score"], abs=1e-5)} for one in expected["relations"]
+    ]
+
+
+def test_cleaned_labels_of_version_1(tmp_path):
+    relations = load_labels(V1 / "labels.safetensors", load_dataset(V1 / "data").train).relations
+    assert {name: array.tolist() for name, array in relations.arrays().items()} == read(V1 / "expected.json")["labels"]
+    train(V1 / "data", tmp_path, {"PIPELINE.STAGES": "nice", "NICE.LABELS": V1 / "labels.safetensors"}).succeeded()
+
+
+def test_a_store_of_version_1():
+    record = Store(V1 / "store").record(1)
+    assert {name: array.tolist() for name, array in record.items()} == read(V1 / "expected.json")["record"]
+
+
+def test_newer_stores_and_labels_are_refused(tmp_path):
+    newer = shutil.copytree(V1, tmp_path / "newer")
+    for name, old in (("store/store.json", b'"format": 1'), ("labels.safetensors", b'format\\": 1')):
+        (newer / name).write_bytes((V1 / name).read_bytes().replace(old, old[:-1] + b"2"))
+    with pytest.raises(UserError, match="version 2 is newer"):
+        Store(newer / "store")
+    with pytest.raises(UserError, match="version 2 is newer"):
+        load_labels(newer / "labels.safetensors", load_dataset(V1 / "data").train)
+
+
+@given(st.lists(arrays(np.float16, st.tuples(st.integers(0, 4), st.just(3))), min_size=1, max_size=5))
+def test_a_store_round_trips(tmp_path_factory, images):
+    folder = tmp_path_factory.mktemp("store")
+    write_store(folder, len(images), lambda start: [[{"x": rows}] for rows in images], expected_bytes=0, title="x")
+    assert [Store(folder).record(n)["x"].tobytes() for n in range(len(images))] == [rows.tobytes() for rows in images]
+
+
+@given(st.integers(0, 10**6))
+def test_predictions_and_labels_round_trip(tmp_path_factory, seed):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.getbasetemp()
+    split = make_split(random_images(rng, 4))
+    pairs = split.grid.distinct_pairs
+    images, scores = split.object_images[pairs[:, 0]], rng.random(len(split.labels))
+    objects = split.object_counts, np.bincount(images, minlength=4), split.boxes, split.labels, scores
+    written = Predictions(*objects, pairs - split.object_offsets[images, None], rng.random((len(pairs), 4)))
+    with predictions_writer(folder / "p.npz") as write:
+        write(split, written)
+    ((_, back),) = read_predictions(folder / "p.npz", split, Task.SGDET)
+    assert all(np.array_equal(array, vars(back)[name]) for name, array in vars(written).items())
+
+    soft = replace(split.relations, second_shares=rng.random(len(split.relations), np.float32))
+    save_labels(folder / "l.safetensors", split.with_relations(soft), split)
+    assert load_labels(folder / "l.safetensors", split).fingerprint == split.with_relations(soft).fingerprint

@@ -1,0 +1,193 @@
+"""predict.py and the Predictor, on loose images."""
+
+import json
+import shutil
+import socket
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+from helpers import TASKS, copy_of, editing, nicest, read, run_tiny, train, with_detector, write_detections
+from PIL import Image
+
+import nicest as api
+from nicest import graph_picture
+from sgg.errors import UserError
+
+BOXES = [[10, 5, 30.5, 25], [20, 10, 15, 60], [-4, 30, 40, 40]]
+CORNERS = [[x, y, x + width, y + height] for x, y, width, height in BOXES]
+SMALL = {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
+
+
+def predict(checkpoint, output, *images, boxes=None, draw=0):
+    flags = ["--boxes", boxes] if boxes else []
+    return nicest("predict", "--checkpoint", checkpoint, *flags, "--output", output, "--draw", draw, *images)
+
+
+def write_boxes(path, names, size=None, label="dog"):
+    sides = dict(zip(("width", "height"), size or (), strict=False))
+    document = {
+        "images": [{"id": number, "file_name": name, **sides} for number, name in enumerate(names)],
+        "categories": [{"id": 40, "name": label}],
+        "annotations": [{"image_id": n, "category_id": 40, "bbox": box} for n in range(len(names)) for box in BOXES],
+    }
+    path.write_text(json.dumps(document))
+    return path
+
+
+@pytest.fixture(scope="module")
+def finder(drawn, detector, tmp_path_factory):
+    """An SGDet checkpoint, alone in its folder."""
+    output = tmp_path_factory.mktemp("sgdet")
+    settings = TASKS["sgdet"] | {"MODEL.PRETRAINED_DETECTOR_CKPT": detector, "SOLVER.MAX_ITER": 5}
+    with_detector("train_net", drawn, output, settings).succeeded()
+    return shutil.copy(output / "baseline/model.safetensors", tmp_path_factory.mktemp("alone"))
+
+
+@pytest.fixture
+def photo(drawn):
+    return Image.open(drawn / "test/204.jpg").convert("RGB")
+
+
+@pytest.mark.parametrize(
+    ("mode", "task"),
+    [("none", "predcls"), ("none", "sgdet"), ("timm", "sgcls"), ("timm", "sgdet")]
+    + [(mode, task) for mode in ("online", "cached") for task in ("predcls", "sgdet")],
+)
+def test_it_predicts_what_test_net_scores(scenes, detector, tmp_path, downloads, mode, task):
+    settings = TASKS[task] | {
+        "TEST.TRADE_OFF": 0.5,
+        "SOLVER.MAX_ITER": 2,
+        "TEST.SAVE_PREDICTIONS": True,
+        "INPUT.FLIP": 0,
+    }
+    boxes, run = scenes / "test/_annotations.coco.json", run_tiny
+    if mode in ("online", "cached"):
+        settings |= {"MODEL.PRETRAINED_DETECTOR_CKPT": detector, "FEATURES.MODE": mode}
+        boxes, run = None if task == "sgdet" else boxes, with_detector
+    elif task == "sgdet":
+        boxes = settings["DATASETS.DETECTIONS"] = write_detections(scenes, tmp_path / "detections.json")
+    settings |= SMALL | {"FEATURES.MODE": "cached"} if mode == "timm" else {}
+    for command in ("train_net", "test_net"):
+        run(command, scenes, tmp_path, settings).succeeded()
+    downloads.clear()
+
+    predict(tmp_path / "baseline/model.safetensors", tmp_path / "out", scenes / "test/70.jpg", boxes=boxes).succeeded()
+    graph, saved = read(tmp_path / "out/70.jpg.json"), np.load(tmp_path / "predictions.npz")
+    assert np.array([thing["box"] for thing in graph["objects"]]) == pytest.approx(saved["70/boxes"], abs=0.01)
+    scores = saved["70/predicate_scores"][:, 1:].max(axis=1) * saved["70/scores"][saved["70/pairs"]].prod(axis=1)
+    assert [relation["score"] for relation in graph["relations"]] == pytest.approx(np.sort(scores)[::-1], abs=1e-5)
+    assert len(scores) > 1 and not downloads
+
+
+def test_a_checkpoint_and_a_photo_are_enough(finder, photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(socket, "socket")
+    photo.save("é b.png")
+    predict(finder, "out", "é b.png", draw=10).succeeded()
+    graph = api.Predictor(finder)("é b.png")
+    assert read("out/é b.png.json") == vars(graph) and Image.open("out/é b.png.graph.png").width > 1000
+    assert all(isinstance(name, str) for name in graph.triplets(1)[0])
+
+
+def test_boxes_are_in_original_pixels(finder, photo, tmp_path):
+    photo.resize((2048, 1024)).save(tmp_path / "large.png")
+    Image.open(tmp_path / "large.png").resize((256, 128), Image.Resampling.BILINEAR).save(tmp_path / "as_seen.png")
+    large, as_seen = (
+        np.array([thing["box"] for thing in api.Predictor(finder)(tmp_path / name).objects])
+        for name in ("large.png", "as_seen.png")
+    )
+    assert len(large) and large == pytest.approx(8 * as_seen, abs=0.01)
+
+
+def test_a_folder_gives_one_result_for_each_image(finder, photo, tmp_path):
+    for name in ("a.jpg", "a.png", "B.JPG"):
+        photo.save(tmp_path / name)
+    for name in (".DS_Store", "notes.txt", "._a.jpg"):
+        (tmp_path / name).write_text("no image")
+    for _ in range(2):  # its own pictures are not predicted on
+        predict(finder, tmp_path, tmp_path, draw=3).succeeded()
+    assert sorted(file.name for file in tmp_path.glob("*.json")) == ["B.JPG.json", "a.jpg.json", "a.png.json"]
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK", "I;16"])
+def test_any_colour_mode_gives_the_result_of_its_rgb_copy(finder, photo, tmp_path, mode):
+    odd = Image.fromarray(np.uint16(photo.convert("L")) * 257) if mode == "I;16" else photo.convert(mode)
+    odd.save(tmp_path / "odd.tif")
+    (photo.convert("L") if mode == "I;16" else odd).convert("RGB").save(tmp_path / "rgb.png")
+    assert api.Predictor(finder)(tmp_path / "odd.tif") == api.Predictor(finder)(tmp_path / "rgb.png")
+
+
+def test_a_photo_is_turned_upright(finder, photo, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo.resize((100, 40)).save(tmp_path / "lying.jpg", exif=exif)
+    Image.fromarray(np.rot90(Image.open(tmp_path / "lying.jpg"), -1)).save(tmp_path / "upright.png")
+    assert api.Predictor(finder)(tmp_path / "lying.jpg") == api.Predictor(finder)(tmp_path / "upright.png")
+    boxes = write_boxes(tmp_path / "boxes.json", ["lying.jpg"], (100, 40))
+    predict(finder, tmp_path, tmp_path / "lying.jpg", boxes=boxes).refused("40 x 100 when upright", "100 x 40")
+
+
+def test_given_boxes_come_back_unchanged(finished, finder, photo, tmp_path):
+    photo.save(tmp_path / "a.jpg")
+    given = write_boxes(tmp_path / "boxes.json", ["C:\\photos\\a.jpg"], photo.size)
+    for checkpoint in (finder, finished / "nist/model.safetensors"):
+        predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).succeeded()
+        graph = read(tmp_path / "a.jpg.json")
+        assert [thing["box"] for thing in graph["objects"]] == CORNERS
+        assert len({(relation["subject"], relation["object"]) for relation in graph["relations"]}) == 6
+    assert {thing["label"] for thing in graph["objects"]} == {"dog"}
+    predict(checkpoint, tmp_path, tmp_path / "a.jpg").refused("--boxes")
+    write_boxes(given, ["a.jpg"], label="yak")
+    predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).refused("'yak'")
+    write_boxes(given, ["b.jpg"])
+    predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).refused("no images named a.jpg")
+
+
+def test_a_detectors_results_use_the_training_files_ids(scenes, photo, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "train") as document:
+        for entry, key in [(c, "id") for c in document["categories"]] + [
+            (a, "category_id") for a in document["annotations"]
+        ]:
+            entry[key] *= 10
+    train(data, tmp_path).succeeded()
+    for name in ("007.jpg", "8.jpg"):
+        photo.save(tmp_path / name)
+    (tmp_path / "found.json").write_text(
+        json.dumps([{"image_id": 7, "category_id": 20, "bbox": BOXES[0], "score": 0.5}])
+    )
+    predict(
+        tmp_path / "baseline/model.safetensors", tmp_path, tmp_path, boxes=tmp_path / "found.json", draw=5
+    ).succeeded()
+    assert read(tmp_path / "007.jpg.json") == {
+        "objects": [{"box": CORNERS[0], "label": "dog", "score": 0.5}],
+        "relations": [],
+    }
+    assert read(tmp_path / "8.jpg.json") == {"objects": [], "relations": []}
+
+
+def test_a_bad_image_or_a_kill_costs_no_other_result(finder, photo, tmp_path, monkeypatch):
+    for name in "abc":
+        photo.save(tmp_path / f"{name}.jpg")
+    (tmp_path / "b.jpg").write_bytes((tmp_path / "b.jpg").read_bytes()[:500])
+    predict(finder, tmp_path / "all", tmp_path).refused("b.jpg", "1 of 3")
+    assert sorted(file.name for file in (tmp_path / "all").iterdir()) == ["a.jpg.json", "c.jpg.json"]
+
+    monkeypatch.setattr(graph_picture, "_draw_graph", Mock(side_effect=KeyboardInterrupt))
+    assert predict(finder, tmp_path / "cut", tmp_path, draw=1).code == 130
+    assert read(tmp_path / "cut/a.jpg.json") == read(tmp_path / "all/a.jpg.json")
+
+
+def test_images_that_would_overwrite_each_other_are_refused(finder, drawn, tmp_path):
+    predict(finder, tmp_path, drawn / "test/204.jpg", shutil.copy(drawn / "test/204.jpg", tmp_path)).refused("204.jpg")
+    predict(finder, tmp_path, tmp_path / "absent").refused("absent")
+
+
+def test_the_references_checkpoints_predict_with_vgs_names(reference, tmp_path):
+    checkpoint, image = reference / "motifs/model_final.pth", min((reference / "vg").rglob("*.jpg"))
+    with pytest.raises(UserError, match="--names"):
+        api.Predictor(checkpoint)
+    names = next((reference / "vg").glob("*dicts*"))
+    graph = api.Predictor(checkpoint, names=names)(image, CORNERS, list(read(names)["label_to_idx"])[:3])
+    assert len(graph.relations) == 6 and graph.relations[0]["predicate"] in read(names)["predicate_to_idx"]
