@@ -1,16 +1,21 @@
 """Made-up data of VG150's shape."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 from PIL import Image
 
+from sgg.boxes import centres, sides
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.coco import FILE_NAME, write_coco
 from sgg.evaluation.predictions import Predictions
+from sgg.files import write_json
 
 WIDTH, HEIGHT = 800, 600
 CLASSES, PREDICATES, RELATIONS_PER_IMAGE = 150, 50, 7
+_LINKS_TO_A_FILE = 10_000
 
 
 def random_boxes(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,12 +56,36 @@ def random_predictions(truth: Annotations, extra_boxes: int, rng: np.random.Gene
     return Predictions.join(parts)
 
 
-def write_random_dataset(folder: Path, images: int) -> None:
-    """`images` to train on and one to test, with blurred noise for photos."""
-    for seed, (name, count) in enumerate({"train": images, "val": 0, "test": 1}.items()):
-        split, rng = random_split(count, seed=seed), np.random.default_rng(seed)
+def write_random_dataset(folder: Path, train: int, test: int = 1, val: int = 0, boxes: int = 15) -> None:
+    """In the COCO form. Its photos are links to one of blurred noise."""
+    for seed, (name, count) in enumerate({"train": train, "val": val, "test": test}.items()):
+        split = random_split(count, boxes, seed)
+        split = replace(split, files=np.array([str(folder / name / file) for file in split.files], dtype=object))
         write_coco(folder / name / FILE_NAME, split)
-        for file in split.files:
-            Image.fromarray(rng.integers(256, size=(30, 40, 3), dtype=np.uint8)).resize((WIDTH, HEIGHT)).save(
-                folder / name / file
-            )
+        link_photos(list(map(Path, split.files)))
+
+
+def write_visual_genome(folder: Path, images: int, boxes: int = 11) -> None:
+    """The same in VG150's files."""
+    split, rows = random_split(images, boxes), np.arange(images)
+    link_photos([folder / "VG_100K" / file for file in split.files])
+    write_json(folder / "image_data.json", [{"image_id": n, "width": WIDTH, "height": HEIGHT} for n in range(images)])
+    names = {"label_to_idx": CLASSES, "predicate_to_idx": PREDICATES}
+    write_json(folder / "VG-SGG-dicts.json", {key: {n: n + 1 for n in range(count)} for key, count in names.items()})
+    with h5py.File(folder / "VG-SGG.h5", "w") as file:
+        file["split"] = 2 * (rows >= 0.7 * images)
+        for kind, each in (("box", boxes), ("rel", RELATIONS_PER_IMAGE)):
+            file[f"img_to_first_{kind}"], file[f"img_to_last_{kind}"] = rows * each, (rows + 1) * each - 1
+        file["boxes_1024"] = (np.hstack([centres(split.boxes), sides(split.boxes)]) * 1024 / WIDTH).astype(np.int32)
+        file["labels"], file["predicates"] = split.labels[:, None], split.relations.predicates[:, None]
+        file["relationships"] = split.relations.pairs
+
+
+def link_photos(paths: list[Path]) -> None:
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8))
+    for number, path in enumerate(paths):
+        if number % _LINKS_TO_A_FILE:
+            path.hardlink_to(paths[number - 1])
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            noise.resize((WIDTH, HEIGHT)).save(path)

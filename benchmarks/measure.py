@@ -1,6 +1,11 @@
-"""Timing."""
+"""Time and peak memory. Memory is read from Linux's /proc."""
 
-from collections.abc import Callable
+import re
+import subprocess
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
 from time import perf_counter
 
 
@@ -12,3 +17,31 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(perf_counter() - start)
     return min(times)
+
+
+def cost(work: Callable[[], object], process: int | str = "self") -> tuple[float, float]:
+    """Seconds of one run, and the most megabytes that it added to a process. Mapped files do not count."""
+    before = peak = _megabytes(process) if process == "self" else 0
+    with ThreadPoolExecutor(1) as pool:
+        timed = pool.submit(seconds, work, 1)
+        while not wait([timed], 0.02).done:
+            peak = max(peak, _megabytes(process))
+    return timed.result(), peak - before
+
+
+def cost_of_command(command: Sequence[object]) -> tuple[float, float]:
+    """With its start-up."""
+    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+
+    def finish() -> None:
+        _, log = child.communicate()
+        if child.returncode:
+            raise RuntimeError(log)
+
+    return cost(finish, child.pid)
+
+
+def _megabytes(process: int | str) -> float:
+    with suppress(OSError):  # it may have just ended
+        return sum(map(int, re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{process}/status").read_text()))) / 1024
+    return 0

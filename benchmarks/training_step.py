@@ -1,7 +1,9 @@
-"""One training step in each feature mode, from reading its images to the optimizer's update, on random weights."""
+"""One training step, from reading its images to the optimizer's update, on random weights."""
 
 import argparse
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,66 +11,84 @@ import numpy as np
 import torch
 
 from benchmarks.inputs import write_random_dataset
-from benchmarks.measure import seconds
+from benchmarks.measure import cost, seconds
+from nice.neg_nsd import ConfidenceObjective
 from nicest.build.frozen import build_frozen_half
-from nicest.build.solver import build_optimizer
+from nicest.build.losses import build_objective
+from nicest.build.reads import HEAD
+from nicest.build.relation import build_head
+from nicest.build.solver import build_optimizer, build_schedule
 from nicest.config import load_config
 from nicest.models import SceneGraphModel
+from nicest.stages.nice import confidence_head
 from nicest.terminal import Cell, format_table
 from nicest.workspace import Workspace
-from sgg.data.loading import TrainingOrder
+from nist.objective import Distillation
+from nist.teachers import OnlineTeacher
+from nist.weighting import Weighting
+from sgg.data.order import TrainingOrder
 from sgg.data.sampling import PairSampler
 from sgg.engine.relation_training import RelationLosses, training_batches
-from sgg.losses import CrossEntropy
-from sgg.objectives import Supervised
+from sgg.engine.trainer import Trainer
 
-ROWS = {
-    "Motifs, online": ("vg/motifs_predcls.yaml", []),
-    "Motifs, online, bfloat16": ("vg/motifs_predcls.yaml", ["DTYPE", "bfloat16"]),
+PAPERS, CACHED, BOXES = "vg/motifs_predcls.yaml", "cached/baseline.yaml", "boxes/baseline.yaml"
+FC7 = ["FEATURES.MODE", "cached"]
+MODES = {
+    "Motifs, online": (PAPERS, []),
+    "Motifs, online, bfloat16": (PAPERS, ["DTYPE", "bfloat16"]),
     "VCTree, online": ("vg/vctree_predcls.yaml", []),
-    "Motifs, cached fc7, the papers' widths": ("vg/motifs_predcls.yaml", ["FEATURES.MODE", "cached"]),
-    "Motifs, configs/cached": ("cached/baseline.yaml", []),
-    "Motifs, configs/boxes": ("boxes/baseline.yaml", []),
+    "Motifs, stored fc7, the papers' widths": (PAPERS, FC7),
+    "Motifs, configs/cached": (CACHED, []),
+}
+PARTS = {
+    "Motifs": (BOXES, []),
+    "VCTree": (BOXES, [f"{HEAD}.PREDICTOR", "VCTreePredictor"]),
+    "Transformer": (BOXES, [f"{HEAD}.PREDICTOR", "TransformerPredictor"]),
+    "causal head": (BOXES, [f"{HEAD}.PREDICTOR", "CausalAnalysisPredictor"]),
+    "CAME": ("boxes/came.yaml", []),
+    **{name: (BOXES, ["LOSS.NAME", name]) for name in ("focal", "class_balanced_ldam", "self_correction")},
+    "Neg-NSD": (BOXES, ["PIPELINE.STAGES", "nice"]),
+    "NIST": (BOXES, ["PIPELINE.STAGES", "nist"]),
 }
 
 
-def training_step(folder: Path, recipe: str, settings: list[str]) -> Callable[[], float]:
+def training_step(folder: Path, recipe: str, settings: list[str]) -> Callable[[], object]:
+    """The batch is the whole training split. The stages nice and nist stand for Neg-NSD's objective and NIST's."""
     places = ["DATASETS.DIR", str(folder), "OUTPUT_DIR", str(folder / "output"), "DATALOADER.NUM_WORKERS", "0"]
     cfg = load_config(Path(recipe), [*places, "DTYPE", "float32", *settings])
-    workspace = Workspace(cfg)
-    train, runtime = workspace.data.train, workspace.runtime
+    workspace, mines = Workspace(cfg), cfg.PIPELINE.STAGES == ["nice"]
+    train, runtime, counts = workspace.data.train, workspace.runtime, workspace.predicate_counts
     torch.manual_seed(0)
-    model = SceneGraphModel(cfg, train.vocabulary, build_frozen_half(cfg, len(train.vocabulary.classes)))
-    source, losses = (
-        model.on(workspace, "train").source,
-        RelationLosses(model.relation, Supervised(CrossEntropy())).train(),
-    )
+    build = partial(SceneGraphModel, cfg, train.vocabulary, build_frozen_half(cfg, len(train.vocabulary.classes)))
+    model = build(confidence_head if mines else build_head)
+    objective = ConfidenceObjective(counts) if mines else build_objective(cfg, cfg.LOSS.NAME, counts)
+    if cfg.PIPELINE.STAGES == ["nist"]:
+        head, tail = (OnlineTeacher(build().relation.to(runtime.device)) for _ in range(2))
+        objective = Distillation(head, tail, workspace.groups, Weighting.GROUP)
+
     order = TrainingOrder(train, np.arange(len(train)), len(train), flip=False, seed=0)
-    optimizer = build_optimizer(cfg, losses)
-
-    def step() -> float:
-        (batch,) = training_batches(order, source, PairSampler(), runtime, 1, [0])
-        with runtime.autocast():
-            loss = torch.stack(list(losses(batch).values())).sum()
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(losses.parameters(), cfg.SOLVER.GRAD_NORM_CLIP)
-        optimizer.step()
-        return loss.item()
-
-    return step
+    sampler, learner = PairSampler(with_background=not mines), RelationLosses(model.relation, objective)
+    batches = partial(training_batches, order, model.on(workspace, "train").source, sampler, runtime, 1)
+    optimizer, schedule = build_optimizer(cfg, learner.to(runtime.device)), build_schedule(cfg, 10**6)
+    trainer = Trainer("", learner, batches, optimizer, schedule, None, cfg.SOLVER.GRAD_NORM_CLIP, 1, 0, runtime)
+    steps = count()
+    return lambda: trainer.step(1, *batches([next(steps)]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=12, help="in the batch, each of 15 boxes and 600 x 800 pixels")
-    with TemporaryDirectory() as folder:
-        write_random_dataset(Path(folder), parser.parse_args().images)
-        times = {
-            name: seconds(training_step(Path(folder), *row), 2 if "online" in name else 5) for name, row in ROWS.items()
-        }
-    rows: list[list[Cell]] = [[name, 1000 * time, times["Motifs, online"] / time] for name, time in times.items()]
-    print(format_table(["step", "ms", "times as fast as the first"], rows))
+    parser.add_argument("rows", choices=("modes", "parts"), help="feature modes, or contexts, heads and objectives")
+    parser.add_argument("--images", type=int, nargs="+", default=[12], help="in the batch, of 15 boxes and 600 x 800")
+    options = parser.parse_args()
+    rows: list[list[Cell]] = []
+    for images in options.images:
+        with TemporaryDirectory() as folder:
+            write_random_dataset(Path(folder), images)
+            for name, row in (MODES if options.rows == "modes" else PARTS).items():
+                step = training_step(Path(folder), *row)
+                first, megabytes = cost(step)
+                rows.append([name, images, 1000 * seconds(step, 1 if first > 5 else 5), megabytes])
+    print(format_table(["step", "images", "ms", "peak MB"], rows))
 
 
 if __name__ == "__main__":

@@ -7,12 +7,11 @@ import numpy as np
 
 from nice import nsc
 from nice.neg_nsd import judge_candidates, mine
-from nice.pos_nsd import NOISY, density_subsets, local_density
+from nice.pos_nsd import NOISY, screen
 from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.data.sampling import pick_one_label
 from sgg.engine.inference import PAIR_VALUES, Inference
 from sgg.features.store import Store
-from sgg.progress import progress
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def clean(
     features = np.zeros((len(before), 0))
     if screening:
         features = _pair_features(screening, samples, scratch / "features")
-        densities, subsets = _screen(features, before.predicates, screening)
+        densities, subsets = screen(features, before.predicates, screening.quantiles, screening.seed)
         if correction:
             votes = nsc.vote(
                 features, before.predicates, samples.labels[before.pairs], subsets, correction.k, correction.kernel
@@ -117,15 +116,6 @@ def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> 
         title="pair features",
     )
     return Store(folder).arrays[PAIR_VALUES]
-
-
-def _screen(features: np.ndarray, predicates: np.ndarray, screening: Screening) -> tuple[np.ndarray, np.ndarray]:
-    densities, subsets = np.zeros((2, len(predicates)), np.int64)
-    for predicate in progress(np.unique(predicates), "Pos-NSD"):
-        rows = np.flatnonzero(predicates == predicate)
-        densities[rows] = local_density(features[rows], screening.quantiles[predicate])
-        subsets[rows] = density_subsets(densities[rows], seed=screening.seed)
-    return densities, subsets
 
 
 def _relabel(samples: Relations, votes: nsc.Votes, soft: bool) -> Relations:

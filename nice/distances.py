@@ -10,10 +10,12 @@ from hashlib import sha256
 from itertools import chain, combinations_with_replacement
 
 import numpy as np
+import torch
 
 from sgg import ranks
+from sgg.linear import linear
 
-BLOCK = 2048
+BLOCK = 1024
 SAMPLE_BLOCK = 128
 ROUNDING = 1e-5  # bounds a float32 distance's error, as a share of the largest squared norm
 
@@ -41,7 +43,7 @@ class _Cloud:
     """The distinct points, each with its number of copies: equal points would flood any bracket with ties."""
 
     def __init__(self, points: np.ndarray) -> None:
-        digests = np.array([sha256(row.tobytes()).digest() for row in points], dtype="S32")
+        digests = np.array([sha256(np.ascontiguousarray(row).data).digest() for row in points], dtype="S32")
         _, self.first, self.row_of_point, self.copies = np.unique(digests, True, True, True)
         self.points = points
         self.centred = np.empty((len(self.first), points.shape[1]), np.float32)
@@ -49,11 +51,11 @@ class _Cloud:
         for start in range(0, len(self.first), SAMPLE_BLOCK):
             rows = slice(start, start + SAMPLE_BLOCK)
             np.subtract(points[self.first[rows]], centre, out=self.centred[rows])
-        self.norms = np.vecdot(self.centred, self.centred)
+        self.norms = np.einsum("nd,nd->n", self.centred, self.centred)
         self.doubt = 2 * ROUNDING * float(self.norms.max())  # two distances nearer than this may be out of order
 
     def distances(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> np.ndarray:
-        block = self.centred[rows] @ self.centred[columns].T
+        block = linear(torch.from_numpy(self.centred[rows]), torch.from_numpy(self.centred[columns])).numpy()
         block *= -2
         block += self.norms[rows, None]
         block += self.norms[columns]
@@ -67,13 +69,13 @@ class _Cloud:
 
     def count_if_bracketed(self, rank: int, low: float, high: float) -> np.ndarray | None:
         """The counts of the distinct points, or None if the cutoff is not between `low` and `high`."""
-        counts, weights = np.zeros_like(self.copies), self.copies.astype(np.float32)
+        counts, weights = np.zeros_like(self.copies), torch.from_numpy(self.copies).float()
         kept = []
         for rows, columns, block in self._upper_blocks():
             below = block < low - 2 * self.doubt
-            as_numbers = below.astype(np.float32)
-            counts[rows] += (as_numbers @ weights[columns]).astype(np.int64)
-            counts[columns] += (weights[rows] @ as_numbers).astype(np.int64)
+            as_numbers = torch.from_numpy(below).float()  # numpy's products would wake a second pool of threads
+            counts[rows] += (as_numbers @ weights[columns]).long().numpy()
+            counts[columns] += (weights[rows] @ as_numbers).long().numpy()
             i, j = np.divmod(np.flatnonzero((block <= high + 2 * self.doubt) ^ below), block.shape[1])
             kept.append((np.stack([i + rows.start, j + columns.start]).astype(np.int32), block[i, j]))
         counts = self.copies - 1 + sum(ranks.gather(counts))

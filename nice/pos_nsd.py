@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from nice.distances import count_nearer_than_rank
 from sgg.errors import UserError
+from sgg.progress import progress
 
 SUBSETS = 4
 CLEAN, NOISY = 0, SUBSETS - 1
@@ -34,6 +35,18 @@ def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
     clusters = KMeans(SUBSETS, n_init=10, random_state=seed).fit(values[:, None].astype(float), sample_weight=counts)
     subset_of_cluster = np.argsort(np.argsort(-clusters.cluster_centers_[:, 0]))
     return subset_of_cluster[clusters.labels_][value_of]
+
+
+def screen(
+    features: np.ndarray, predicates: np.ndarray, quantiles: np.ndarray, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every sample's density [N] and subset [N] among those of its predicate, given each one's quantile."""
+    densities, subsets = np.zeros((2, len(predicates)), np.int64)
+    for predicate in progress(np.unique(predicates), "Pos-NSD"):
+        rows = np.flatnonzero(predicates == predicate)
+        densities[rows] = local_density(features[rows], quantiles[predicate])
+        subsets[rows] = density_subsets(densities[rows], seed=seed)
+    return densities, subsets
 
 
 def as_features(features: ArrayLike) -> np.ndarray:

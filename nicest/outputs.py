@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from nicest.build.reads import checkpoint_settings
 from nicest.cache import files_of, locked
@@ -29,6 +32,7 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.files import atomically, json_text, remove_half_written
 
 _OF_A_STAGE = (MODEL_FILE, METRICS_FILE, HITS_FILE, SAMPLES_FILE, LABELS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE)
+_DEMO_SAMPLES = 8
 _FOLDERS = ("baseline", "nice", "nist", "detector", "stages", "cleaned")
 
 Files = Iterator[tuple[Path, bytes]]
@@ -66,6 +70,15 @@ def publish_cleaned(workspace: Workspace, folder: Path, cleaned: Annotations, ev
             yield folder / name / coco.FILE_NAME, json_text(document, indent=None).encode()
 
     _replace(files(), [folder / file for file in (REPORT_FILE, *_OF_A_STAGE)])
+
+
+def publish_samples(workspace: Workspace) -> None:
+    """A few of the demo's test scenes with their boxes, to try `predict` on."""
+    test, folder = workspace.data.test, workspace.output / "samples"
+    scenes = test.select(np.arange(min(len(test), _DEMO_SAMPLES)))
+    document = coco.as_document(scenes, workspace.data_folder / "test")
+    images = ((folder / Path(file).name, Path(file).read_bytes()) for file in scenes.files)
+    _replace(chain(images, [(folder / coco.FILE_NAME, json_text(document).encode())]), [])
 
 
 def _replace(files: Files, stale: Iterable[Path]) -> None:

@@ -1,5 +1,6 @@
 """Reading, hashing and safely writing files."""
 
+import gc
 import hashlib
 import json
 import os
@@ -51,6 +52,18 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Python's cycle collector would take three quarters of the time of parsing a large file."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def read_json(path: Path) -> Any:

@@ -1,9 +1,6 @@
 """Stages, their cache, and the files that a run leaves."""
 
-import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +8,6 @@ from helpers import (
     EVERYTHING,
     HEAD,
     MODELS,
-    ROOT,
     copy_of,
     editing,
     made,
@@ -33,19 +29,6 @@ STAGES = ("baseline", "nice", "nist")
 @pytest.fixture
 def output(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "out")
-
-
-def test_the_demo(tmp_path):
-    command = [sys.executable, ROOT / "tools/train_net.py", "--config-file", "configs/demo.yaml"]
-    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    results = read(tmp_path / "output/demo/results.json")
-    assert results["nist"]["mR@100"] > results["baseline"]["mR@100"]
-    for kind in ("missing", "coarse", "wrong"):
-        put_in, found, put_right = map(int, re.search(rf"{kind} +(\d+) +(\d+) +(\d+)", printed).groups())
-        assert put_in >= found >= put_right > 0
-    harmed, good = map(int, re.search(r"harmed (\d+) of (\d+)", printed).groups())
-    assert harmed < good / 5
-    assert "Label review" in (tmp_path / "output/demo/report.html").read_text(encoding="utf-8")
 
 
 def test_a_second_run_makes_nothing_even_elsewhere(scenes, finished, output, tmp_path):

@@ -89,7 +89,7 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, sta
         "SOLVER.CHECKPOINT_PERIOD": 3,
     }
     train(scenes, tmp_path / "unbroken", settings).succeeded()
-    step = Trainer._step
+    step = Trainer.step
 
     def interrupt(self, number, item):
         if (self.name, number) == (stage, 8):
@@ -97,7 +97,7 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, sta
         return step(self, number, item)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_step", interrupt)
+        patch.setattr(Trainer, "step", interrupt)
         assert train(scenes, tmp_path / "broken", settings).code == 130
     moved = (tmp_path / "broken").rename(tmp_path / "moved")
     assert f"{stage}: training for at most 10 steps, from step 6" in train(scenes, moved, settings).succeeded().err

@@ -121,7 +121,7 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
     defaults, converted = _defaults() | compat.ONLY_VALUES, {}
     for key, value in settings.items():
         if key in defaults:
-            with blame(key, yaml.YAMLError):
+            with blame(key, yaml.YAMLError, TypeError):
                 converted[key] = defaults[key] if compat.means_unset(key, value) else _convert(value, defaults[key])
         elif not compat.changes_nothing(key) and not (value == "" and any(k.startswith(f"{key}.") for k in defaults)):
             hints = [f"did you mean {known}?" for known in get_close_matches(key, defaults, n=1, cutoff=0.7)]

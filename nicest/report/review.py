@@ -13,6 +13,7 @@ from nicest.file_names import CHANGES_FILE, LABELS_FILE
 from nicest.report.thumbnails import thumbnail
 from sgg.data.annotations import Annotations
 from sgg.errors import blame
+from sgg.files import collector_paused
 from sgg.ragged import rank_within
 
 # These keep the page small whatever the data's size.
@@ -21,6 +22,7 @@ MOST_EXAMPLES, MOST_MOVES, _MOST_VOTERS = 240, 3_000, 3
 Change = dict[str, Any]
 
 
+@collector_paused()
 def review_labels(train: Annotations, evidence: Path) -> dict[str, Any]:
     cleaned, seen = load_labels(evidence / LABELS_FILE, train), _triplet_names(train)
     with blame(evidence / CHANGES_FILE), (evidence / CHANGES_FILE).open("rb") as file:

@@ -112,9 +112,9 @@ class NiceStages:
 
         def prepare() -> Lesson:
             objective = ConfidenceObjective(predicate_counts(self._picked))
-            return Lesson(self._picked, objective, head=_confidence_head, with_background=False)
+            return Lesson(self._picked, objective, head=confidence_head, with_background=False)
 
-        return from_stage(training, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), _confidence_head)
+        return from_stage(training, training.stage("neg-nsd", {"method": "neg-nsd"}, prepare), confidence_head)
 
     def _feature_model(self) -> TrainedModel:
         if self.settings.POS_NSD.MODEL:
@@ -161,7 +161,7 @@ class NiceStages:
         )
 
 
-def _confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
+def confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
     return ConfidenceHead(
         context,
         input_width=cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM,

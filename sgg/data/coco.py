@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain, repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +82,14 @@ def as_id(value: Any) -> Id:
     return int(whole) if whole.removeprefix("-").isdecimal() else text
 
 
+def _ids(records: Records, key: str) -> list[Id]:
+    values = list(map(itemgetter(key), records))
+    return values if set(map(type, values)) <= {int} else list(map(as_id, values))
+
+
 def look_up(records: Records, key: str, rows: Mapping[Id, int], section: str) -> np.ndarray:
     """Follow the id under `key` of every record."""
-    found = np.array([rows.get(as_id(record[key]), -1) for record in records], dtype=np.int64)
+    found = np.fromiter(map(rows.get, _ids(records, key), repeat(-1)), np.int64, len(records))
     for position in np.flatnonzero(found < 0)[:1]:
         raise UserError(
             f"{_describe(records, position, section)} has {key} {records[position][key]!r}, which is unknown"
@@ -92,10 +99,11 @@ def look_up(records: Records, key: str, rows: Mapping[Id, int], section: str) ->
 
 def corners(records: Records, section: str, dtype: type = np.float32) -> np.ndarray:
     """[N, 4] from each record's `bbox` of x, y, width and height."""
-    for position, record in enumerate(records):
-        if not isinstance(record["bbox"], list) or len(record["bbox"]) != 4:
+    listed = list(map(itemgetter("bbox"), records))
+    for position, box in enumerate(listed):
+        if type(box) is not list or len(box) != 4:
             raise UserError(f"{_describe(records, position, section)} has a bbox that is not [x, y, width, height]")
-    boxes: np.ndarray = np.array([record["bbox"] for record in records], dtype).reshape(len(records), 4)
+    boxes: np.ndarray = np.fromiter(chain.from_iterable(listed), dtype, 4 * len(listed)).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return boxes
 
@@ -109,6 +117,7 @@ def _parse(
 ) -> Annotations:
     images, objects, relations = document["images"], document["annotations"], document["rel_annotations"]
 
+    place = str(folder)
     image_rows = _rows_by_id(images, "images")
     object_images = look_up(objects, "image_id", image_rows, "annotations")
     object_rows = _rows_by_id(objects, "annotations")
@@ -128,7 +137,7 @@ def _parse(
     return Annotations(
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
-        files=np.array([str(folder / image["file_name"]) for image in images], dtype=object),
+        files=np.array([os.path.join(place, image["file_name"]) for image in images], dtype=object),
         sizes=np.array([(image["width"], image["height"]) for image in images], dtype=np.float32).reshape(-1, 2),
         object_counts=np.bincount(object_images, minlength=len(images)),
         boxes=corners(objects, "annotations")[by_image],
@@ -157,10 +166,11 @@ def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...], used: Iterable[
 
 
 def _rows_by_id(records: Records, section: str) -> dict[Id, int]:
-    rows: dict[Id, int] = {}
-    for row, record in enumerate(records):
-        if rows.setdefault(as_id(record["id"]), row) != row:
-            raise UserError(f"{section} has the id {record['id']!r} twice")
+    ids = _ids(records, "id")
+    rows = dict(zip(ids, range(len(ids)), strict=True))
+    if len(rows) < len(ids):
+        repeated = next(records[row] for row, key in enumerate(ids) if rows[key] != row)
+        raise UserError(f"{section} has the id {repeated['id']!r} twice")
     return rows
 
 

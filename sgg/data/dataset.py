@@ -10,6 +10,7 @@ import numpy as np
 from sgg.data import coco, gqa, records, split_file, visual_genome
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.errors import UserError
+from sgg.files import collector_paused
 
 DEFAULT_VAL_IMAGES = 5_000
 
@@ -32,6 +33,7 @@ class Dataset:
         return split_file.pool({name: self[name] for name in split_file.SPLITS})
 
 
+@collector_paused()
 def load_dataset(
     folder: Path, val_images: int = -1, *, for_detector: bool = False, reader: Callable[[Path], Any] | None = None
 ) -> Dataset:

@@ -10,7 +10,7 @@ from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.validation import MALFORMED, validated
 from sgg.errors import UserError, blame
-from sgg.files import read_json
+from sgg.files import collector_paused, read_json
 from sgg.ragged import rank_within
 
 SPLIT_PLACEHOLDER = "{split}"
@@ -22,6 +22,7 @@ class DetectedObjects:
     scores: np.ndarray  # [N]
 
 
+@collector_paused()
 def read_detections(pattern: str, data: Dataset, split: str, *, min_score: float, per_image: int) -> DetectedObjects:
     """Read one file for all splits, or one for each if `pattern` has {split}. Other images' boxes are left out."""
     path, images = Path(pattern.replace(SPLIT_PLACEHOLDER, split)), data[split]

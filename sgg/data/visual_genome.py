@@ -1,5 +1,6 @@
 """VG150 as it is downloaded (Xu et al., 2017): one h5 file, a dictionary and image_data.json."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -100,13 +101,9 @@ def _read_images(folder: Path, rows: int) -> tuple[np.ndarray, np.ndarray, np.nd
         if len(listed) != rows:
             raise UserError(f"it lists {len(listed)} usable images, but the h5 file has {rows}")
         image_ids = [str(as_id(image["image_id"])) for image in listed]
-        on_disk = {file.name: file for name in _IMAGE_FOLDERS[::-1] for file in (folder / name).glob("*.jpg")}
-        files = [on_disk.get(f"{image_id}.jpg") for image_id in image_ids]
-        sizes = [
-            (file and stored_size(file)) or (image["width"], image["height"])
-            for file, image in zip(files, listed, strict=True)
-        ]
-        paths = [
-            str(file or folder / _IMAGE_FOLDERS[0] / f"{name}.jpg") for file, name in zip(files, image_ids, strict=True)
-        ]
+        places = [folder / name for name in _IMAGE_FOLDERS[::-1] if (folder / name).is_dir()]
+        on_disk = {name: os.path.join(place, name) for place in map(str, places) for name in os.listdir(place)}
+        first_place = str(folder / _IMAGE_FOLDERS[0])
+        paths = [on_disk.get(f"{name}.jpg") or os.path.join(first_place, f"{name}.jpg") for name in image_ids]
+        sizes = [stored_size(file) or (one["width"], one["height"]) for file, one in zip(paths, listed, strict=True)]
         return np.array(image_ids, dtype=str), np.array(paths, dtype=object), np.array(sizes, np.float32).reshape(-1, 2)

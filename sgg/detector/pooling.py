@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torchvision.ops import roi_align
 
 from sgg import boxes as box_ops
+from sgg.linear import Linear
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class RegionMLP(nn.Module):
 
 
 def kaiming_linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+    layer = Linear(inputs, outputs)
     nn.init.kaiming_uniform_(layer.weight, a=1)
     nn.init.zeros_(layer.bias)
     return layer

@@ -88,7 +88,7 @@ class Trainer(Generic[Item]):
     def _train(self, start: int, batches: Iterable[Step[Item]], journal: Journal, checkpoint: Path) -> int:
         """Up to the next validation, the end or a signal. Each of them finds its step saved."""
         for step, parts in enumerate(batches, start + 1):
-            losses, signalled = self._step(step, parts)
+            losses, signalled = self.step(step, parts)
             if step % STEPS_BETWEEN_LOGS == 0 or step == self.schedule.steps:
                 rate = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
                 journal.record(logging.DEBUG, "train", step, losses | rate)
@@ -115,7 +115,7 @@ class Trainer(Generic[Item]):
             logger.info("%s: validation has stopped improving, so training ends at step %d", self.name, step)
         return not self.schedule.decay.finished
 
-    def _step(self, step: int, parts: Step[Item]) -> tuple[dict[str, float], bool]:
+    def step(self, step: int, parts: Step[Item]) -> tuple[dict[str, float], bool]:
         """The whole step's losses, and whether any rank has had a signal."""
         # Seeding each step makes a resumed run draw what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([self.seed, step, ranks.rank()]).generate_state(1)[0]))

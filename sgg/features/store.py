@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import Any, BinaryIO, Self
@@ -29,13 +28,10 @@ class Store:
     """Each field is one raw file of rows. The manifest has its type, its row's shape and each image's row count."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._fields = folder, _read_manifest(folder)
-        self._offsets = {name: offsets_of(np.array(field["rows"])) for name, field in self._fields.items()}
-
-    @cached_property
-    def arrays(self) -> dict[str, np.ndarray]:
-        """All rows of each field."""
-        return {name: self._map(name, field) for name, field in self._fields.items()}
+        fields = _read_manifest(folder)
+        with blame(folder, TypeError, OverflowError):
+            self.arrays = {name: _map(folder / name, field) for name, field in fields.items()}  # all rows of each
+            self._offsets = {name: offsets_of(np.array(field["rows"], np.uint32)) for name, field in fields.items()}
 
     def record(self, image: int) -> Record:
         return {name: array[slice(*self._offsets[name][image : image + 2])] for name, array in self.arrays.items()}
@@ -43,11 +39,12 @@ class Store:
     def starts(self, name: str, images: np.ndarray) -> np.ndarray:
         return self._offsets[name][images]
 
-    def _map(self, name: str, field: dict[str, Any]) -> np.ndarray:
-        shape = (sum(field["rows"]), *field["shape"])
-        if not _bytes(field):  # an empty file cannot be mapped
-            return np.empty(shape, field["dtype"])
-        return np.asarray(np.memmap(self.folder / name, field["dtype"], "r", shape=shape))
+
+def _map(path: Path, field: dict[str, Any]) -> np.ndarray:
+    shape = (sum(field["rows"]), *field["shape"])
+    if not _bytes(field):  # an empty file cannot be mapped
+        return np.empty(shape, field["dtype"])
+    return np.asarray(np.memmap(path, field["dtype"], "r", shape=shape))
 
 
 def write_store(
@@ -124,7 +121,7 @@ class _Writer:
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
-    with blame(folder, KeyError, TypeError):
+    with blame(folder, KeyError, TypeError, AttributeError, OverflowError, SyntaxError):
         check_format(manifest["format"], FORMAT_VERSION)
         for name, field in manifest["fields"].items():
             if _bytes(field) and (folder / name).stat().st_size < _bytes(field):

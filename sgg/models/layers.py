@@ -8,13 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgg.data.batch import Regions
+from sgg.linear import Linear
 from sgg.models.geometry import BOX_FEATURES, box_geometry
 
 POSITION_WIDTH = 128
 
 
 def xavier_linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+    layer = Linear(inputs, outputs)
     nn.init.xavier_normal_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer

@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from sgg.data.batch import Regions
+from sgg.linear import Linear
 from sgg.models.forest import Forest
 from sgg.ragged import owners_of
 
@@ -74,7 +75,7 @@ class HighwayLSTM(nn.Module):
     def __init__(self, input_width: int, width: int, sources: int, dropout: float) -> None:
         super().__init__()
         self.width, self.dropout = width, dropout
-        self.from_input = nn.Linear(input_width, (5 + sources) * width)
+        self.from_input = Linear(input_width, (5 + sources) * width)
         self.from_states = nn.ModuleList(nn.Linear(width, (4 + sources) * width) for _ in range(sources))
         for name, parameter in self.named_parameters():
             if name.endswith("bias"):
