@@ -32,7 +32,7 @@ def commands(page, having):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """The folder in which an unpacked wheel, with no network and nothing else, has run the demo; and what it printed."""
+    """The once empty folder in which an unpacked wheel has run the demo offline, and what that printed."""
     source, site, folder = (tmp_path_factory.mktemp(name) for name in ("source", "site", "empty"))
     for name in ("sgg", "nice", "nist", "nicest", "configs", "pyproject.toml", "setup.py", "README.md", "LICENSE"):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)

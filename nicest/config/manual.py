@@ -9,8 +9,9 @@ _LINE = re.compile(r"( *)(\w+):(?: ([^# ].*?))?(?:  # (.*))?")
 _OPENING = """# Settings
 
 `python -m nicest.config.manual > docs/settings.md` writes this page from
-[defaults.yaml](../nicest/config/defaults.yaml). Keys that Scene-Graph-Benchmark has too keep its defaults, and the recipes
-in `configs/` set better ones. A value is converted to the type of its default, so `1e-3`, `true`, `1,2` and `(1, 2)` all work.
+[defaults.yaml](../nicest/config/defaults.yaml). Keys that Scene-Graph-Benchmark has too keep its defaults, and the
+recipes in `configs/` set better ones. A value is converted to the type of its default, so `1e-3`, `true`, `1,2` and
+`(1, 2)` all work.
 """
 
 
