@@ -15,10 +15,9 @@ from benchmarks.measure import cost, seconds
 from nice.neg_nsd import ConfidenceObjective
 from nicest.build.frozen import build_frozen_half
 from nicest.build.losses import build_objective
-from nicest.build.reads import HEAD
 from nicest.build.relation import build_head
 from nicest.build.solver import build_optimizer, build_schedule
-from nicest.config import load_config
+from nicest.config import HEAD, load_config
 from nicest.models import SceneGraphModel
 from nicest.stages.nice import confidence_head
 from nicest.terminal import Cell, format_table

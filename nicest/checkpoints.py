@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 
 from nicest.build.frozen import FrozenHalf, build_frozen_half
-from nicest.build.reads import HEAD, task_of, uses_detector
+from nicest.build.reads import task_of, uses_detector
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.compat import checkpoints as reference
 from nicest.compat.weights import DETECTOR, Weights, detector_weights, relation_weights
-from nicest.config import Config, load_config, settings_under
+from nicest.config import HEAD, Config, load_config, settings_under
 from nicest.models import DetectorModel, SceneGraphModel
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from nicest import __version__
 from nicest.logs import logging_to_terminal
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
+    options = _parse(arguments)
     command, plugins, is_main = options.pop("command"), options.pop("plugin", []), os.environ.get("RANK", "0") == "0"
     options.pop("local_rank", None)
     with logging_to_terminal(everything=is_main):
@@ -42,6 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             logger.error("interrupted%s", "; the same command goes on from here" * (command in _ON_EVERY_RANK))
             return 128 + getattr(interrupt, "number", signal.SIGINT)
     return 0
+
+
+def _parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    """Settings may stand on either side of a flag."""
+    parser = _parser()
+    known, rest = parser.parse_known_args(arguments)
+    if rest and ("settings" not in known or any(word.startswith("--") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return vars(known) | ({"settings": known.settings + rest} if rest else {})
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -91,7 +101,6 @@ def _parser() -> argparse.ArgumentParser:
     ood.add_argument("--output", type=Path, required=True, metavar="OUT", help="the folder to give as DATASETS.DIR")
     ood.add_argument("--pair", nargs=2, metavar=("SUBJECT", "OBJECT"), help="the classes to draw; default: commonest")
     ood.add_argument("--under-share", action="store_true", help="do not list the predicate that crosses 20%%")
-    ood.add_argument("--val-images", type=int, default=-1, metavar="N", help="as DATASETS.NUM_VAL_IMAGES")
     ood.add_argument("--seed", type=_whole_number, default=0, help="for drawing the validation images")
 
     table = command("run_table", "Run the rows of a table, and write it as Markdown, CSV and LaTeX.")
@@ -103,9 +112,9 @@ def _parser() -> argparse.ArgumentParser:
     table.add_argument("--ood-data", type=Path, metavar="DIR", help="an OOD split to use instead of a generated one")
     table.add_argument("--row", type=int, metavar="N", help="run only this row, counted from 1, and write no table")
 
-    for configured in (train, test, clean, evaluate, check, table):
+    for configured in (train, test, clean, evaluate, check, ood, table):
         configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="see docs/settings.md")
-    for extended in (train, test, clean, predict, evaluate, check, table):
+    for extended in (train, test, clean, predict, evaluate, check, ood, table):
         extended.add_argument(
             "--plugin", type=Path, action="append", default=[], metavar="FILE", help="import it first"
         )

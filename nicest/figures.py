@@ -105,7 +105,7 @@ def recall_by_frequency(results: Mapping[str, Metrics], vocabulary: Vocabulary, 
     return figure
 
 
-def recall_trade_off(points: Mapping[str, np.ndarray], curves: Mapping[str, np.ndarray], title: str = "") -> Figure:
+def recall_trade_off(points: Mapping[str, np.ndarray], curves: Mapping[str, np.ndarray]) -> Figure:
     """Models as (R@100, mR@100), with a bar along each axis if a point [4] has their half-lengths too.
 
     A curve [T, 2] is what expected-recall decoding makes of the model of its name.
@@ -119,15 +119,19 @@ def recall_trade_off(points: Mapping[str, np.ndarray], curves: Mapping[str, np.n
                 axes.errorbar(recall, mean_recall, xerr=spreads[0], yerr=spreads[1], color=colour)
             if name in curves:
                 axes.plot(*curves[name].T, ".-", color=colour, linewidth=1, markersize=4, alpha=0.7)
-        axes.set(xlabel="R@100", ylabel="mR@100", title=title)
+        axes.set(xlabel="R@100", ylabel="mR@100")
         axes.grid(alpha=0.3)
         figure.legend(handles, [fitted(name, 36) for name in points], loc="outside right upper")
     return figure
 
 
+def point_of(metrics: Metrics) -> np.ndarray:
+    return np.array([metrics["R@100"], metrics["mR@100"]])
+
+
 def curve_of(metrics: Metrics) -> np.ndarray:
     """[T, 2] R@100 and mR@100 at each trade-off."""
-    return np.array([[point["R@100"], point["mR@100"]] for point in metrics["curve"]])
+    return np.array(list(map(point_of, metrics["curve"])))
 
 
 def _legend(predicates: np.ndarray, vocabulary: Vocabulary) -> list[tuple[str, np.ndarray, str]]:

@@ -1,5 +1,7 @@
 """A scene graph as a picture: the boxes on their image, and beside it subjects, predicates and objects in columns."""
 
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from nicest.canvas import canvas, fitted
+from sgg.data.images import read_picture
 from sgg.evaluation.graphs import SceneGraph
 
 _COLOURS = [colormaps["tab20"](number) for number in (*range(0, 20, 2), *range(1, 20, 2))]
 _LONGEST_SIDE = 900
 
 
-def graph_picture(image: Image.Image, graph: SceneGraph, relations: int = 10) -> Figure:
+def graph_picture(image: str | PathLike, graph: SceneGraph, relations: int = 10) -> Figure:
     """Of the best `relations`. The boxes of all other objects are faint."""
     subjects = [relation["subject"] for relation in graph.relations[:relations]]
     shown = sorted(graph.relations[:relations], key=lambda relation: subjects.index(relation["subject"]))
@@ -25,7 +28,7 @@ def graph_picture(image: Image.Image, graph: SceneGraph, relations: int = 10) ->
     colours = {index: _COLOURS[place % len(_COLOURS)] for place, index in enumerate(dict.fromkeys(named))}
     with canvas(12, max(5, 0.42 * len(shown))) as figure:
         figure.set_layout_engine("none")
-        _draw_boxes(figure.add_axes((0.01, 0.02, 0.5, 0.96)), image, graph, colours)
+        _draw_boxes(figure.add_axes((0.01, 0.02, 0.5, 0.96)), read_picture(Path(image)), graph, colours)
         _draw_graph(figure.add_axes((0.52, 0.02, 0.47, 0.96)), graph, shown, colours)
     return figure
 

@@ -33,7 +33,7 @@ from sgg.files import atomically, json_text, remove_half_written
 
 _OF_A_STAGE = (MODEL_FILE, METRICS_FILE, HITS_FILE, SAMPLES_FILE, LABELS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE)
 _DEMO_SAMPLES = 8
-_FOLDERS = ("baseline", "nice", "nist", "detector", "stages", "cleaned")
+_FOLDERS = ("", "baseline", "nice", "nist", "detector", "stages", "cleaned")
 
 Files = Iterator[tuple[Path, bytes]]
 

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
 from typing import Any, TypeVar
 
-from sgg.errors import UserError, blame
+from sgg.errors import UserError
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
@@ -65,8 +66,13 @@ def plugins_loaded(paths: Sequence[Path]) -> Iterator[None]:
     before, search_path = [dict(registry) for registry in REGISTRIES], list(sys.path)
     try:
         for path in dict.fromkeys(path.resolve() for path in paths):
-            with blame(f"the plug-in {path}", Exception):
+            try:
                 _load(path)
+            except Exception as error:
+                lines = [
+                    f", line {call.lineno}" for call in extract_tb(error.__traceback__) if call.filename == str(path)
+                ]
+                raise UserError(f"the plug-in {path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
         yield
     finally:
         sys.path[:] = search_path

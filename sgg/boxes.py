@@ -58,7 +58,7 @@ def union(a: Array, b: Array) -> Array:
 
 def per_corner(xy: Array) -> Array:
     """(x, y) -> (x, y, x, y), to scale or bound a box by a size."""
-    return xy[..., [0, 1, 0, 1]]
+    return np.tile(xy, 2) if isinstance(xy, np.ndarray) else xy.tile((2,))
 
 
 def clip(boxes: Array, image_sizes: Array) -> Array:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from sgg.data.batch import Batch
 
 BACKGROUND_COUNT = 0.4  # times the commonest predicate's, as in CAME's code
+_TRUST_STEEPNESS = 16  # of self-correction's trust in the model, over the course of training
 
 
 class PairLoss(nn.Module, ABC):
@@ -102,14 +103,10 @@ class ClassBalanced(PairLoss):
 class SelfCorrection(PairLoss):
     """ProSelfLC (Wang et al., 2021): the target moves toward the model's own prediction, late and when it is sure."""
 
-    def __init__(self, steepness: float = 16) -> None:
-        super().__init__()
-        self.steepness = steepness
-
     def forward(self, logits: Tensor, batch: Batch) -> Tensor:
         log_p = logits.log_softmax(dim=1)
         own = -(log_p.detach().exp() * log_p).sum(dim=1)  # against the prediction itself, this is its entropy
-        by_time = 1 / (1 + math.exp(-self.steepness * (batch.progress - 0.5)))
+        by_time = 1 / (1 + math.exp(-_TRUST_STEEPNESS * (batch.progress - 0.5)))
         by_confidence = 1 - own.detach() / math.log(logits.shape[1])
         return super().forward(logits, batch).lerp(own, by_time * by_confidence)
 

@@ -139,3 +139,9 @@ def test_force_makes_one_stage_again(scenes, finished, tmp_path):
     assert made(train(scenes, output, EVERYTHING)) == set()
     assert same_weights(weights(output, "nice"), weights(finished, "nice"))
     train(scenes, output, flags=["--force", "nist"]).refused("--force", "baseline")
+
+
+def test_a_model_that_was_made_again_is_never_shown_with_the_old_ones_metrics(scenes, finished, tmp_path):
+    output = shutil.copytree(finished, tmp_path / "out")
+    train(scenes, output, {"SOLVER.IMS_PER_PASS": 3}, flags=["--force", "baseline", "--skip-test"]).succeeded()
+    assert made(train(scenes, output)) == {"baseline-test"}

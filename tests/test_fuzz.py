@@ -17,7 +17,7 @@ from nicest.predictor import Predictor
 from nicest.tables.spec import read_table
 from sgg.data.dataset import load_dataset
 from sgg.data.detections import read_detections
-from sgg.data.given_boxes import read_given_boxes
+from sgg.data.given_boxes import GivenBoxes
 from sgg.data.images import read_picture
 from sgg.data.statistics import frequency_bias, predicate_counts
 from sgg.errors import UserError
@@ -108,7 +108,7 @@ def targets(tmp_path_factory):
             if path.suffix in (".json", ".h5")
         ),
         (found, lambda: read_detections(str(found), data, "test", min_score=0, per_image=9)),
-        (boxes, lambda: read_given_boxes(boxes, [photo], {})),
+        (boxes, lambda: GivenBoxes(boxes, [photo], {}).of(photo, (256, 256))),
         (photo, lambda: read_picture(photo)),
         (config, lambda: load_config(config)),
         (table, lambda: read_table(table)),

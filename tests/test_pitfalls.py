@@ -1,7 +1,9 @@
 """Ordinary inputs and events that no other file's subject covers."""
 
+import json
 import shutil
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -36,6 +38,7 @@ from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.engine.runtime import Runtime
 from sgg.losses import CrossEntropy
+from sgg.models.encoders import GeometryEncoder
 from sgg.objectives import Supervised
 from sgg.tasks import Task
 
@@ -87,6 +90,7 @@ def test_a_named_checkpoint_is_scored_and_not_the_folders_own(scenes, finished, 
     (output / "last_checkpoint").write_text("model_final.pth")
     named = {"MODEL.WEIGHT": finished / "nist/model.safetensors"}
     run_tiny("test_net", scenes, output, named).succeeded()
+    assert [file.name for file in output.glob("*predictions.npz")] == ["earlier_predictions.npz"]
     assert read(output / "metrics.json")["curve"] == read(finished / "nist/metrics.json")["curve"]
     assert read(output / "metrics.json")["curve"] != read(finished / "baseline/metrics.json")["curve"]
 
@@ -165,3 +169,30 @@ def test_scores_do_not_depend_on_batches_or_on_the_order_of_images_and_boxes(sce
             np.random.default_rng(0).shuffle(records)
     (alone, mean), (together, same_mean) = scores_by_boxes(scenes, 1), scores_by_boxes(shuffled, 4)
     assert np.abs(alone - together).max() < 1e-5 and mean == pytest.approx(same_mean)
+
+
+@pytest.mark.parametrize("at", [0, 2])
+def test_an_overflow_spoils_neither_momentum_nor_running_statistics(scenes, tmp_path, monkeypatch, at):
+    objects, calls = GeometryEncoder.objects, count()
+    monkeypatch.setattr(
+        GeometryEncoder, "objects", lambda *inputs: objects(*inputs) + (torch.inf if next(calls) == at else 0)
+    )
+    train(scenes, tmp_path, MODELS["motifs_tde"] | {"DTYPE": "float16", "SOLVER.OPTIMIZER": "SGD"}).succeeded()
+    assert all(tensor.abs().max() < 100 for tensor in weights(tmp_path).values())
+    assert weights(tmp_path)["relation.context.mean_decoded.updates"] == 5
+
+
+def test_sgd_survives_a_first_batch_without_boxes(scenes, tmp_path):
+    found = [box for box in read(write_detections(scenes, tmp_path / "found.json")) if box["image_id"] % 2]
+    (tmp_path / "found.json").write_text(json.dumps(found))
+    settings = TASKS["sgdet"] | {"DATASETS.DETECTIONS": tmp_path / "found.json", "SOLVER.IMS_PER_BATCH": 1}
+    for seed in range(4):
+        train(scenes, tmp_path, settings | {"SOLVER.OPTIMIZER": "SGD", "SEED": seed}).succeeded()
+
+
+def test_categories_of_one_name_are_one_class_and_backslashes_part_a_path(scenes, tmp_path):
+    with editing(data := copy_of(scenes, tmp_path), "train") as document:
+        document["categories"].append({"id": 0, "name": "person"})
+        document["images"][0]["file_name"] = "..\\train\\0.jpg"
+    assert load_dataset(data).train.fingerprint == load_dataset(scenes).train.fingerprint
+    assert load_dataset(data).train.path(0).exists()

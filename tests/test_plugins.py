@@ -86,6 +86,10 @@ def test_a_data_set(scenes, finished, tmp_path):
     assert (
         "reader lines" in nicest("check_data", "--plugin", PARTS, tmp_path, "DATASETS.READER", "lines").succeeded().out
     )
+    nicest(
+        "make_ood_split", tmp_path, "--plugin", PARTS, "--output", tmp_path / "ood", "DATASETS.READER", "lines"
+    ).succeeded()
+    train(tmp_path / "ood", tmp_path / "out", reader, flags=["--plugin", PARTS]).succeeded()
     (tmp_path / "classes.txt").write_text("dog")
     train(tmp_path, tmp_path / "out", reader, flags=["--plugin", PARTS]).refused("is not among its classes")
 

@@ -191,3 +191,15 @@ def test_the_references_checkpoints_predict_with_vgs_names(reference, tmp_path):
     names = next((reference / "vg").glob("*dicts*"))
     graph = api.Predictor(checkpoint, names=names)(image, CORNERS, list(read(names)["label_to_idx"])[:3])
     assert len(graph.relations) == 6 and graph.relations[0]["predicate"] in read(names)["predicate_to_idx"]
+
+
+def test_boxes_that_fit_only_some_images(finished, scenes, tmp_path):
+    checkpoint, data = finished / "baseline/model.safetensors", copy_of(scenes, tmp_path)
+    shutil.copy(data / "train/0.jpg", data / "test")
+    predict(checkpoint, tmp_path / "a", data / "test", boxes=data / "test/_annotations.coco.json").refused(
+        "0.jpg", "1 of 13"
+    )
+    assert len(list(tmp_path.glob("a/*.json"))) == 12
+    other_ids = [{"image_id": number, "category_id": 1, "bbox": BOXES[0]} for number in range(79, 92)]
+    (tmp_path / "found.json").write_text(json.dumps(other_ids))
+    predict(checkpoint, tmp_path / "b", data / "test", boxes=tmp_path / "found.json").refused("image_ids")

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 
 import pytest
 from helpers import EVERYTHING, copy_of, editing, read, train, with_detector
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from nicest.canvas import rendered
@@ -102,10 +101,10 @@ def test_names_stay_text(page):
     assert {"<b>x</b>", "$a_b$", "=1+1"} <= set(ElementTree.fromstring(plot).itertext())
 
 
-def test_names_stay_text_in_a_drawn_graph():
+def test_names_stay_text_in_a_drawn_graph(scenes):
     objects = [{"box": [0, 0, 9, 9], "label": name, "score": 1} for name in ODD]
     graph = SceneGraph(objects, [{"subject": 0, "object": n, "predicate": ODD[n], "score": 1} for n in (1, 2, 4)])
-    texts = set(ElementTree.fromstring(rendered(graph_picture(Image.new("RGB", (9, 9)), graph), "svg")).itertext())
+    texts = set(ElementTree.fromstring(rendered(graph_picture(scenes / "test/70.jpg", graph), "svg")).itertext())
     assert {"0 <b>x</b>", "1 $a_b$", "=1+1  1"} <= texts
 
 

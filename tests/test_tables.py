@@ -98,7 +98,14 @@ def test_a_row_is_what_train_net_gives(small, tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "words"),
-    [("modle: motifs", ["modle"]), ("model: imp", ["'imp'"]), ("model: motifs, settings: {SEDE: 1}", ["SEDE"])],
+    [
+        ("modle: motifs", ["modle"]),
+        ("model: imp", ["'imp'"]),
+        ("settings: {SEED: 1}", ["no model"]),
+        ("model: motifs, tail_teacher: vctree", ["nist"]),
+        ("model: motifs, settings: null", ["settings"]),
+        ("model: motifs, settings: {SEDE: 1}", ["SEDE"]),
+    ],
 )
 def test_a_wrong_row_stops_the_table_before_any_training(small, tmp_path, row, words):
     (tmp_path / "t.yaml").write_text(f"title: T\nrows: [{{name: a, model: motifs}}, {{name: b, {row}}}]")

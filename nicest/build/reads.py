@@ -5,12 +5,11 @@ from typing import Any
 
 from nicest.build.relation import CAUSAL, context_name
 from nicest.build.solver import PLATEAU
-from nicest.config import Config, settings_under
+from nicest.config import HEAD, Config, settings_under
 from nicest.plugins import CONTEXTS, HEADS, OBJECTIVES, REGISTRIES, Plugin, Registry
 from sgg.errors import UserError
 from sgg.tasks import Task
 
-HEAD = "MODEL.ROI_RELATION_HEAD"
 _TRUE_BOXES = f"{HEAD}.ADD_GTBOX_TO_PROPOSAL_IN_TRAIN"
 SCORING = ("TEST.RELATION.IOU_THRESHOLD", "TEST.TRADE_OFF", "TEST.LOGIT_ADJUSTMENT")
 # Endings of keys.

@@ -38,7 +38,12 @@ def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
         cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM
     )
     if head.PREDICTOR in CONTEXTS:
-        return CONTEXTS.build(head.PREDICTOR, cfg, sizes)
+        context = CONTEXTS.build(head.PREDICTOR, cfg, sizes)
+        if not (isinstance(context, Context) and hasattr(context, "width") and hasattr(context, "input_width")):
+            raise UserError(
+                f"{head.PREDICTOR} must be a Context that sets width and input_width; see docs/extending.md"
+            )
+        return context
     if head.PREDICTOR == FREQ:
         return NoContext(nms_threshold)
     if context_name(cfg) == "transformer":

@@ -23,7 +23,10 @@ def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
         {"params": biases, "lr": rate * solver.BIAS_LR_FACTOR, "weight_decay": solver.WEIGHT_DECAY_BIAS},
     ]
     if solver.OPTIMIZER == "SGD":
-        return torch.optim.SGD(groups, momentum=solver.MOMENTUM, fused=True)
+        optimizer = torch.optim.SGD(groups, momentum=solver.MOMENTUM, fused=True)
+        # Fused SGD makes these at its first step alone, and leaves them unfilled if float16 skips that step.
+        optimizer.state.update({weight: {"momentum_buffer": torch.zeros_like(weight)} for weight in trained.values()})
+        return optimizer
     return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.999), fused=True)
 
 

@@ -43,7 +43,7 @@ def run(dataset: Path, settings: list[str]) -> None:
     if faults:
         print("\n".join(["\nThese would stop a run:", *faults]))
         raise UserError(faults[0] + f", and {len(faults) - 1} more" * (len(faults) > 1))
-    without = "" if has_pixels else " with configs/boxes; the other recipes need its images, which were not read"
+    without = "" if has_pixels else f" with configs/boxes; the other recipes read images, such as {data.train.files[0]}"
     print(f"\nNothing here would stop a run{without}.")
 
 

@@ -1,8 +1,6 @@
 import os
 from pathlib import Path
 
-import numpy as np
-
 from nicest import figures
 from nicest.canvas import save
 from nicest.file_names import HITS_FILE, METRICS_FILE, RESULTS_FILE
@@ -39,7 +37,7 @@ def run(runs: list[Path], output: Path) -> None:
         f"{base['protocol']['task']} on the {base['protocol']['split']} split", ["run", *HEADLINE], lines, note
     )
     sheet.write(output, "comparison")
-    points = {name: np.array([metrics["R@100"], metrics["mR@100"]]) for name, metrics in results.items()}
+    points = {name: figures.point_of(metrics) for name, metrics in results.items()}
     save(figures.recall_trade_off(points, {base_name: figures.curve_of(base)}), output / "comparison.png")
     print(sheet.markdown())
 

@@ -1,12 +1,13 @@
 from pathlib import Path
 
 from nicest.canvas import save
+from nicest.config import load_config
 from nicest.figures import class_pair, predicate_shares
 from nicest.ood import STATISTICS, make_ood_split, split_statistics
 from nicest.terminal import format_table
 
 
-def run(dataset: Path, output: Path, pair: list[str] | None, under_share: bool, val_images: int, seed: int) -> None:
-    datasets = make_ood_split(dataset, output, crossing=not under_share, val_images=val_images, seed=seed)
+def run(dataset: Path, output: Path, pair: list[str] | None, under_share: bool, seed: int, settings: list[str]) -> None:
+    datasets = make_ood_split(load_config(None, settings), dataset, output, crossing=not under_share, seed=seed)
     print(format_table(STATISTICS, split_statistics(datasets)))
     save(predicate_shares(datasets, class_pair(datasets["original"].train, pair)), output / "predicate_shares.png")

@@ -6,7 +6,7 @@ from PIL import Image
 from nicest.canvas import save
 from nicest.graph_picture import graph_picture
 from nicest.predictor import Predictor
-from sgg.data.given_boxes import GivenBoxes, read_given_boxes
+from sgg.data.given_boxes import GivenBoxes
 from sgg.data.images import read_picture
 from sgg.errors import UserError
 from sgg.files import write_json
@@ -23,22 +23,21 @@ def run(
     files, predictor = _image_files(images), Predictor(checkpoint, names=names, device=device)
     if predictor.needs_boxes and not boxes:
         raise UserError(f"{checkpoint} finds no boxes itself; give a COCO file of them as --boxes")
-    given = read_given_boxes(boxes, files, predictor.class_names) if boxes else [None] * len(files)
-    failures = []
-    for file, own in progress(list(zip(files, given, strict=True)), "predicting"):
+    given = GivenBoxes(boxes, files, predictor.class_names) if boxes else None
+    failures, empty = [], 0
+    for file in progress(files, "predicting"):
         try:
-            picture = read_picture(file)
-            _require_same_frame(file, picture, own)
-            graph = predictor(file, own.boxes, own.labels, own.scores) if own else predictor(file)
+            graph = predictor(file, *given.of(file, read_picture(file).size)) if given else predictor(file)
         except UserError as error:
             failures.append(error)
             continue
+        empty += not graph.objects
         write_json(output / f"{file.name}.json", vars(graph), indent=None)
         if draw:
-            save(graph_picture(picture, graph, draw), output / f"{file.name}{_PICTURE_ENDING}")
+            save(graph_picture(file, graph, draw), output / f"{file.name}{_PICTURE_ENDING}")
     if failures:
         raise UserError(f"{failures[0]} ({len(failures)} of {len(files)} images have no result)")
-    print(f"{output} holds the results of {len(files)} images")
+    print(f"{output} holds the results of {len(files)} images" + f", of which {empty} have no box" * bool(empty))
 
 
 def _image_files(paths: list[Path]) -> list[Path]:
@@ -59,9 +58,3 @@ def _image_files(paths: list[Path]) -> list[Path]:
         if copies > 1:
             raise UserError(f"{copies} images are named {name}, so their results would overwrite each other")
     return files
-
-
-def _require_same_frame(file: Path, picture: Image.Image, given: GivenBoxes | None) -> None:
-    if given and given.size and given.size != picture.size:
-        listed, real = ("{:.0f} x {:.0f}".format(*size) for size in (given.size, picture.size))
-        raise UserError(f"{file} is {real} when upright, but its boxes are for an image of {listed}")

@@ -71,6 +71,8 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
         runs = {table.rows[number].name: runs for (number, task), runs in results.items() if task == table.tasks[0]}
         ranks.on_main(lambda: _plot(runs, table.curve, runner.output / f"{table.name}.png"))
     note = f"Feature mode {runner.mode}; mean and standard deviation over the seeds {', '.join(map(str, seeds))}."
+    for task in (task for task in table.tasks if all(task != done for _, done in results)):
+        note += f" This mode does not serve {task}."
     if any(row.ood for row in table.rows) and not runner.ood_data:
         note += " The OOD split is generated here, and is not the paper's own."
     return metrics_sheet(table, results, note, quote=runner.is_paper_data(table.paper_data))
@@ -80,7 +82,7 @@ def _plot(runs: dict[str, list[Metrics]], curve: str | None, path: Path) -> None
     """Each row's mean and standard deviation over the seeds, and the mean decoding curve of one."""
     points = {}
     for name, seeds in runs.items():
-        values = np.array([[metrics["R@100"], metrics["mR@100"]] for metrics in seeds])
+        values = np.array(list(map(figures.point_of, seeds)))
         points[name] = np.append(values.mean(axis=0), values.std(axis=0, ddof=1) if len(seeds) > 1 else [])
     curves = {
         name: np.mean(list(map(figures.curve_of, seeds)), axis=0) for name, seeds in runs.items() if name == curve

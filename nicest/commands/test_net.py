@@ -6,10 +6,12 @@ from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
 from nicest.file_names import CONFIG_FILE, MODEL_FILE
 from nicest.logs import log_to_file
+from nicest.outputs import reserved
 from nicest.pipeline import STAGE_ORDER
 from nicest.stages.scoring import load_for_testing, score
 from nicest.terminal import metrics_table
 from nicest.workspace import Workspace
+from sgg import ranks
 from sgg.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -28,9 +30,13 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
     log_to_file(Path(cfg.OUTPUT_DIR) / "log.txt")
     logger.info("testing %s", checkpoint)
 
-    workspace = Workspace(cfg)
-    model, predictions = load_for_testing(workspace, checkpoint), workspace.output / "predictions.npz"
-    print(metrics_table(score(workspace, model, workspace.output, predictions if cfg.TEST.SAVE_PREDICTIONS else None)))
+    with reserved(cfg):
+        workspace = Workspace(cfg)
+        model, predictions = load_for_testing(workspace, checkpoint), workspace.output / "predictions.npz"
+        metrics = score(workspace, model, workspace.output, predictions if cfg.TEST.SAVE_PREDICTIONS else None)
+        if ranks.is_main() and predictions.exists() and not cfg.TEST.SAVE_PREDICTIONS:
+            predictions.replace(predictions.with_stem("earlier_predictions"))  # they are not of these metrics
+    print(metrics_table(metrics))
 
 
 def _last_in_output(cfg: Config) -> Path:

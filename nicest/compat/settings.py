@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-_HEAD = "MODEL.ROI_RELATION_HEAD"
+HEAD = "MODEL.ROI_RELATION_HEAD"
 
 # Accepted with any value. A name that ends in a dot stands for its whole section.
 _CHANGE_NOTHING = (
     # Class counts come from the data.
-    "MODEL.ROI_BOX_HEAD.NUM_CLASSES", f"{_HEAD}.NUM_CLASSES", f"{_HEAD}.REL_PROP",
+    "MODEL.ROI_BOX_HEAD.NUM_CLASSES", f"{HEAD}.NUM_CLASSES", f"{HEAD}.REL_PROP",
     # Parts that ONLY_VALUES keeps switched off.
     "MODEL.FBNET.", "MODEL.GROUP_NORM.", "MODEL.RETINANET.", "MODEL.VGG.", "MODEL.ROI_ATTRIBUTE_HEAD.",
     "MODEL.ROI_KEYPOINT_HEAD.", "MODEL.ROI_MASK_HEAD.", "MODEL.RESNETS.DEFORMABLE_GROUPS",
@@ -47,7 +47,7 @@ ONLY_VALUES: dict[str, Any] = {
     "MODEL.ROI_BOX_HEAD.FEATURE_EXTRACTOR": "FPN2MLPFeatureExtractor",
     "MODEL.ROI_BOX_HEAD.PREDICTOR": "FPNPredictor",
     "MODEL.ROI_BOX_HEAD.USE_GN": False,
-    f"{_HEAD}.FEATURE_EXTRACTOR": "RelationFeatureExtractor",
+    f"{HEAD}.FEATURE_EXTRACTOR": "RelationFeatureExtractor",
     "SOLVER.WARMUP_METHOD": "linear",
     "TEST.BBOX_AUG.ENABLED": False,
     "TEST.CUSTUM_EVAL": False,

@@ -4,29 +4,28 @@ import math
 from itertools import chain
 from typing import Any
 
+from nicest.compat.settings import HEAD
 from nicest.plugins import REGISTRIES, plugin_defaults
 from sgg.errors import UserError
-
-_HEAD = "MODEL.ROI_RELATION_HEAD"
 
 _CHOICES = {
     "DTYPE": ("float32", "bfloat16", "float16"),
     "PIPELINE.STAGES": ("baseline", "nice", "nist"),
     "FEATURES.MODE": ("online", "cached", "none"),
     "DATASETS.READER": ("",),
-    f"{_HEAD}.HEAD": ("",),
+    f"{HEAD}.HEAD": ("",),
     "DATASETS.TO_TEST": ("", "val", "test"),
     "MODEL.BACKBONE.CONV_BODY": ("R-50-FPN", "R-101-FPN", "R-152-FPN"),
-    f"{_HEAD}.PREDICTOR": (
+    f"{HEAD}.PREDICTOR": (
         "MotifPredictor",
         "VCTreePredictor",
         "TransformerPredictor",
         "CausalAnalysisPredictor",
         "FrequencyPredictor",
     ),
-    f"{_HEAD}.CAUSAL.CONTEXT_LAYER": ("motifs", "vctree"),
-    f"{_HEAD}.CAUSAL.EFFECT_TYPE": ("none", "TDE", "NIE", "TE"),
-    f"{_HEAD}.CAUSAL.FUSION_TYPE": ("sum", "gate"),
+    f"{HEAD}.CAUSAL.CONTEXT_LAYER": ("motifs", "vctree"),
+    f"{HEAD}.CAUSAL.EFFECT_TYPE": ("none", "TDE", "NIE", "TE"),
+    f"{HEAD}.CAUSAL.FUSION_TYPE": ("sum", "gate"),
     "SOLVER.OPTIMIZER": ("SGD", "AdamW"),
     "SOLVER.SCHEDULE.TYPE": ("WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"),
     "NICE.NEG_NSD.GROUPS": ("head", "body", "tail"),

@@ -49,7 +49,7 @@ def write_report(workspace: Workspace, results: Mapping[str, Metrics], evidence:
 
 def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, Any]:
     vocabulary, counts = workspace.data.vocabulary, workspace.predicate_counts
-    points = {name: np.array([metrics["R@100"], metrics["mR@100"]]) for name, metrics in results.items()}
+    points = {name: figures.point_of(metrics) for name, metrics in results.items()}
     curves = {name: figures.curve_of(metrics) for name, metrics in results.items()}
     return {
         "table": comparison(results),

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
+
 from nicest.build.reads import plugin_sources, training_settings
 from nicest.build.solver import PLATEAU, build_optimizer, build_schedule
 from nicest.cache import scratch_folder
@@ -63,7 +65,7 @@ def train_and_save(
         return {metric: metrics[metric] for metric in watched}
 
     losses.to(workspace.runtime.device)
-    Trainer(
+    trainer = Trainer(
         name=name,
         module=losses,
         batches=batches,
@@ -76,5 +78,11 @@ def train_and_save(
         checkpoint_period=cfg.SOLVER.CHECKPOINT_PERIOD,
         seed=cfg.SEED,
         runtime=workspace.runtime,
-    ).run(scratch_folder(folder) / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}")
+    )
+    try:
+        trainer.run(
+            scratch_folder(folder) / _RESUME_FILE, workspace.output / "tensorboard" / f"{name}-{folder.stem[:8]}"
+        )
+    except torch.OutOfMemoryError as error:
+        raise UserError(f"{name} ran out of GPU memory; lower SOLVER.IMS_PER_PASS or TEST.IMS_PER_BATCH") from error
     ranks.on_main(lambda: model.save(folder / MODEL_FILE))

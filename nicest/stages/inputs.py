@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nicest.build.reads import HEAD, model_settings, plugin_sources
+from nicest.build.reads import model_settings, plugin_sources
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.cache import Stage
 from nicest.checkpoints import load_model
+from nicest.config import HEAD
 from nicest.file_names import MODEL_FILE
 from nicest.models import SceneGraphModel
 from nicest.stages.training import Training

@@ -11,10 +11,10 @@ from nice.neg_nsd import ConfidenceHead, ConfidenceObjective
 from nice.neighbourhoods import save_neighbourhoods
 from nice.nsc import Kernel
 from nice.record import load_labels, save_changes, save_labels
-from nicest.build.reads import HEAD, loss_recipe
+from nicest.build.reads import loss_recipe
 from nicest.build.solver import PLATEAU
 from nicest.cache import Stage, alone, scratch_folder
-from nicest.config import Config, settings_under
+from nicest.config import HEAD, Config, settings_under
 from nicest.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE
 from nicest.models import SceneGraphModel
 from nicest.stages.inputs import TrainedModel, from_file, from_stage

@@ -17,7 +17,7 @@ from sgg import ranks
 from sgg.evaluation.details import Details
 from sgg.evaluation.evaluator import DetectorEvaluator, Evaluator, Metrics
 from sgg.evaluation.predictions_file import predictions_writer
-from sgg.files import write_json
+from sgg.files import file_fingerprint, write_json
 
 
 def load_for_testing(workspace: Workspace, path: Path) -> Model:
@@ -76,14 +76,14 @@ def score(
 
 def scoring_stage(workspace: Workspace, trained: Stage, inputs: Mapping[str, Any]) -> Stage:
     """The test pass of a training stage's model. `inputs` stands for the pixels or features that it reads."""
+    checkpoint = workspace.cache.run(trained) / MODEL_FILE
 
     def make(folder: Path) -> None:
-        score(
-            workspace, load_for_testing(workspace, workspace.cache.run(trained) / MODEL_FILE), folder, made_by=trained
-        )
+        score(workspace, load_for_testing(workspace, checkpoint), folder, made_by=trained)
 
     recipe = {
         "model": trained.key,
+        "weights": file_fingerprint(checkpoint),  # a stage that is made again on other devices can differ
         "split": workspace.test_split,
         "labels": workspace.data[workspace.test_split].fingerprint,
         "groups": workspace.groups.tolist(),

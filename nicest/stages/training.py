@@ -11,7 +11,7 @@ import torch
 
 from nicest.build.frozen import FrozenHalf
 from nicest.build.losses import build_objective, class_smoothing
-from nicest.build.reads import loss_recipe, task_of
+from nicest.build.reads import loss_recipe, plugin_sources, task_of
 from nicest.build.relation import HeadBuilder, build_head
 from nicest.build.solver import step_count
 from nicest.cache import Stage
@@ -56,7 +56,8 @@ class Training:
     def __post_init__(self) -> None:
         if not len(self.workspace.data.train.relations):
             raise UserError("the training split has no relation to learn from")
-        with torch.device("meta"):  # settings that make no model are refused now, at no cost
+        # Settings that make no model are refused now. That costs nothing on meta, which a plug-in may not allow.
+        with torch.device("cpu" if plugin_sources(self.cfg) else "meta"):
             SceneGraphModel(self.cfg, self.workspace.data.vocabulary, self.frozen)
 
     @property
@@ -81,7 +82,7 @@ class Training:
             recipe |= self.regions_recipe(split)
         if self._word_vectors:
             recipe["word vectors"] = fingerprint(list(self._word_vectors), *self._word_vectors.values())
-        return Stage(name, recipe, lambda folder: self._train(name, prepare(), folder))
+        return Stage(name, recipe, partial(self._train, name, prepare))
 
     def regions_recipe(self, split: str) -> dict[str, str]:
         """All that a split's regions depend on, beside its annotations and the settings."""
@@ -104,8 +105,10 @@ class Training:
             glove_file(Path(self.cfg.GLOVE_DIR), width), self.workspace.data.vocabulary.classes, width
         )
 
-    def _train(self, name: str, lesson: Lesson, folder: Path) -> None:
+    def _train(self, name: str, prepare: Callable[[], Lesson], folder: Path) -> None:
         workspace, cfg, head = self.workspace, self.cfg, self.cfg.MODEL.ROI_RELATION_HEAD
+        torch.manual_seed(cfg.SEED)  # for an objective with weights of its own
+        lesson = prepare()
         model = self._initial_model(lesson)
         usable = lesson.labels.relation_images
         if self.task is Task.SGDET and head.REQUIRE_BOX_OVERLAP:

@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nicest.build.reads import HEAD, uses_detector
-from nicest.config import Config, load_config, settings_under
+from nicest.build.data import read_data
+from nicest.build.reads import uses_detector
+from nicest.config import HEAD, Config, load_config, settings_under
 from nicest.file_names import MODEL_FILE
 from nicest.ood import make_ood_split
 from nicest.pipeline import Pipeline
 from nicest.tables.spec import MODELS, Row
 from nicest.workspace import Workspace
 from sgg.data import gqa, visual_genome
-from sgg.data.dataset import Dataset, load_dataset
+from sgg.data.dataset import Dataset
+from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 from sgg.files import fingerprint
 from sgg.tasks import Task
@@ -51,7 +53,9 @@ class Runner:
             "SEED": seed,
             **row.settings,
         }
-        own["OUTPUT_DIR"] = self.output / "runs" / fingerprint(self.mode, row.came, row.tail_teacher, _as_options(own))
+        own["OUTPUT_DIR"] = self.output / "runs" / fingerprint(self.mode, repr(row), self.options, _as_options(own))
+        for key in set(self.options[::2]) & (own.keys() - row.settings.keys() - {f"{HEAD}.PREDICT_USE_BIAS"}):
+            raise UserError(f"the table sets {key} for each row; use its flags, or a row's own settings")
         shared = ["CACHE_DIR", str(self.output / "cache")]
         return load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
 
@@ -81,19 +85,26 @@ class Runner:
     def datasets(self) -> dict[str, Dataset]:
         """The data set as it is, and its OOD split."""
         if self.ood_data:
-            return {"original": load_dataset(self.data), "OOD (given)": load_dataset(self.ood_data)}
+            return {
+                "original": read_data(self._settings, self.data),
+                "OOD (given)": read_data(self._settings, self.ood_data),
+            }
         return self._generated_ood[1]
 
     def is_paper_data(self, name: str | None) -> bool:
         if name not in _PAPER_DATA or not _PAPER_DATA[name][0].is_in(self.data):
             return False
-        vocabulary = load_dataset(self.data).vocabulary
+        vocabulary = read_data(self._settings, self.data).vocabulary
         return (len(vocabulary.classes), len(vocabulary.predicates)) == _PAPER_DATA[name][1:]
 
     @cached_property
+    def _settings(self) -> Config:
+        return load_config(None, self.options)
+
+    @cached_property
     def _generated_ood(self) -> tuple[Path, dict[str, Dataset]]:
-        folder = self.output / "ood" / fingerprint(str(self.data.resolve()))
-        return folder, make_ood_split(self.data, folder)
+        folder = self.output / "ood" / fingerprint(str(self.data.resolve()), settings_under(self._settings, "DATASETS"))
+        return folder, make_ood_split(self._settings, self.data, folder)
 
 
 def _as_options(settings: dict[str, Any]) -> list[str]:

@@ -1,17 +1,23 @@
 """A table's YAML file. docs/tables.md describes its keys."""
 
+import re
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from nicest.build.reads import HEAD
 from nicest.build.relation import CAUSAL, FREQ
+from nicest.config import HEAD
 from nicest.pipeline import STAGE_ORDER
 from sgg.errors import UserError, blame
 from sgg.tasks import Task
 
+_COLUMN = re.compile(
+    r"Mean|mAP|((ng-)?[mz]?R|F|A|per_group\.(head|body|tail|average)\.m?R|per_rank\.(all|head|body|tail)\.(mR|var/m)"
+    r"|per_predicate\.[^.]+\.(ng-)?R)@(20|50|100)"
+)
 _TDE = {f"{HEAD}.PREDICTOR": CAUSAL, f"{HEAD}.CAUSAL.EFFECT_TYPE": "TDE"}
 MODELS: dict[str, dict[str, Any]] = {
     "motifs": {f"{HEAD}.PREDICTOR": "MotifPredictor"},
@@ -63,7 +69,17 @@ def read_table(path: Path) -> Table:
         for key, values, allowed in choices:
             for value in set(values) - set(allowed):
                 raise UserError(f"{key} must be one of {', '.join(allowed)}, not {value!r}")
+        for column in filterfalse(_COLUMN.fullmatch, table.columns):
+            raise UserError(f"the column {column!r} is no metric; docs/metrics.md lists them")
+        if not isinstance(table.title, str):
+            raise UserError("its title must be text")
         for row in table.rows:
+            if not (isinstance(row.name, str) and isinstance(row.settings, dict)):
+                raise UserError(f"row {row.name!r} needs text for its name, and keys with values for its settings")
+            if not (row.model or row.quoted):
+                raise UserError(f"row {row.name!r} names no model; under a plug-in's PREDICTOR, name motifs")
+            if row.tail_teacher and row.stage != "nist":
+                raise UserError(f"row {row.name!r} has a tail_teacher, so its stage must be nist")
             if any(len(figures) != len(table.columns) for figures in row.quoted.values()):
                 raise UserError(f"row {row.name!r} must quote one figure, or null, for each column")
         return table

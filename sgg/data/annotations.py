@@ -1,5 +1,6 @@
 """A whole split as flat arrays."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
@@ -37,6 +38,10 @@ class Vocabulary:
             raise UserError(
                 f"{sizes[0]} classes and {sizes[1]} predicates give over {MAX_TRIPLET_TYPES:,} triplet types"
             )
+        for listed in (names.classes, names.predicates):
+            for name, copies in Counter(listed).most_common(1):
+                if copies > 1:
+                    raise UserError(f"{name!r} is listed twice")
         return names
 
     def require_same(self, data: "Vocabulary") -> None:

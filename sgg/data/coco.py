@@ -25,7 +25,9 @@ def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotat
     document = read_json(path)
     with blame(path, *MALFORMED):
         classes, predicates = _categories(document, "categories"), _categories(document, "rel_categories")
-        vocabulary = vocabulary or Vocabulary.of((BACKGROUND, *classes.values()), (BACKGROUND, *predicates.values()))
+        vocabulary = vocabulary or Vocabulary.of(
+            *(dict.fromkeys([BACKGROUND, *names.values()]) for names in (classes, predicates))
+        )
         class_ids = _labels_by_id(classes, vocabulary.classes, (box["category_id"] for box in document["annotations"]))
         used = (relation["predicate_id"] for relation in document["rel_annotations"])
         predicate_ids = _labels_by_id(predicates, vocabulary.predicates, used)
@@ -40,9 +42,7 @@ def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | 
     """The split as a file in `folder` would hold it. Images stay where they are, and keep their ids, as do classes."""
     names, image_ids = split.vocabulary, [as_id(name) for name in split.image_ids.tolist()]
     ids = {label: label for label in range(1, len(names.classes))} | {v: k for k, v in (class_ids or {}).items()}
-    extents = (
-        np.concatenate([split.boxes[:, :2], split.boxes[:, 2:] - split.boxes[:, :2]], axis=1).astype(float).round(4)
-    )
+    extents = np.concatenate([split.boxes[:, :2], split.boxes[:, 2:] - split.boxes[:, :2]], axis=1)
     from_here = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
     relations = _numbered(
         image_id=[image_ids[row] for row in split.relation_images],
@@ -103,7 +103,8 @@ def corners(records: Records, section: str, dtype: type = np.float32) -> np.ndar
     for position, box in enumerate(listed):
         if type(box) is not list or len(box) != 4:
             raise UserError(f"{_describe(records, position, section)} has a bbox that is not [x, y, width, height]")
-    boxes: np.ndarray = np.fromiter(chain.from_iterable(listed), dtype, 4 * len(listed)).reshape(-1, 4)
+    with blame(f"a bbox in {section}"):
+        boxes: np.ndarray = np.fromiter(chain.from_iterable(listed), dtype, 4 * len(listed)).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return boxes
 
@@ -137,7 +138,7 @@ def _parse(
     return Annotations(
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
-        files=np.array([os.path.join(place, image["file_name"]) for image in images], dtype=object),
+        files=np.array([os.path.join(place, image["file_name"].replace("\\", "/")) for image in images], dtype=object),
         sizes=np.array([(image["width"], image["height"]) for image in images], dtype=np.float32).reshape(-1, 2),
         object_counts=np.bincount(object_images, minlength=len(images)),
         boxes=corners(objects, "annotations")[by_image],
@@ -150,19 +151,19 @@ def _categories(document: dict[str, Any], section: str) -> dict[Id, str]:
     """Names by rising id, without a listed background."""
     records = document[section]
     rows = _rows_by_id(records, section)
+    for position in (position for position, record in enumerate(records) if "name" not in record):
+        raise UserError(f"{_describe(records, position, section)} has no name")
     names = {key: str(records[rows[key]]["name"]) for key in sorted(rows, key=lambda key: (isinstance(key, str), key))}
     return {key: name for key, name in names.items() if name != BACKGROUND and (key, name.lower()) != (0, "background")}
 
 
 def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...], used: Iterable[Any]) -> dict[Id, int]:
     """A category that the training split lacks is harmless unless its id is `used`."""
-    if tuple(listed.values()) == names[1:]:
-        return {key: label for label, key in enumerate(listed, start=1)}
-    for key in listed.keys() & set(map(as_id, used)):
-        if names.count(listed[key]) != 1:
-            fault = "is listed twice in" if listed[key] in names else "is not among those of"
-            raise UserError(f"the category {listed[key]!r} {fault} the training split")
-    return {key: names.index(name) for key, name in listed.items() if name in names}
+    labels = {name: label for label, name in enumerate(names)}
+    unknown = {key for key, name in listed.items() if name not in labels}
+    for key in unknown and unknown & set(map(as_id, used)):
+        raise UserError(f"the category {listed[key]!r} is not among those of the training split")
+    return {key: labels[name] for key, name in listed.items() if name in labels}
 
 
 def _rows_by_id(records: Records, section: str) -> dict[Id, int]:

@@ -6,9 +6,11 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import imagesize
+import numpy as np
 from PIL import Image, ImageOps
 
 from sgg import ranks
@@ -31,8 +33,8 @@ def read_picture(path: Path, annotated_size: tuple[float, ...] = ()) -> Image.Im
     with _opened(path) as stored:
         upright = ImageOps.exif_transpose(stored)
         picture = stored if upright.size != stored.size == annotated_size else upright
-        if picture.mode.startswith("I;16"):  # Pillow's own conversion would clip it to white
-            picture = picture.point(lambda value: value / 256)
+        if picture.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion would clip to white
+            picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
         return picture.convert("RGB")
 
 
@@ -54,7 +56,8 @@ def require_readable(split: Annotations) -> None:
 def images_fingerprint(split: Annotations) -> str:
     """A hash of the image files' contents."""
     with ThreadPoolExecutor() as pool:
-        return fingerprint(list(pool.map(file_fingerprint, map(Path, split.files))))
+        own = np.array_split(split.files, ranks.size())[ranks.rank()]
+        return fingerprint(list(chain(*ranks.gather(list(pool.map(file_fingerprint, map(Path, own)))))))
 
 
 @contextmanager

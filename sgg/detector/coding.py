@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sgg import boxes as box_ops
+from sgg.detector.constants import constant
 
 UNWEIGHTED = (1.0, 1.0, 1.0, 1.0)
 _MAX_LOG_GROWTH = math.log(1000 / 16)
@@ -17,11 +18,11 @@ def encode(targets: Tensor, anchors: Tensor, weights: Sequence[float] = UNWEIGHT
     """[..., 4] the shift of the centre in anchor sizes, and the log of the growth."""
     sides = box_ops.sides(anchors)
     shift = (box_ops.centres(targets) - box_ops.centres(anchors)) / sides
-    return torch.cat([shift, torch.log(box_ops.sides(targets) / sides)], dim=-1) * anchors.new_tensor(weights)
+    return torch.cat([shift, torch.log(box_ops.sides(targets) / sides)], dim=-1) * constant(weights, anchors)
 
 
 def decode(offsets: Tensor, anchors: Tensor, weights: Sequence[float] = UNWEIGHTED) -> Tensor:
-    shift, growth = (offsets.float() / anchors.new_tensor(weights)).chunk(2, dim=-1)
+    shift, growth = (offsets.float() / constant(weights, anchors)).chunk(2, dim=-1)
     sides = box_ops.sides(anchors)
     centres, half = box_ops.centres(anchors) + shift * sides, growth.clamp(max=_MAX_LOG_GROWTH).exp() * sides / 2
     return torch.cat([centres - half, centres + half - 1], dim=-1)

@@ -49,7 +49,12 @@ class Detector(nn.Module):
         return deepcopy(self, shared | {id(body): body.folded()}).requires_grad_(False).eval()
 
     def feature_maps(self, pixels: Tensor, image_sizes: Tensor) -> Sequence[Tensor]:
-        return self.backbone(self.pixel_format.normalise(pixels, image_sizes))
+        """A CPU takes frozen images one by one, whose activations then stay in its caches."""
+        normalised = self.pixel_format.normalise(pixels, image_sizes)
+        parts = normalised.split(1) if pixels.is_cpu and not self.training else [normalised]
+        # RoIAlign would convert a whole map to this layout at each call.
+        levels = [[level.contiguous().float() for level in self.backbone(part)] for part in parts]
+        return levels[0] if len(levels) == 1 else [torch.cat(level) for level in zip(*levels, strict=True)]
 
     def detect(self, maps: Sequence[Tensor], image_sizes: Tensor, truth: Regions | None = None) -> Detections:
         """With `truth`, proposals are made as in training."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
+from sgg.detector.constants import constant
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class PixelFormat:
         """RGB bytes [B, 3, H, W] as the backbone takes them, with zeros beyond each image's own size [B, 2]."""
         rows, columns = (torch.arange(side, device=pixels.device) for side in pixels.shape[2:])
         inside = (rows[:, None] < sizes[:, 1, None, None]) & (columns < sizes[:, 0, None, None])
-        mean, std = (sizes.new_tensor(values)[:, None, None] for values in (self.mean, self.std))
-        return (pixels[:, self.channel_order] / self.unit - mean) / std * inside[:, None]
+        mean, std = (constant(values, sizes)[:, None, None] for values in (self.mean, self.std))
+        return ((pixels.flip(1) if self.bgr255 else pixels) / self.unit - mean) / std * inside[:, None]
 
 
 @dataclass(frozen=True)

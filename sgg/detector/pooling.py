@@ -36,7 +36,7 @@ class Pooler:
 
     def _align(self, maps: Sequence[Tensor], level: int, boxes: Tensor, images: Tensor) -> Tensor:
         regions = torch.cat([images[:, None], boxes], dim=1)
-        return roi_align(maps[level].float(), regions, self.resolution, self.scales[level], self.sampling_ratio)
+        return roi_align(maps[level], regions, self.resolution, self.scales[level], self.sampling_ratio)
 
 
 class RegionMLP(nn.Module):

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from sgg.detector.constants import constant
+
 
 def best_in_each(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
     """The rows of each group's `limit` best scores: group by group, best first."""
@@ -16,6 +18,6 @@ def best_in_each(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
 def suppress(boxes: Tensor, scores: Tensor, groups: Tensor, threshold: float, limit: int) -> Tensor:
     """The rows that survive non-maximum suppression within their group, at most `limit` of each."""
     # torchvision's boxes leave out their far corner, and it parts the groups by offsets that float32 would round.
-    edges = boxes.double() + boxes.new_tensor([0, 0, 1, 1])
+    edges = boxes.double() + constant([0, 0, 1, 1], boxes)
     kept = batched_nms(edges, scores.double(), groups, threshold)
     return kept[best_in_each(groups[kept], scores[kept], limit)]

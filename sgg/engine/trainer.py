@@ -23,7 +23,7 @@ from sgg.engine.journal import Journal
 from sgg.engine.runtime import Runtime
 from sgg.engine.schedule import Schedule
 from sgg.errors import UserError, blame, check_format
-from sgg.files import write_bytes
+from sgg.files import remove_half_written, write_bytes
 from sgg.progress import progress
 
 FORMAT_VERSION = 1
@@ -75,6 +75,7 @@ class Trainer(Generic[Item]):
     def run(self, checkpoint: Path, board_folder: Path) -> None:
         """Train to the end of the schedule, going on from `checkpoint` if it exists. A signal saves it first."""
         step, total = self._restore(checkpoint) if checkpoint.exists() else 0, self.schedule.steps
+        ranks.on_main(partial(remove_half_written, checkpoint.parent))
         logger.info("%s: training for at most %d steps, from step %d", self.name, total, step)
         batches = iter(progress(self.batches(range(step, total)), self.name, total, step))
         with Journal(self.name, board_folder, step) as journal:
@@ -122,10 +123,8 @@ class Trainer(Generic[Item]):
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * self.schedule.factor(step - 1)
         self.optimizer.zero_grad()
-        try:
-            own = [self._backward(*part, last=number == len(parts)) for number, part in enumerate(parts, start=1)]
-        except torch.OutOfMemoryError as error:
-            raise UserError(f"{self.name} ran out of GPU memory at step {step}; lower SOLVER.IMS_PER_PASS") from error
+        statistics = [buffer.clone() for buffer in self.module.buffers()] if self._scaler.is_enabled() else []
+        own = [self._backward(*part, last=number == len(parts)) for number, part in enumerate(parts, start=1)]
         self._scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf).item()
 
@@ -137,7 +136,11 @@ class Trainer(Generic[Item]):
         self._require_finite(step, losses | {"gradient_norm": norm})
         self._scaler.step(self.optimizer)
         self._scaler.update()
-        self.module.after_step(losses)
+        if self._overflows:  # the step was skipped, but running statistics have taken its values in
+            for buffer, before in zip(self.module.buffers(), statistics, strict=True):
+                buffer.copy_(before)
+        else:
+            self.module.after_step(losses)
         return losses | {"gradient_norm": norm}, any(signals)
 
     def _backward(self, item: Item, share: float, *, last: bool) -> dict[str, float]:

@@ -105,6 +105,8 @@ class Evaluator:
             }
             for group in Group
         }
+        of_groups = percent["", "group"][~np.isnan(percent["", "group"][:, 0])]
+        per_group["average"] = _at_each_k({"R": of_groups.mean(axis=0) if len(of_groups) else undefined})
         protocol = {
             "task": self.task.value,
             "iou_threshold": self.iou_threshold,

@@ -43,7 +43,7 @@ class OnlineRegions:
         detector, sizes = self.detector, loaded["sizes"]
         truth = Regions.annotated(scenes.annotations, sizes.device).resized(sizes)
         with self.runtime.autocast():
-            maps = [level.float() for level in detector.feature_maps(loaded["pixels"], sizes)]
+            maps = detector.feature_maps(loaded["pixels"], sizes)
             if not self.detects:
                 logits = detector.box_head.classify(detector.box_head.describe(maps, truth.boxes, truth.images))
                 return replace(truth, maps=maps, class_logits=logits.float())

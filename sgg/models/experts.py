@@ -52,7 +52,11 @@ class ExpertsHead(Head):
                 regions.images[pairs[:, 0]]
             ]
         features = torch.stack([opinion.features for opinion in opinions]).mean(dim=0)
-        return PairScores((weights[:, :, None] * logits).sum(dim=1), features, mixture=Mixture(logits, weights))
+        branches = {f"{name}_{n}": own for n, opinion in enumerate(opinions) for name, own in opinion.branches.items()}
+        extras = {name: torch.stack([one.extras[name] for one in opinions]).mean(dim=0) for name in opinions[0].extras}
+        return PairScores(
+            (weights[:, :, None] * logits).sum(dim=1), features, branches, extras, Mixture(logits, weights)
+        )
 
 
 def scene_weights(votes: Tensor, regions: Regions) -> Tensor:

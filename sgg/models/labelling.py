@@ -28,6 +28,7 @@ def settle_classes(logits: Tensor, regions: Regions, nms_threshold: float) -> Te
     probabilities[:, 0] = 0
     open_choices, boxes = regions.pad(probabilities, -1), regions.pad(regions.class_boxes)
     batch, labels = torch.arange(len(boxes), device=boxes.device), torch.zeros_like(regions.present, dtype=torch.long)
+    taken = probabilities.new_full((), -1)  # a Python number would be copied to a GPU at every turn
     for _ in range(boxes.shape[1]):
         best, choice = open_choices.flatten(1).max(dim=1)
         place, label = choice // logits.shape[1], choice % logits.shape[1]
@@ -35,7 +36,7 @@ def settle_classes(logits: Tensor, regions: Regions, nms_threshold: float) -> Te
         rivals = box_ops.iou(boxes[batch, place, label][:, None], boxes[batch, :, label]) >= nms_threshold
         column = open_choices[batch, :, label]
         open_choices[batch, :, label] = torch.where(rivals, column.clamp(max=0), column)
-        open_choices[batch, place] = -1
+        open_choices[batch, place] = taken
     return regions.unpad(labels)
 
 
@@ -60,8 +61,7 @@ class LabelDecoder(nn.Module):
         is_root = forest.unpack(torch.arange(len(inputs), device=inputs.device) < forest.sizes[0])
 
         def message(depth: int, states: Tensor) -> Tensor:
-            with torch.no_grad():
-                logits = self.classify(states).float()
+            logits = self.classify(states).detach().float()  # under no_grad, autocast could cache a detached weight
             if self.training and self.samples:  # the likeliest class under Gumbel noise is a draw from the softmax
                 logits = logits - torch.empty_like(logits).exponential_().log()
             return messages.index_select(0, self.taught(likeliest_classes(logits), truths[depth]) + 1)

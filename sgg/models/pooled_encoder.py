@@ -70,5 +70,6 @@ class PooledEncoder(RegionEncoder):
         distinct, rows = unions.unique(dim=0, return_inverse=True)
         boxes, images = distinct[:, 1:], distinct[:, 0]
         if self.merge_levels:
-            return self.merge_levels(self.pooler.every_level(regions.maps, boxes, images)).relu().index_select(0, rows)
+            pooled = self.pooler.every_level(regions.maps, boxes, images).contiguous(memory_format=torch.channels_last)
+            return self.merge_levels(pooled).relu().contiguous().index_select(0, rows)
         return self.pooler.own_level(regions.maps, boxes, images).index_select(0, rows)

@@ -23,7 +23,7 @@ class ChainEncoder(nn.Module):
         self.merge = nn.Linear(2 * width, width)
 
     def forward(self, inputs: Tensor, regions: Regions, forest: Forest) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # not every CPU has a half-precision LSTM
+        with torch.autocast(inputs.device.type, enabled=False):  # neither every CPU nor cuDNN has a bfloat16 LSTM
             states = (self._in_lanes if inputs.is_cpu else self._packed)(inputs.float(), regions, forest)
         return self.merge(states)
 

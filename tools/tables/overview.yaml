@@ -9,4 +9,5 @@ rows:
   - {name: NICE, model: motifs, stage: nice}
   - {name: NICEST, model: motifs, stage: nist}
   - {name: CAME, model: motifs, came: true}
+  - {name: CAME's loss alone, model: motifs, settings: {LOSS.NAME: class_balanced}}
   - {name: best, model: best}
