@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -190,14 +189,6 @@ def labelled(predicates, second=None, shares=None, progress=0, draws=None):
 
 def dice(images, seed=0):
     return Dice(seed, places=range(len(images)))
-
-
-def command_line(data, output, settings=None, config="configs/boxes/baseline.yaml", ranks=1, tool="train_net"):
-    """What `run_tiny` does, for a process of its own or for several."""
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks] * (ranks > 1)
-    settings = {**TINY, "DATASETS.DIR": data, "OUTPUT_DIR": output, **(settings or {})}
-    parts = [sys.executable, *launcher, ROOT / f"tools/{tool}.py", "--config-file", ROOT / config]
-    return [*map(str, parts), *as_arguments(settings)]
 
 
 def in_process_of_its_own(command, **options):

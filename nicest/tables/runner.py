@@ -40,9 +40,7 @@ class Runner:
         assert row.model
         family = _FAMILY_OF_MODE[self.mode]
         papers = Path(f"configs/vg/{row.model}_predcls.yaml")
-        recipe = (
-            papers if family == "vg" else Path(f"configs/{family}/{'best' if row.model == 'best' else 'baseline'}.yaml")
-        )
+        small = Path("configs", family, "best.yaml" if row.model == "best" else "baseline.yaml")
         came = settings_under(load_config(Path(f"configs/{family}/came.yaml")), "CAME", "LOSS") if row.came else {}
         own: dict[str, Any] = {
             **MODELS[row.model],
@@ -57,7 +55,9 @@ class Runner:
         for key in set(self.options[::2]) & (own.keys() - row.settings.keys() - {f"{HEAD}.PREDICT_USE_BIAS"}):
             raise UserError(f"the table sets {key} for each row; use its flags, or a row's own settings")
         shared = ["CACHE_DIR", str(self.output / "cache")]
-        return load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
+        return load_config(
+            papers if family == "vg" else small, [*shared, *_as_options(came), *self.options, *_as_options(own)]
+        )
 
     def serves(self, row: Row, task: Task) -> bool:
         """Whether the row's method is built, and this feature mode serves the task."""
