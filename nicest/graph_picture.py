@@ -18,12 +18,14 @@ from sgg.evaluation.graphs import SceneGraph
 
 _COLOURS = [colormaps["tab20"](number) for number in (*range(0, 20, 2), *range(1, 20, 2))]
 _LONGEST_SIDE = 900
+_LEAST_SHARE = 0.05  # of the best score: every pair has some relation, and most are noise
 
 
 def graph_picture(image: str | PathLike, graph: SceneGraph, relations: int = 10) -> Figure:
     """Of the best `relations`. The boxes of all other objects are faint."""
-    subjects = [relation["subject"] for relation in graph.relations[:relations]]
-    shown = sorted(graph.relations[:relations], key=lambda relation: subjects.index(relation["subject"]))
+    best = [one for one in graph.relations[:relations] if one["score"] >= _LEAST_SHARE * graph.relations[0]["score"]]
+    subjects = [relation["subject"] for relation in best]
+    shown = sorted(best, key=lambda relation: subjects.index(relation["subject"]))
     named = [relation[end] for relation in shown for end in ("subject", "object")] or list(range(len(graph.objects)))
     colours = {index: _COLOURS[place % len(_COLOURS)] for place, index in enumerate(dict.fromkeys(named))}
     with canvas(12, max(5, 0.42 * len(shown))) as figure:
