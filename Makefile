@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test faults lint
 
@@ -14,10 +15,10 @@ demo: install
 	$(BIN)/python tools/train_net.py --config-file configs/demo.yaml
 
 test: install
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 faults: install
-	$(BIN)/python -m pytest -m faults
+	$(PYTEST) -m faults
 
 lint: install
 	$(BIN)/ruff check .

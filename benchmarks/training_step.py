@@ -32,11 +32,14 @@ from sgg.engine.trainer import Trainer
 
 PAPERS, CACHED, BOXES = "vg/motifs_predcls.yaml", "cached/baseline.yaml", "boxes/baseline.yaml"
 FC7 = ["FEATURES.MODE", "cached"]
+NARROW = ["FEATURES.WIDTH", "128", f"{HEAD}.CONTEXT_POOLING_DIM", "128"]
+NARROW += [f"{HEAD}.CONTEXT_HIDDEN_DIM", "64", f"{HEAD}.EMBED_DIM", "64"]
 MODES = {
     "Motifs, online": (PAPERS, []),
     "Motifs, online, bfloat16": (PAPERS, ["DTYPE", "bfloat16"]),
     "VCTree, online": ("vg/vctree_predcls.yaml", []),
     "Motifs, stored fc7, the papers' widths": (PAPERS, FC7),
+    "Motifs, stored fc7, the widths of configs/cached": (PAPERS, [*FC7, *NARROW]),
     "Motifs, configs/cached": (CACHED, []),
 }
 PARTS = {

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 import nicest
+from nicest.build.relation import region_width
 from nicest.config import Config
 from sgg.data.batch import Batch, Regions
 from sgg.losses import PairLoss
@@ -23,7 +24,7 @@ class Bilinear(Head):
 
     def __init__(self, cfg: Config, context: Context, outputs: int) -> None:
         super().__init__()
-        width = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM
+        width = region_width(cfg)
         self.ends, self.classify = nn.Linear(context.width, 2 * width), nn.Linear(width, outputs)
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:

@@ -221,3 +221,10 @@ def test_what_is_not_built_is_refused(few, detector, tmp_path, task, mode, chang
 def test_bad_detections_are_refused(few, tmp_path, change, words):
     (tmp_path / "bad.json").write_text(json.dumps([record | change for record in read(few / "detections.json")]))
     train(few, tmp_path, TASKS["sgdet"] | {"DATASETS.DETECTIONS": tmp_path / "bad.json"}).refused("bad.json", *words)
+
+
+def test_a_narrow_model_on_a_wide_detectors_features(few, detector, cache, tmp_path):
+    settings = recipe(few, detector, cache, "motifs", "predcls", "cached") | {"SOLVER.MAX_ITER": 1, "FEATURES.WIDTH": 8}
+    with_detector("train_net", few, tmp_path, settings | {"PIPELINE.STAGES": "nice"}).succeeded()
+    assert weights(tmp_path, "nice")["relation.encoder.union_look.weight"].shape == (8, 48)
+    with_detector("train_net", few, tmp_path, settings | {"FEATURES.MODE": "online"}).refused("FEATURES.WIDTH")

@@ -10,7 +10,7 @@ from torch import nn
 
 from nicest.build.detector import build_detector, build_resizer
 from nicest.build.reads import detection_settings, feature_settings, uses_detector
-from nicest.build.relation import separates_layout
+from nicest.build.relation import region_width, separates_layout
 from nicest.cache import Stage
 from nicest.config import Config, settings_under
 from nicest.workspace import Workspace
@@ -78,7 +78,7 @@ class NoFeatures(FrozenHalf):
         return False
 
     def encoder(self, cfg: Config, task: Task, class_count: int) -> RegionEncoder:
-        return GeometryEncoder(cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, class_count, cfg.FEATURES.DROPOUT)
+        return GeometryEncoder(region_width(cfg), class_count, cfg.FEATURES.DROPOUT)
 
     def recipe(self, workspace: Workspace, split: str, task: Task) -> Recipe:
         return {}
@@ -196,7 +196,7 @@ def _vectors(describer: Describer, device: torch.device, task: Task) -> Extracto
 
 def _stored_encoder(cfg: Config, task: Task, class_count: int, stored_width: int, *, classifies: bool) -> RegionEncoder:
     """Under SGDet a store holds no union boxes: 80 detections would have 3,160."""
-    width, unions = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, task is not Task.SGDET
+    width, unions = region_width(cfg), task is not Task.SGDET
     return StoredEncoder(
         width, class_count, cfg.FEATURES.DROPOUT, stored_width=stored_width, unions=unions, classifies=classifies
     )

@@ -28,15 +28,20 @@ def context_name(cfg: Config) -> str:
     return (_CONTEXT_OF_PREDICTOR | {CAUSAL: head.CAUSAL.CONTEXT_LAYER}).get(head.PREDICTOR, head.PREDICTOR)
 
 
+def region_width(cfg: Config) -> int:
+    """Of the region encoder's vectors. Online they come from copies of the detector's layers."""
+    if cfg.FEATURES.WIDTH and cfg.FEATURES.MODE == "online":
+        raise UserError("FEATURES.WIDTH needs FEATURES.MODE cached or none; online has the detector's own width")
+    return int(cfg.FEATURES.WIDTH or cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM)
+
+
 def separates_layout(cfg: Config) -> bool:
     return bool(cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR == CAUSAL and cfg.MODEL.ROI_RELATION_HEAD.CAUSAL.SEPARATE_SPATIAL)
 
 
 def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
     head, nms_threshold = cfg.MODEL.ROI_RELATION_HEAD, cfg.TEST.RELATION.LATER_NMS_PREDICTION_THRES
-    sizes = ContextSizes(
-        cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM
-    )
+    sizes = ContextSizes(region_width(cfg), head.CONTEXT_HIDDEN_DIM, len(vocabulary.classes), head.EMBED_DIM)
     if head.PREDICTOR in CONTEXTS:
         context = CONTEXTS.build(head.PREDICTOR, cfg, sizes)
         if not (isinstance(context, Context) and hasattr(context, "width") and hasattr(context, "input_width")):
@@ -68,7 +73,7 @@ def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:
 
 def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
     head, predicates = cfg.MODEL.ROI_RELATION_HEAD, len(vocabulary.predicates)
-    input_width, width, causal = cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM, head.CONTEXT_POOLING_DIM, head.CAUSAL
+    input_width, width, causal = region_width(cfg), head.CONTEXT_POOLING_DIM, head.CAUSAL
     bias = FrequencyBias(len(vocabulary.classes), predicates) if head.PREDICT_USE_BIAS else None
     if head.HEAD and head.PREDICTOR in (FREQ, CAUSAL):
         raise UserError(f"{head.PREDICTOR} is a head itself, so MODEL.ROI_RELATION_HEAD.HEAD must be empty")
@@ -100,7 +105,7 @@ def build_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
         )
 
     for broken, need in (
-        (width != input_width, "CONTEXT_POOLING_DIM equal to MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM"),
+        (width != input_width, "CONTEXT_POOLING_DIM equal to FEATURES.WIDTH or MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM"),
         (cfg.CAME.ENABLED, "CAME.ENABLED False, since each is a head"),
         (not head.PREDICT_USE_VISION, "PREDICT_USE_VISION True"),
         (causal.EFFECT_TYPE != "none" and not causal.EFFECT_ANALYSIS, "CAUSAL.EFFECT_ANALYSIS True for an EFFECT_TYPE"),

@@ -51,7 +51,7 @@ _RANGES = {
         0,
         1,
     ),
-    ("IMAGE_SIZE", "NUM_WORKERS"): (0, 4096),
+    ("IMAGE_SIZE", "NUM_WORKERS", "FEATURES.WIDTH"): (0, 2**14),
     ("NSC.K",): (1, 100),
     ("EXPERTS",): (2, 4),
     ("SMOOTHING", "TRADE_OFF"): (0, 1),

@@ -48,6 +48,7 @@ FEATURES:
   MODE: online  # online (the detector at every step), cached (stored vectors) or none (classes and boxes)
   BACKBONE: ""  # the timm model whose vectors are cached; the detector's fc7 if empty
   IMAGE_SIZE: 0  # the side of the square that the timm model sees; 0 takes the model's own
+  WIDTH: 0  # of the region encoder of cached and none; 0 takes MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM
   DROPOUT: 0.0  # in the region encoder of cached and none
 
 MODEL:

@@ -12,6 +12,7 @@ from nice.neighbourhoods import save_neighbourhoods
 from nice.nsc import Kernel
 from nice.record import load_labels, save_changes, save_labels
 from nicest.build.reads import loss_recipe
+from nicest.build.relation import region_width
 from nicest.build.solver import PLATEAU
 from nicest.cache import Stage, alone, scratch_folder
 from nicest.config import HEAD, Config, settings_under
@@ -164,7 +165,7 @@ class NiceStages:
 def confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> Head:
     return ConfidenceHead(
         context,
-        input_width=cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM,
+        input_width=region_width(cfg),
         width=cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
         predicate_count=len(vocabulary.predicates),
     )
