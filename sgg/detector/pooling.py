@@ -31,8 +31,9 @@ class Pooler:
         return pooled
 
     def every_level(self, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
-        """[N, levels * channels, resolution, resolution]"""
-        return torch.cat([self._align(maps, level, boxes, images) for level in range(len(self.scales))], dim=1)
+        """[N, levels * channels, resolution, resolution], with the channels last in memory as a convolution likes."""
+        levels = [self._align(maps, level, boxes, images).movedim(1, 3) for level in range(len(self.scales))]
+        return torch.cat(levels, dim=3).movedim(3, 1)
 
     def _align(self, maps: Sequence[Tensor], level: int, boxes: Tensor, images: Tensor) -> Tensor:
         regions = torch.cat([images[:, None], boxes], dim=1)

@@ -117,7 +117,10 @@ class Inference:
     def _run(
         self, regions: Regions, pairs: np.ndarray, read: Callable[[PairScores], Tensor]
     ) -> tuple[Contextual, np.ndarray]:
+        # A pair and its reverse have one union box, which is pooled once if they share a chunk.
+        order = np.argsort(np.minimum(*pairs.T) * len(regions) + np.maximum(*pairs.T), kind="stable")
         with self.runtime.autocast():
             contextual = self.model.contextualise(regions)
-            chunks = self.model.score_in_chunks(contextual, regions, regions.tensor(pairs))
-            return contextual, torch.cat([read(scores).float() for scores in chunks]).cpu().numpy()
+            chunks = self.model.score_in_chunks(contextual, regions, regions.tensor(pairs[order]))
+            values = torch.cat([read(scores).float() for scores in chunks]).cpu().numpy()
+        return contextual, values[np.argsort(order)]

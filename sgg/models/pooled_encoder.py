@@ -38,11 +38,11 @@ class PooledEncoder(RegionEncoder):
             nn.init.zeros_(self.merge_levels.get_parameter("bias"))
         self.layout = nn.Sequential(
             nn.Conv2d(2, channels // 2, 7, stride=2, padding=3),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.BatchNorm2d(channels // 2, momentum=0.01),
             nn.MaxPool2d(3, stride=2, padding=1),
             nn.Conv2d(channels // 2, channels, 3, padding=1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.BatchNorm2d(channels, momentum=0.01),
         )
         self.layout_mlp = None
@@ -70,6 +70,6 @@ class PooledEncoder(RegionEncoder):
         distinct, rows = unions.unique(dim=0, return_inverse=True)
         boxes, images = distinct[:, 1:], distinct[:, 0]
         if self.merge_levels:
-            pooled = self.pooler.every_level(regions.maps, boxes, images).contiguous(memory_format=torch.channels_last)
-            return self.merge_levels(pooled).relu().contiguous().index_select(0, rows)
+            pooled = self.pooler.every_level(regions.maps, boxes, images)
+            return self.merge_levels(pooled).relu_().contiguous().index_select(0, rows)
         return self.pooler.own_level(regions.maps, boxes, images).index_select(0, rows)
