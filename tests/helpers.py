@@ -75,6 +75,16 @@ class Run:
         assert "Traceback" not in self.err and "training for" not in self.err
 
 
+class Touches:
+    """Unpickling it creates the file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
 def nicest(*arguments):
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         code = main([str(argument) for argument in arguments])

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from helpers import SHARED, nicest, read, train, with_detector
+from helpers import SHARED, Touches, nicest, read, train, with_detector
 from PIL import Image
 
 from nicest.compat.checkpoints import read_weights
@@ -136,14 +136,6 @@ def test_a_checkpoint_with_trainer_state_opens(tmp_path, zipped):
     saved = {"model": {"module.a": torch.ones(2)}, "scheduler": {"logger": logging.getLogger("x")}, "iteration": 9}
     torch.save(saved, tmp_path / "model.pth", _use_new_zipfile_serialization=zipped)
     assert read_weights(tmp_path / "model.pth")["a"].tolist() == [1, 1]
-
-
-class Touches:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
 
 
 def test_a_checkpoint_runs_no_code(scenes, tmp_path):

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 from children import start
-from helpers import ROOT, copy_of, editing, make_split, nicest, row_of_boxes, run_tiny
+from helpers import ROOT, Touches, copy_of, editing, make_split, nicest, row_of_boxes, run_tiny
 
 from sgg.data.coco import FILE_NAME, write_coco
 
@@ -69,14 +69,6 @@ def test_predictions_that_unpack_to_too_much(scenes, tmp_path, shape, zeros):
     capped(tmp_path, "evaluate", "--dataset", scenes, "--predictions", tmp_path / "p.npz", "--task", "sgdet").refused(
         "p.npz"
     )
-
-
-class Touches:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
 
 
 def test_predictions_and_configs_run_no_code(scenes, tmp_path):
