@@ -173,7 +173,7 @@ CHOICES = {
     ),
     "LOSS.NAME": Setting("cross_entropy", "the objective", choices=OBJECTIVES.names, read_by=Work.LOSS),
     "DATASETS.READER": Setting(
-        "", "reads DIR; the files tell which, if empty", choices=READERS.names, read_by=Work.DATA
+        "", "the reader of DIR; chosen by its files if empty", choices=READERS.names, read_by=Work.DATA
     ),
     "FEATURES.MODE": Setting(
         "online",
@@ -183,7 +183,10 @@ CHOICES = {
         binds=True,
     ),
     "DATALOADER.SAMPLER": Setting(
-        "uniform", "draws the training images and pairs", choices=SAMPLERS.names, read_by=Work.SAMPLING
+        "uniform",
+        "the sampler, which draws the training images and pairs",
+        choices=SAMPLERS.names,
+        read_by=Work.SAMPLING,
     ),
     "CLEANING.METHOD": Setting("nice", "the label cleaner", choices=CLEANERS.names, read_by=Work.CLEANING),
     "TEST.PROTOCOL": Setting("vg", "the benchmark whose metrics are given", choices=_protocols, read_by=Work.SCORING),

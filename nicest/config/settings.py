@@ -18,22 +18,24 @@ GENERAL = {
     **section(
         "",
         OUTPUT_DIR=Setting("output", "where results, models, logs and the report go", read_by=Work.RUNNING),
-        CACHE_DIR=Setting("", "finished stages and feature stores; OUTPUT_DIR/cache if empty", read_by=Work.RUNNING),
+        CACHE_DIR=Setting("", "where finished work is kept; OUTPUT_DIR/cache if empty", read_by=Work.RUNNING),
         REPORT=Setting(True, "train_net and clean_labels write report.html", read_by=Work.RUNNING),
         SEED=Setting(
             0,
-            "of the weights, the order of images and every other draw",
+            "the seed of the weights, the order of images and every other draw",
             (0, 2**32 - 1),
             read_by=Work.TRAINING | Work.CLEANING,
         ),
         DTYPE=Setting(
             "float32",
-            "the other two are mixed precision",
+            "the precision; bfloat16 and float16 are mixed with float32",
             choices=("float32", "bfloat16", "float16"),
             read_by=Work.TRAINING | Work.FEATURES | Work.INFERENCE,
         ),
-        GLOVE_DIR=Setting("", "has glove.6B.<width>d.txt, to start name embeddings from", read_by=Work.NAME_VECTORS),
-        TEXT_ENCODER=Setting("", "a Hugging Face text model to start them from instead", read_by=Work.NAME_VECTORS),
+        GLOVE_DIR=Setting(
+            "", "the folder of glove.6B.<width>d.txt, which starts name embeddings", read_by=Work.NAME_VECTORS
+        ),
+        TEXT_ENCODER=Setting("", "a Hugging Face text model that starts name embeddings", read_by=Work.NAME_VECTORS),
     ),
     "PIPELINE.STAGES": Setting(
         ["baseline"], "the models to train", choices=STAGE_ORDER, length=POSITIVE, read_by=Work.RUNNING
@@ -45,7 +47,7 @@ GENERAL = {
     "INPUT.FLIP": Setting(True, "mirror half of the training images", read_by=Work.TRAINING),
     **section(
         "MODEL",
-        DEVICE=Setting("", "cuda if there is one and else cpu, if empty", read_by=Work.RUNNING),
+        DEVICE=Setting("", "such as cpu or cuda:1; the best that there is if empty", read_by=Work.RUNNING),
         WEIGHT=Setting("", "the checkpoint to test, or to start training from", read_by=Work.DATA),
         RELATION_ON=Setting(True, "false trains or tests the detector", read_by=Work.TRAINING | Work.DATA),
         PRETRAINED_DETECTOR_CKPT=Setting("", "the detector that a relation model is trained on", read_by=Work.DATA),
@@ -58,19 +60,19 @@ DATA = {
         Work.DATA,
         DIR=Setting("", "the data set's folder"),
         NUM_VAL_IMAGES=Setting(
-            -1, "carved from train when there is no validation split; -1 takes a tenth, at most 5,000", OR_MINUS_ONE
+            -1, "training images held out if there is no validation split; -1 for a tenth, up to 5,000", OR_MINUS_ONE
         ),
         VAL_FROM=Setting(
             "",
-            "which training images those are; if empty, spread over the file, but the start of VG150",
+            "where in train they are taken from; if empty, start for VG150 and spread for other data",
             choices=("spread", "start"),
         ),
         DETECTIONS=Setting(
             "", "a COCO results file, for SGDet without a detector; {split} in it stands for train, val or test"
         ),
         TRAIN=Setting([], "Scene-Graph-Benchmark's data set names, for a folder in datasets/ if DIR is empty"),
-        VAL=Setting([], "as TRAIN"),
-        TEST=Setting([], "as TRAIN"),
+        VAL=Setting([], "such names for the validation split"),
+        TEST=Setting([], "such names for the test split"),
         TO_TEST=Setting("", "the split to score on; test if empty", choices=("val", "test")),
     ),
     **section(
@@ -88,10 +90,10 @@ DATA = {
         IMAGES=Setting(
             [0, 0, 0], "scenes to draw for train, val and test, if DATASETS.DIR is empty", NOT_NEGATIVE, length=(3, 3)
         ),
-        SEED=Setting(0, "of the scenes", (0, 2**32 - 1)),
-        MISSING_RATE=Setting(0.0, "of the fine-grained relations, left unlabelled in train", SHARE),
-        COARSE_RATE=Setting(0.0, "of the fine-grained relations, given their coarse predicate", SHARE),
-        WRONG_RATE=Setting(0.0, "of all relations, given an unrelated predicate", SHARE),
+        SEED=Setting(0, "the seed of the scenes", (0, 2**32 - 1)),
+        MISSING_RATE=Setting(0.0, "the share of fine-grained relations left unlabelled in train", SHARE),
+        COARSE_RATE=Setting(0.0, "the share of fine-grained relations given their coarse predicate", SHARE),
+        WRONG_RATE=Setting(0.0, "the share of all relations given an unrelated predicate", SHARE),
     ),
 }
 
@@ -99,30 +101,30 @@ RELATION_MODEL = {
     **section(
         "FEATURES",
         Work.MODEL,
-        WIDTH=Setting(0, "of the region encoder, except online; 0 takes MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM", (0, 2**14)),
-        DROPOUT=Setting(0.0, "in the region encoder, except online", SHARE),
+        WIDTH=Setting(0, "the region encoder's width, except online; 0 takes the box head's MLP_HEAD_DIM", (0, 2**14)),
+        DROPOUT=Setting(0.0, "the region encoder's dropout, except online", SHARE),
     ),
     **section(
         HEAD,
         Work.MODEL,
-        USE_GT_BOX=Setting(True, "false for SGDet"),
-        USE_GT_OBJECT_LABEL=Setting(False, "true for PredCls"),
+        USE_GT_BOX=Setting(True, "the model is given the true boxes; false for SGDet"),
+        USE_GT_OBJECT_LABEL=Setting(False, "the model is given the true classes; true for PredCls"),
         EMBED_DIM=Setting(200, "width of the class embeddings", WIDTH),
         CONTEXT_HIDDEN_DIM=Setting(512, "width of the context", WIDTH),
         CONTEXT_POOLING_DIM=Setting(4096, "width of the pair feature", WIDTH),
         CONTEXT_OBJ_LAYER=Setting(1, "LSTM layers of the object context", WIDTH),
         CONTEXT_REL_LAYER=Setting(1, "LSTM layers of the edge context", WIDTH),
-        CONTEXT_DROPOUT_RATE=Setting(0.2, "between those layers, and in the class decoder", SHARE),
-        POOLING_ALL_LEVELS=Setting(True, "online pools a union box from every level"),
+        CONTEXT_DROPOUT_RATE=Setting(0.2, "dropout between the context's layers, and in the class decoder", SHARE),
+        POOLING_ALL_LEVELS=Setting(True, "in the online mode, pool a union box from every level of the pyramid"),
         PREDICT_USE_BIAS=Setting(True, "add the frequency bias to the logits"),
         PREDICT_USE_VISION=Setting(True, "the plain head reads the region encoder's pair vectors", binds=True),
-        LABEL_SMOOTHING_LOSS=Setting(False, "by 0.01, for classes and predicates"),
+        LABEL_SMOOTHING_LOSS=Setting(False, "smooth the labels of classes and predicates by 0.01"),
     ),
     **section(
         HEAD,
         Work.SAMPLING,
         BATCH_SIZE_PER_IMAGE=Setting(64, "most training pairs from one image", POSITIVE),
-        POSITIVE_FRACTION=Setting(0.25, "the largest share of those that may be labelled", SHARE),
+        POSITIVE_FRACTION=Setting(0.25, "the largest share of labelled pairs among an image's training pairs", SHARE),
         NUM_SAMPLE_PER_GT_REL=Setting(4, "SGDet trains on at most so many detected pairs for one relation", POSITIVE),
         REQUIRE_BOX_OVERLAP=Setting(False, "SGDet trains on overlapping pairs alone"),
     ),
@@ -136,30 +138,37 @@ SOLVER = {
         "SOLVER",
         Work.TRAINING,
         OPTIMIZER=Setting("SGD", "the optimizer", choices=("SGD", "AdamW")),
-        IMS_PER_BATCH=Setting(16, "over all ranks", POSITIVE),
+        IMS_PER_BATCH=Setting(16, "images in one step, over all ranks", POSITIVE),
         IMS_PER_PASS=Setting(
             0,
             "the largest microbatch, whose gradients are accumulated; 0 for no limit",
             NOT_NEGATIVE,
             read_by=Work.RUNNING,
         ),
-        MAX_ITER=Setting(40000, "most steps", NOT_NEGATIVE),
+        MAX_ITER=Setting(40000, "the most steps that training takes", NOT_NEGATIVE),
         MAX_EPOCHS=Setting(0.0, "ends training before MAX_ITER on a small data set; 0 for no limit", NOT_NEGATIVE),
-        BASE_LR=Setting(0.002, "SGD multiplies it by IMS_PER_BATCH", NOT_NEGATIVE),
-        BIAS_LR_FACTOR=Setting(2.0, 'for parameters with "bias" in their name, the frequency bias too', NOT_NEGATIVE),
+        BASE_LR=Setting(0.002, "the learning rate; SGD multiplies it by IMS_PER_BATCH", NOT_NEGATIVE),
+        BIAS_LR_FACTOR=Setting(
+            2.0, 'multiplies the rate of the biases: parameters with "bias" in their name', NOT_NEGATIVE
+        ),
         MOMENTUM=Setting(0.9, "SGD's momentum, or AdamW's first beta", (0, 0.999999)),
-        WEIGHT_DECAY=Setting(0.0005, 'of the parameters without "bias" in their name', NOT_NEGATIVE),
-        WEIGHT_DECAY_BIAS=Setting(0.0, "of those with it", NOT_NEGATIVE),
-        GRAD_NORM_CLIP=Setting(5.0, "of a relation model; 0 for none", NOT_NEGATIVE),
-        DETECTOR_GRAD_NORM_CLIP=Setting(0.0, "the same for a detector", NOT_NEGATIVE, read_by=Work.DETECTOR_TRAINING),
+        WEIGHT_DECAY=Setting(0.0005, "weight decay of all parameters but the biases", NOT_NEGATIVE),
+        WEIGHT_DECAY_BIAS=Setting(0.0, "weight decay of the biases", NOT_NEGATIVE),
+        GRAD_NORM_CLIP=Setting(5.0, "a relation model's gradient is clipped to this norm; 0 for never", NOT_NEGATIVE),
+        DETECTOR_GRAD_NORM_CLIP=Setting(
+            0.0,
+            "a detector's gradient is clipped to this norm; 0 for never",
+            NOT_NEGATIVE,
+            read_by=Work.DETECTOR_TRAINING,
+        ),
         WARMUP_ITERS=Setting(500, "steps of linear warm-up", NOT_NEGATIVE),
         WARMUP_FACTOR=Setting(1 / 3, "the share of the rate that warm-up starts at", NOT_NEGATIVE),
-        STEPS=Setting([30000], f"{STEP_DECAY} multiplies the rate by GAMMA at each", NOT_NEGATIVE),
-        GAMMA=Setting(0.1, "see STEPS", NOT_NEGATIVE),
+        STEPS=Setting([30000], f"the steps at which {STEP_DECAY} multiplies the rate by GAMMA", NOT_NEGATIVE),
+        GAMMA=Setting(0.1, "what the rate is multiplied by at each of STEPS", NOT_NEGATIVE),
         TO_VAL=Setting(True, "validate during training", read_by=Work.VALIDATION),
         KEEP_BEST=Setting(
             "",
-            "keep the model that had the best of this on validation; the last one if empty",
+            "the validation metric that chooses which step's model is kept; the last step's if empty",
             choices=(*WATCHED, *WATCHED_OF_A_DETECTOR),
         ),
         VAL_PERIOD=Setting(2500, "steps between validations", POSITIVE, read_by=Work.VALIDATION),
@@ -170,15 +179,15 @@ SOLVER = {
         Work.VALIDATION,
         TYPE=Setting(
             STEP_DECAY,
-            "only the last reads the keys below",
+            "how the rate decays; only the plateau schedule reads the keys below",
             choices=(STEP_DECAY, COSINE, PLATEAU),
             read_by=Work.TRAINING,
         ),
-        FACTOR=Setting(0.5, "of each decay", NOT_NEGATIVE),
+        FACTOR=Setting(0.5, "what the rate is multiplied by at each decay", NOT_NEGATIVE),
         PATIENCE=Setting(2, "validations without gain before a decay", POSITIVE),
         THRESHOLD=Setting(0.0001, "the least gain in validation R@100, as a fraction", SHARE),
         COOLDOWN=Setting(1, "validations after a decay that do not count", NOT_NEGATIVE),
-        MAX_DECAY_STEP=Setting(7, "training ends at this decay", POSITIVE),
+        MAX_DECAY_STEP=Setting(7, "training ends after so many decays", POSITIVE),
     ),
 }
 
@@ -186,7 +195,9 @@ TESTING = {
     **section(
         "TEST",
         Work.PREDICTING | Work.SCORING,
-        IMS_PER_BATCH=Setting(8, "the detector always sees one image at a time", POSITIVE, read_by=Work.RUNNING),
+        IMS_PER_BATCH=Setting(
+            8, "images in one test batch; the detector sees them one at a time", POSITIVE, read_by=Work.RUNNING
+        ),
         SAVE_PREDICTIONS=Setting(False, "the test pass writes predictions.npz", read_by=Work.RUNNING),
         TRADE_OFF=Setting(0.0, "t of expected-recall decoding, from 0 for recall to 1 for mean recall", SHARE),
         LOGIT_ADJUSTMENT=Setting(0.0, "probabilities are divided by this power of the training share", NOT_NEGATIVE),
@@ -194,7 +205,7 @@ TESTING = {
     **section(
         "TEST.RELATION",
         Work.PREDICTING,
-        IOU_THRESHOLD=Setting(0.5, "at which both boxes of a triplet match", SHARE, read_by=Work.SCORING),
+        IOU_THRESHOLD=Setting(0.5, "the IoU that both boxes of a triplet need for a hit", SHARE, read_by=Work.SCORING),
         NMS=Setting(
             0.0, "IoU of relation NMS on given boxes: 0.6 for PE-Net's figures; 0 for none", SHARE, read_by=Work.SCORING
         ),
@@ -211,7 +222,7 @@ STAGES = {
         LABELS=Setting("", "the labels.safetensors of an earlier run, to train on without cleaning", read_by=Work.DATA),
         LOSS=Setting(
             "cross_entropy",
-            "the second is NICE's Eq. 9 and the third IETrans's; any other LOSS.NAME than cross_entropy wins",
+            "the nice stage's loss, if LOSS.NAME is cross_entropy; binary is NICE's Eq. 9, reweighted IETrans's",
             choices=("cross_entropy", "binary_cross_entropy", "reweighted"),
         ),
         BIAS_FROM=Setting("cleaned", "the labels that the frequency bias counts", choices=("cleaned", "original")),
@@ -219,16 +230,18 @@ STAGES = {
     **section(
         "JUDGE",
         Work.JUDGING,
-        FOLDS=Setting(5, "of the training images; each is judged by a model of the others", (2, 1000)),
-        EPOCHS=Setting(10, "of each of those models, up to 5,000 steps", POSITIVE),
-        MIN_CHANCE=Setting(0.5, "that a change is right, for it to be exported; a drop needs halfway to 1", (0.01, 1)),
-        MAX_GROWTH=Setting(0.25, "exported additions of a predicate, as a share of its labels", NOT_NEGATIVE),
+        FOLDS=Setting(5, "parts of the training split; each is judged by a model trained on the others", (2, 1000)),
+        EPOCHS=Setting(10, "epochs that each of the judge's models trains, up to 5,000 steps", POSITIVE),
+        MIN_CHANCE=Setting(
+            0.5, "the chance that a change needs to be exported; a drop needs halfway from it to 1", (0.01, 1)
+        ),
+        MAX_GROWTH=Setting(0.25, "most exported additions of a predicate, as a share of its labels", NOT_NEGATIVE),
     ),
     **section(
         "NIST",
         Work.NIST_STAGE,
-        HEAD_TEACHER=Setting("baseline", "a stage or a checkpoint", read_by=Work.DATA),
-        TAIL_TEACHER=Setting("nice", "a stage or a checkpoint", read_by=Work.DATA),
+        HEAD_TEACHER=Setting("baseline", "the common predicates' teacher: a stage or a checkpoint", read_by=Work.DATA),
+        TAIL_TEACHER=Setting("nice", "the rare predicates' teacher: a stage or a checkpoint", read_by=Work.DATA),
         WEIGHTING=Setting("group", "how the teachers are blended", choices=("fixed", "adapt", "group")),
         OFFLINE=Setting(False, "store the teachers' outputs once, instead of running them at every step"),
     ),
@@ -252,13 +265,19 @@ DETECTOR = {
             [800], "the shorter side of the detector's images", _SIDE, length=(1, 1), read_by=_TRAINING_IMAGES
         ),
         MAX_SIZE_TRAIN=Setting(1333, "the most that the longer side may be", _SIDE, read_by=_TRAINING_IMAGES),
-        MIN_SIZE_TEST=Setting(800, "as in training", _SIDE, read_by=Work.TEST_FEATURES),
-        MAX_SIZE_TEST=Setting(1333, "as in training", _SIDE, read_by=Work.TEST_FEATURES),
+        MIN_SIZE_TEST=Setting(800, "the shorter side of a test image", _SIDE, read_by=Work.TEST_FEATURES),
+        MAX_SIZE_TEST=Setting(1333, "the most that its longer side may be", _SIDE, read_by=Work.TEST_FEATURES),
         PIXEL_MEAN=Setting(
-            [102.9801, 115.9465, 122.7717], "subtracted from each channel", NOT_NEGATIVE, length=(3, 3), binds=True
+            [102.9801, 115.9465, 122.7717],
+            "what is subtracted from each channel",
+            NOT_NEGATIVE,
+            length=(3, 3),
+            binds=True,
         ),
-        PIXEL_STD=Setting([1.0, 1.0, 1.0], "then divides it", ABOVE_ZERO, length=(3, 3), binds=True),
-        TO_BGR255=Setting(True, "BGR from 0 to 255, or else RGB from 0 to 1", binds=True),
+        PIXEL_STD=Setting(
+            [1.0, 1.0, 1.0], "what each channel is then divided by", ABOVE_ZERO, length=(3, 3), binds=True
+        ),
+        TO_BGR255=Setting(True, "pixels are BGR from 0 to 255; false for RGB from 0 to 1", binds=True),
     ),
     "MODEL.CLS_AGNOSTIC_BBOX_REG": Setting(False, "the detector moves a box alike for every class", read_by=_FINDING),
     **section(
@@ -268,13 +287,13 @@ DETECTOR = {
             "R-50-FPN", "the ResNet's depth", choices=("R-50-FPN", "R-101-FPN", "R-152-FPN"), read_by=_DESCRIBING
         ),
         PRETRAINED=Setting(True, "detector training starts from timm's ImageNet weights, where the widths fit"),
-        FREEZE_CONV_BODY_AT=Setting(2, "how many of the stem and the stages keep those weights", NOT_NEGATIVE),
+        FREEZE_CONV_BODY_AT=Setting(2, "how many of the stem and the stages stay frozen, if pretrained", NOT_NEGATIVE),
     ),
     **section(
         "MODEL.RESNETS",
         _DESCRIBING,
-        NUM_GROUPS=Setting(1, "32 for ResNeXt-32x8d", WIDTH, binds=True),
-        WIDTH_PER_GROUP=Setting(64, "8 for ResNeXt-32x8d", WIDTH, binds=True),
+        NUM_GROUPS=Setting(1, "groups of a block's convolution: 32 for ResNeXt-32x8d", WIDTH, binds=True),
+        WIDTH_PER_GROUP=Setting(64, "channels in each group: 8 for ResNeXt-32x8d", WIDTH, binds=True),
         STRIDE_IN_1X1=Setting(
             True,
             "a block strides in its first convolution; timm's weights and .safetensors files bring their own",
@@ -287,10 +306,10 @@ DETECTOR = {
     **section(
         "MODEL.RPN",
         _FINDING,
-        RPN_MID_CHANNEL=Setting(256, "width of its hidden layer", WIDTH),
-        ANCHOR_SIZES=Setting([32, 64, 128, 256, 512], "in pixels, for each level", POSITIVE, length=(5, 5), binds=True),
-        ANCHOR_STRIDE=Setting([4, 8, 16, 32, 64], "of each level", POSITIVE, length=(5, 5), binds=True),
-        ASPECT_RATIOS=Setting([0.5, 1.0, 2.0], "heights over widths", ABOVE_ZERO, length=POSITIVE, binds=True),
+        RPN_MID_CHANNEL=Setting(256, "width of the RPN's hidden layer", WIDTH),
+        ANCHOR_SIZES=Setting([32, 64, 128, 256, 512], "each level's anchor size", POSITIVE, length=(5, 5), binds=True),
+        ANCHOR_STRIDE=Setting([4, 8, 16, 32, 64], "each level's stride", POSITIVE, length=(5, 5), binds=True),
+        ASPECT_RATIOS=Setting([0.5, 1.0, 2.0], "anchors' heights over widths", ABOVE_ZERO, length=POSITIVE, binds=True),
         NMS_THRESH=Setting(0.7, "IoU at which a proposal suppresses another", SHARE),
         MIN_SIZE=Setting(0, "least side of a proposal", NOT_NEGATIVE),
     ),
@@ -304,18 +323,18 @@ DETECTOR = {
     **section(
         "MODEL.RPN",
         Work.TEST_DETECTION,
-        PRE_NMS_TOP_N_TEST=Setting(6000, "as in training", POSITIVE),
-        POST_NMS_TOP_N_TEST=Setting(1000, "as in training", POSITIVE),
-        FPN_POST_NMS_TOP_N_TEST=Setting(2000, "as in training", POSITIVE),
+        PRE_NMS_TOP_N_TEST=Setting(6000, "proposals of each level before NMS, in testing", POSITIVE),
+        POST_NMS_TOP_N_TEST=Setting(1000, "proposals of each level after NMS, in testing", POSITIVE),
+        FPN_POST_NMS_TOP_N_TEST=Setting(2000, "proposals of each image, in testing", POSITIVE),
     ),
     **section(
         "MODEL.RPN",
         Work.DETECTOR_TRAINING,
         STRADDLE_THRESH=Setting(0, "pixels that a training anchor may reach past its image; -1 for any", OR_MINUS_ONE),
         FG_IOU_THRESHOLD=Setting(0.7, "an anchor is an object from this IoU", SHARE),
-        BG_IOU_THRESHOLD=Setting(0.3, "and background below this one", SHARE),
+        BG_IOU_THRESHOLD=Setting(0.3, "an anchor is background below this IoU", SHARE),
         BATCH_SIZE_PER_IMAGE=Setting(256, "training anchors from one image", POSITIVE),
-        POSITIVE_FRACTION=Setting(0.5, "the largest share of those that may be objects", SHARE),
+        POSITIVE_FRACTION=Setting(0.5, "the largest share of objects among an image's training anchors", SHARE),
     ),
     **section(
         "MODEL.ROI_HEADS",
@@ -326,9 +345,9 @@ DETECTOR = {
             SHARE,
             read_by=_TRAINING_PROPOSALS | Work.SAMPLING,
         ),
-        BG_IOU_THRESHOLD=Setting(0.3, "and is background below this one", SHARE),
+        BG_IOU_THRESHOLD=Setting(0.3, "a proposal is background below this IoU", SHARE),
         BATCH_SIZE_PER_IMAGE=Setting(256, "training proposals from one image", POSITIVE),
-        POSITIVE_FRACTION=Setting(0.25, "the largest share of those that may be objects", SHARE),
+        POSITIVE_FRACTION=Setting(0.25, "the largest share of objects among an image's training proposals", SHARE),
         BBOX_REG_WEIGHTS=Setting(
             [10.0, 10.0, 5.0, 5.0],
             "scales of the shift and the growth of a box",
@@ -359,7 +378,11 @@ DETECTOR = {
         ),
         POOLER_RESOLUTION=Setting(7, "side of RoIAlign's output", WIDTH, binds=True),
         POOLER_SCALES=Setting(
-            [0.25, 0.125, 0.0625, 0.03125], "of the levels that it reads", ABOVE_ZERO, length=(1, 5), binds=True
+            [0.25, 0.125, 0.0625, 0.03125],
+            "scales of the levels that RoIAlign reads",
+            ABOVE_ZERO,
+            length=(1, 5),
+            binds=True,
         ),
         POOLER_SAMPLING_RATIO=Setting(2, "samples along each side of a cell", NOT_NEGATIVE, binds=True),
     ),

@@ -17,9 +17,11 @@ from sgg.data.annotations import Annotations
 
 SETTINGS = section(
     "IETRANS",
-    INTERNAL_SHARE=Setting(0.7, "of a general predicate's labels that move to an informative one: k_I", SHARE),
-    EXTERNAL_SHARE=Setting(1.0, "of the unannotated candidates that get a label: k_E", SHARE),
-    HEAD_SHARE=Setting(0.3, "of the predicates, commonest first, that are never added: 15 of VG150's 50", SHARE),
+    INTERNAL_SHARE=Setting(
+        0.7, "the share of a general predicate's labels that move to an informative one: k_I", SHARE
+    ),
+    EXTERNAL_SHARE=Setting(1.0, "the share of the unannotated candidates that get a label: k_E", SHARE),
+    HEAD_SHARE=Setting(0.3, "the share of predicates, commonest first, that are never added: 15 of VG150's 50", SHARE),
 )
 
 

@@ -32,17 +32,17 @@ from sgg.models.heads import Head
 from sgg.tasks import Task
 
 SETTINGS = {
-    "NICE.BASE_LR": Setting(0.0, "for NICE's own two Motifs models; 0 takes SOLVER.BASE_LR", NOT_NEGATIVE),
+    "NICE.BASE_LR": Setting(0.0, "the rate of NICE's own two Motifs models; 0 takes SOLVER.BASE_LR", NOT_NEGATIVE),
     "NICE.PLAUSIBLE_ONLY": Setting(
         True, "mine only triplets that people labelled, and change no label on mined votes alone; false is the paper's"
     ),
     **section(
         "NICE.NEG_NSD",
         ENABLED=Setting(True, "mine unannotated pairs"),
-        GROUPS=Setting(["tail"], "whose predicates are mined", choices=("head", "body", "tail")),
+        GROUPS=Setting(["tail"], "the groups whose predicates are mined", choices=("head", "body", "tail")),
         THRESHOLDS=Setting([0.95, 0.9, 0.6], "least confidence for head, body and tail", SHARE, length=(3, 3)),
-        MAX_MINED_SHARE=Setting(0.3, "of the annotated pairs, keeping the most confident; -1 for no cap", OR_MINUS_ONE),
-        LR_FACTOR=Setting(1.0, "times NICE.BASE_LR, for the confidence model", NOT_NEGATIVE),
+        MAX_MINED_SHARE=Setting(0.3, "most mined pairs, as a share of the annotated ones; -1 for no cap", OR_MINUS_ONE),
+        LR_FACTOR=Setting(1.0, "multiplies NICE.BASE_LR for the confidence model", NOT_NEGATIVE),
     ),
     **section(
         "NICE.POS_NSD",
@@ -56,13 +56,17 @@ SETTINGS = {
     ),
     **section(
         "NICE.NSC",
-        ENABLED=Setting(True, "if not, noisy pairs are left out of the loss"),
-        SOFT_LABELS=Setting(True, "false gives NICE-v1"),
+        ENABLED=Setting(True, "correct noisy labels; false leaves them out of the loss"),
+        SOFT_LABELS=Setting(True, "a corrected label keeps a share of the old one; false gives NICE-v1"),
         K=Setting(3, "neighbours that vote", (1, 100)),
-        KERNEL=Setting("exponential", "exp(-d / 2C²), or A exp(-(d - B)² / 2C²)", choices=("exponential", "gaussian")),
-        A=Setting(1.0, "see KERNEL", ABOVE_ZERO),
-        B=Setting(0.0, "see KERNEL", NOT_NEGATIVE),
-        C=Setting(10.0, "see KERNEL", ABOVE_ZERO),
+        KERNEL=Setting(
+            "exponential",
+            "a vote's weight at distance d: exp(-d / 2C²), or A exp(-(d - B)² / 2C²)",
+            choices=("exponential", "gaussian"),
+        ),
+        A=Setting(1.0, "the Gaussian kernel's height", ABOVE_ZERO),
+        B=Setting(0.0, "the Gaussian kernel's centre", NOT_NEGATIVE),
+        C=Setting(10.0, "the kernel's width", ABOVE_ZERO),
     ),
 }
 

@@ -14,7 +14,7 @@ from sgg.models.heads import Head, PairScores
 from sgg.models.labelling import likeliest_classes
 from sgg.models.layers import FrequencyBias, xavier_linear
 
-SETTINGS = {"IMP.ROUNDS": Setting(3, "of message passing", (0, 100), binds=True)}
+SETTINGS = {"IMP.ROUNDS": Setting(3, "rounds of message passing", (0, 100), binds=True)}
 
 REFERENCE = ReferenceLayers(
     marker="context_layer.node_gru.weight_ih",

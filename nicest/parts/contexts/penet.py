@@ -22,7 +22,7 @@ from sgg.models.layers import POSITION_WIDTH, ClassEmbedding, FrequencyBias, Pre
 
 SETTINGS = section(
     "PENET",
-    WIDTH=Setting(2048, "of the semantic space", (2, 2**16)),
+    WIDTH=Setting(2048, "width of the semantic space", (2, 2**16)),
     EMBED_DIM=Setting(300, "width of the vectors of names", WIDTH),
 )
 

@@ -12,10 +12,10 @@ SETTINGS = section(
     OBJ_LAYER=Setting(4, "layers of the object context", WIDTH),
     REL_LAYER=Setting(2, "layers of the edge context", WIDTH),
     NUM_HEAD=Setting(8, "attention heads", WIDTH, binds=True),
-    KEY_DIM=Setting(64, "of each head", WIDTH),
-    VAL_DIM=Setting(64, "of each head", WIDTH),
-    INNER_DIM=Setting(2048, "of the feed-forward layers", WIDTH),
-    DROPOUT_RATE=Setting(0.1, "in every layer", SHARE),
+    KEY_DIM=Setting(64, "width of each head's keys", WIDTH),
+    VAL_DIM=Setting(64, "width of each head's values", WIDTH),
+    INNER_DIM=Setting(2048, "width of the feed-forward layers", WIDTH),
+    DROPOUT_RATE=Setting(0.1, "dropout in every layer", SHARE),
 )
 
 

@@ -16,7 +16,7 @@ SETTINGS = {
         "DETECTOR",
         Work.DATA,
         NAME=Setting("google/owlvit-base-patch32", "a model on the hub, with an optional @revision, or a folder"),
-        FINGERPRINT=Setting("", "of the detector whose vectors a model reads; a run fills it in", binds=True),
+        FINGERPRINT=Setting("", "a hash of the detector whose vectors a model reads; a run fills it in", binds=True),
     ),
     "DETECTOR.VECTORS": Setting(
         False,
@@ -36,8 +36,10 @@ SETTINGS = {
         Work.TEST_DETECTION,
         MERGE_IOU=Setting(0.8, "IoU at which a detection suppresses one of any class; 1 for never", SHARE),
         SIZE_PRIOR=Setting(0.0, "a score is multiplied by its box's share of the photo, to this power", SHARE),
-        CLASS_PRIOR=Setting(0.0, "and by its class's training boxes over the commonest's, to this power", SHARE),
-        SCORE_POWER=Setting(1.0, "then raised to this power, which weighs it against the predicate's", (0.1, 4)),
+        CLASS_PRIOR=Setting(
+            0.0, "a score is multiplied by its class's boxes over the commonest's, to this power", SHARE
+        ),
+        SCORE_POWER=Setting(1.0, "a score's final power, which weighs it against the predicate's", (0.1, 4)),
     ),
 }
 

@@ -13,7 +13,7 @@ from sgg.models.layers import FrequencyBias
 
 SETTINGS = section(
     "CAME",
-    EXPERTS=Setting(3, "how many", (2, 4)),
+    EXPERTS=Setting(3, "how many experts there are", (2, 4)),
     EXPERT_WEIGHTING=Setting(True, "each image weighs the experts (EW)"),
     PREDICATE_WEIGHTING=Setting(True, "each pair weighs the experts (PW)"),
     GAMMA=Setting(0.25, "sharpness of PW's weights", NOT_NEGATIVE, binds=True),

@@ -22,8 +22,8 @@ from sgg.objectives import Losses, Objective, mean_over_pairs
 SETTINGS = section(
     "COGTREE",
     TREE=Setting("", "a JSON file of each concept's fine predicates; built from the data if empty", names_file=True),
-    WEIGHT=Setting(1.0, "of the tree's loss, beside the class-balanced one", NOT_NEGATIVE),
-    BETA=Setting(0.0, "of the class-balanced weights; 0 takes 1 - 300 / labelled pairs", (0, 0.999999)),
+    WEIGHT=Setting(1.0, "the weight of the tree's loss, beside the class-balanced one", NOT_NEGATIVE),
+    BETA=Setting(0.0, "beta of the class-balanced weights; 0 takes 1 - 300 / labelled pairs", (0, 0.999999)),
 )
 
 Tree = dict[int, list[int]]  # each concept's fine predicates

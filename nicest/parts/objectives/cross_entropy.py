@@ -20,12 +20,14 @@ def binary(cfg: Config, predicate_counts: np.ndarray) -> Objective:
     return Supervised(BinaryCrossEntropy())
 
 
-@nicest.register_objective("label_smoothing", {"LOSS.SMOOTHING": Setting(0.1, "of label_smoothing", SHARE)})
+@nicest.register_objective(
+    "label_smoothing", {"LOSS.SMOOTHING": Setting(0.1, "how much label_smoothing smooths", SHARE)}
+)
 def smoothed(cfg: Config, predicate_counts: np.ndarray) -> Objective:
     return Supervised(CrossEntropy(cfg.LOSS.SMOOTHING))
 
 
-@nicest.register_objective("focal", {"LOSS.FOCAL_GAMMA": Setting(2.0, "of focal", NOT_NEGATIVE)})
+@nicest.register_objective("focal", {"LOSS.FOCAL_GAMMA": Setting(2.0, "the focal loss's exponent", NOT_NEGATIVE)})
 def focal(cfg: Config, predicate_counts: np.ndarray) -> Objective:
     return Supervised(Focal(cfg.LOSS.FOCAL_GAMMA))
 

@@ -9,8 +9,10 @@ from nicest.config.schema import NOT_NEGATIVE
 from sgg.losses import LDAM, ClassBalanced, CrossEntropy
 from sgg.objectives import Objective, Supervised
 
-MARGIN = {"LOSS.LDAM_MARGIN": Setting(15.0, "of the rarest predicate, in logits: 0.5 at a scale of 30", NOT_NEGATIVE)}
-BETA = {"LOSS.BETA": Setting(0.0, "of the class-balanced weights; 0 takes 1 - 30 / labelled pairs", (0, 0.999999))}
+MARGIN = {
+    "LOSS.LDAM_MARGIN": Setting(15.0, "the rarest predicate's margin in logits: 0.5 at a scale of 30", NOT_NEGATIVE)
+}
+BETA = {"LOSS.BETA": Setting(0.0, "beta of the class-balanced weights; 0 takes 1 - 30 / labelled pairs", (0, 0.999999))}
 
 
 @nicest.register_objective("ldam", MARGIN)

@@ -18,7 +18,7 @@ from sgg.objectives import Losses, Objective, mean_over_pairs
 SETTINGS = section(
     "RTPB",
     BIAS=Setting("count", "what the prior counts", choices=("count", "valid", "pair", "estimated")),
-    POWER=Setting(1.0, "of those counts; a lower one resists less", NOT_NEGATIVE),
+    POWER=Setting(1.0, "the power that the counts are raised to; a lower one resists less", NOT_NEGATIVE),
     EPSILON=Setting(0.001, "added to each share of the prior, which bounds the resistance", (1e-9, 1)),
 )
 

@@ -20,8 +20,8 @@ from sgg.files import read_json
 SETTINGS = section(
     "DATASETS.COMMONEST",
     Work.DATA,
-    CLASSES=Setting(150, "how many to keep of Visual Genome's or GQA's own scene graphs", POSITIVE),
-    PREDICATES=Setting(50, "the same for the predicates", POSITIVE),
+    CLASSES=Setting(150, "how many classes to keep of Visual Genome's or GQA's own scene graphs", POSITIVE),
+    PREDICATES=Setting(50, "how many of their predicates to keep", POSITIVE),
 )
 
 _GENOME_FILE, _GENOME_TRAIN_SHARE = "scene_graphs.json", 0.7

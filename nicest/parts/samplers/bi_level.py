@@ -13,7 +13,7 @@ from sgg.data.statistics import predicate_counts
 SETTINGS = section(
     "BI_LEVEL",
     THRESHOLD=Setting(0.1, "predicates with less than this share of the labelled pairs are repeated", SHARE),
-    DROP_RATE=Setting(0.9, "of the common labels in a repeated image; 0 only repeats images", NOT_NEGATIVE),
+    DROP_RATE=Setting(0.9, "how readily a repeated image drops its common labels; 0 for never", NOT_NEGATIVE),
 )
 
 
