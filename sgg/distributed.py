@@ -7,9 +7,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sgg.errors import blame
+
+if TYPE_CHECKING:
+    import numpy as np
 
 T = TypeVar("T")
 
@@ -46,6 +49,17 @@ def world_size() -> int:
 
 def is_main() -> bool:
     return rank() == 0
+
+
+def all_reduce(array: "np.ndarray") -> "np.ndarray":
+    """The sum of every rank's array, on every rank. Unlike the others it pickles nothing, so it suits each step."""
+    if not _distributed:
+        return array
+    import torch
+
+    total = torch.tensor(array, device="cpu")
+    _exchange("all_reduce", total)
+    return total.numpy()
 
 
 def all_gather(value: T) -> list[T]:

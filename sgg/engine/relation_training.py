@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -72,8 +71,8 @@ def training_batches(
 ) -> Iterator[Step[Batch]]:
     for step, parts in zip(steps, training_microbatches(order, steps, source.load, runtime), strict=True):
         drawn = [_Drawn(part, source, sampler, PerImageRNG(order.seed, step, places=part.places)) for part in parts]
-        own = [one.counts for one in drawn if one.share]
-        whole = np.sum(list(chain(*distributed.all_gather(own))), axis=0)
+        own = sum((one.counts for one in drawn if one.share), np.zeros_like(drawn[0].counts))
+        whole = distributed.all_reduce(own)
         yield [(one.batch(whole, step / total), one.share) for one in drawn]
 
 

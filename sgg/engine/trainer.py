@@ -3,7 +3,6 @@
 import io
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -16,12 +15,13 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from sgg import distributed, interrupts
 from sgg.engine.metric_logger import MetricLogger
 from sgg.engine.schedule import Schedule
+from sgg.engine.totals import Totals, to_host
 from sgg.errors import UserError, blame, check_format
 from sgg.files import remove_half_written, write_bytes
 from sgg.progress import progress
@@ -30,6 +30,7 @@ from sgg.runtime import Runtime
 FORMAT_VERSION = 1
 STEPS_BETWEEN_LOGS = 20
 MAX_OVERFLOWS_IN_A_ROW = 25  # the loss scale halves at each, from 2**16
+_SIGNALS = "signals received"  # they are counted along with the losses
 
 Item = TypeVar("Item")
 Step = Sequence[tuple[Item, float]]  # this rank's microbatches, each with its share of the batch's images
@@ -74,6 +75,7 @@ class Trainer(Generic[Item]):
         self._overflows = 0
         self._best: dict[str, Any] = {}  # the score, step and weights of the best validation so far
         self._signals: list[int] = []
+        self._totals = Totals()
         self._parallel = None
         if distributed.world_size() > 1:  # a task leaves some layers unused, such as the class decoder in PredCls
             self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
@@ -142,39 +144,41 @@ class Trainer(Generic[Item]):
             group["lr"] = peak * self.schedule.factor(step - 1)
         self.optimizer.zero_grad()
         statistics = [buffer.clone() for buffer in self.module.buffers()] if self._scaler.is_enabled() else []
-        own = [
-            self._backward(item, share, last=number == len(microbatches))
-            for number, (item, share) in enumerate(microbatches, start=1)
-        ]
+        own: list[tuple[str, Tensor]] = []
+        for number, (item, share) in enumerate(microbatches, start=1):
+            own += self._backward(item, share, last=number == len(microbatches)).items()
         self._scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf).item()
+        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf)
 
-        totals: dict[str, Any] = defaultdict(float)
-        reports, signals = zip(*distributed.all_gather((own, self._signals)), strict=True)
-        for report in chain(*reports):
-            for name, value in report.items():
-                totals[name] += value
-        losses = {name: total for name, total in totals.items() if isinstance(total, float)}
-        self._require_finite(step, losses | {"gradient_norm": norm})
+        names, tensors = zip(*own, strict=True)
+        *values, norm_on_host = to_host([*tensors, norm])  # the step's only wait for the device
+        totals = self._totals([*zip(names, values, strict=True), (_SIGNALS, np.array(len(self._signals)))])
+        signalled = bool(totals.pop(_SIGNALS))
+        losses = {name: float(total) for name, total in totals.items() if not total.ndim}
+        figures = losses | {"gradient_norm": float(norm_on_host)}
+        self._require_finite(step, figures)
         self._scaler.step(self.optimizer)
         self._scaler.update()
         if self._overflows:  # the scaler skipped the step, but the forward pass has spoilt the running statistics
             for buffer, before in zip(self.module.buffers(), statistics, strict=True):
                 buffer.copy_(before)
         else:
-            self.module.after_step(totals)
-        return losses | {"gradient_norm": norm}, any(signals)
+            self.module.after_step(totals | losses)
+        return figures, signalled
 
-    def _backward(self, item: Item, share: float, *, last: bool) -> dict[str, Any]:
-        """Accumulate one microbatch's gradient. The last one's backward pass also averages over the ranks."""
+    def _backward(self, item: Item, share: float, *, last: bool) -> dict[str, Tensor]:
+        """Accumulate one microbatch's gradient, and return its share of the losses and statistics.
+
+        The last one's backward pass also averages the gradient over the ranks.
+        """
         with self._parallel.no_sync() if self._parallel and not last else nullcontext():
             with self.runtime.autocast():
                 results = (self._parallel or self.module)(item)
             losses = {name: value for name, value in results.items() if not value.ndim}
             shares = torch.stack(list(losses.values())) * share
             self._scaler.scale(shares.sum() * distributed.world_size()).backward()
-        vectors = {name: value.numpy(force=True) * share for name, value in results.items() if name not in losses}
-        return dict(zip(losses, shares.tolist(), strict=True)) | vectors
+        vectors = {name: value.detach() * share for name, value in results.items() if name not in losses}
+        return dict(zip(losses, shares.detach(), strict=True)) | vectors
 
     def _require_finite(self, step: int, values: dict[str, float]) -> None:
         """In float16 the scaler skips a step that overflowed, so only a long run of them is a failure."""
