@@ -14,6 +14,7 @@ from sgg.data.statistics import groups_by_share, predicate_counts
 from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.details import Details
 from sgg.evaluation.evaluator import Evaluator, Metrics
+from sgg.evaluation.protocols import ScoringRules
 from sgg.tasks import Task
 
 BATCH, SIZES = 16, (160, 1_600)
@@ -35,7 +36,7 @@ def trace_curve(task: Task, images: int) -> list[dict[str, float]]:
     """What a test pass adds to that: the main metrics at each trade-off."""
     split = TEST.select(np.arange(images) % BATCH)
     split = replace(split, image_ids=np.arange(images).astype(str))
-    details = Details(split, task, 0.5, Decoding(predicate_counts(TRAIN)))
+    details = Details(split, ScoringRules(task), Decoding(predicate_counts(TRAIN)))
     for truth in split.chunks(BATCH):
         details.add(truth, PREDICTIONS[task])
     return details.curve()

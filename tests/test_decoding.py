@@ -11,7 +11,7 @@ from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.details import TRADE_OFFS, Details
 from sgg.evaluation.matching import HitRanks
 from sgg.evaluation.predictions import Predictions
-from sgg.evaluation.protocols import ScoringProtocol
+from sgg.evaluation.protocols import ScoringProtocol, ScoringRules
 from sgg.tasks import Task
 
 COUNTS = np.array([0, 7, 1])  # smoothed shares of 0.8 and 0.2
@@ -44,13 +44,14 @@ def test_the_curve_ranks_as_decoding_every_pair_does(seed, task, protocol, adjus
     for guess in guesses:
         guess["predicate_scores"] = blur(guess["predicate_scores"]).astype(np.float32)
     counts = np.append(0, 10 ** rng.uniform(0, 3, 3))
-    details = Details(make_split(images), task, 0.5, Decoding(counts, 0.25, adjustment), protocol)
+    rules = ScoringRules(task, 0.5, protocol)
+    details = Details(make_split(images), rules, Decoding(counts, 0.25, adjustment))
     for truth, raw in in_batches(images, guesses, 2):
         details.add(truth, raw)
 
     ((truth, raw),) = in_batches(images, guesses, 3)
     for trade_off in (*TRADE_OFFS, 0.25):
-        ranks = HitRanks(truth, Decoding(counts, trade_off, adjustment)(raw), task, 0.5, protocol)
+        ranks = HitRanks(truth, Decoding(counts, trade_off, adjustment)(raw), rules)
         assert details.hits(trade_off).ranks.tolist() == ranks.with_graph_constraint().tolist()
 
 

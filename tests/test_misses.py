@@ -10,14 +10,14 @@ from sgg.boxes import iou
 from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.details import Details
 from sgg.evaluation.misses import Outcome
-from sgg.evaluation.protocols import ScoringProtocol
+from sgg.evaluation.protocols import ScoringProtocol, ScoringRules
 from sgg.tasks import Task
 
 COUNTS = np.array([0, 100, 10, 1])
 
 
 def explained(images, guesses, task, trade_off=0, protocol=ScoringProtocol.VG):
-    details = Details(make_split(images), task, 0.5, Decoding(COUNTS, trade_off), protocol)
+    details = Details(make_split(images), ScoringRules(task, 0.5, protocol), Decoding(COUNTS, trade_off))
     for truth, raw in in_batches(images, guesses, 2):
         details.add(truth, raw)
     misses = details.misses()

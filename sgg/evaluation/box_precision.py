@@ -9,20 +9,22 @@ from pycocotools.cocoeval import COCOeval
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
+from sgg.evaluation.metric import ParallelMetric
 from sgg.evaluation.predictions import Predictions
 from sgg.ragged import owners_of, rank_within
 
 _PER_IMAGE_AND_CLASS = 100  # COCO counts no more
 
 
-class BoxPrecision:
+class BoxPrecision(ParallelMetric):
     """pycocotools matches each batch. Of each detection only its class, its score and whether it hit are kept."""
 
     def __init__(self, class_count: int) -> None:
         self._truths = np.zeros(class_count, np.int64)
         self._detections = [np.zeros((0, 3), np.float32)]  # class, score and whether it hit
 
-    def add(self, truth: Annotations, predictions: Predictions) -> None:
+    def measure(self, truth: Annotations, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+        """The detections' rows, and the true boxes' classes."""
         labels, scores, classes = predictions.labels, predictions.scores, len(self._truths)
         # A cell is one class in one image.
         true_cells = truth.object_images * classes + truth.labels
@@ -39,8 +41,12 @@ class BoxPrecision:
         hits = np.zeros(len(labels))
         for cell in matcher.evalImgs:
             hits[rows[np.array(cell["dtIds"]) - 1]] = cell["dtMatches"][0] > 0
-        self._detections.append(np.stack([labels, scores, hits], axis=1)[counted].astype(np.float32))
-        np.add.at(self._truths, truth.labels, 1)
+        return np.stack([labels, scores, hits], axis=1)[counted].astype(np.float32), truth.labels
+
+    def record(self, measured: tuple[np.ndarray, np.ndarray]) -> None:
+        detections, true_labels = measured
+        self._detections.append(detections)
+        np.add.at(self._truths, true_labels, 1)
 
     def mean(self) -> float | None:
         """COCO's mean over the classes that occur of the precision at 101 recalls, in percent."""

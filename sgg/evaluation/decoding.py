@@ -33,7 +33,7 @@ class Decoding:
 def expected_recall_gains(prior: np.ndarray, trade_off: float) -> np.ndarray:
     """What a hit on each predicate adds to (1 - t) R + t mR, as a share of the most that any adds."""
     gains = (1 - trade_off) + trade_off / (len(prior) * prior)
-    return gains / gains.max()
+    return (gains / gains.max()).astype(np.float32)
 
 
 def adjust_logits(probabilities: np.ndarray, prior: np.ndarray, strength: float) -> np.ndarray:

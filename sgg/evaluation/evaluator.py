@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from sgg.data.annotations import Annotations
 from sgg.data.statistics import Group, predicate_counts, triplet_types
 from sgg.evaluation.box_precision import BoxPrecision
 from sgg.evaluation.matching import HitRanks
+from sgg.evaluation.metric import ParallelMetric
 from sgg.evaluation.predictions import Predictions
-from sgg.evaluation.protocols import ScoringProtocol
+from sgg.evaluation.protocols import ScoringProtocol, ScoringRules
 from sgg.evaluation.recalls import KS, Hits, at_each_k
 from sgg.tasks import Task
 
@@ -22,7 +23,14 @@ Metrics = dict[str, Any]
 _UNDEFINED = np.full(len(KS), np.nan)
 
 
-class Evaluator:
+@dataclass(frozen=True)
+class _Batch:
+    images: int
+    columns: dict[str, np.ndarray]  # one row for each true relation
+    boxes: Any  # what BoxPrecision measured, if it is used
+
+
+class Evaluator(ParallelMetric):
     """Feed it every image of a split once, in batches of any size.
 
     It keeps a few bytes for each true relation, and never the predictions.
@@ -34,8 +42,8 @@ class Evaluator:
         self, task: Task, train: Annotations, groups: np.ndarray, iou_threshold: float = 0.5, relation_nms: float = 0
     ) -> None:
         """`train` decides which triplets are zero-shot, and `groups` [predicates] holds each predicate's Group."""
-        self.task, self.groups, self.iou_threshold = task, groups, iou_threshold
-        self.relation_nms = 0 if task is Task.SGDET else relation_nms  # it acts on given boxes alone
+        self.task, self.groups = task, groups
+        self.rules = ScoringRules(task, iou_threshold, self.protocol, relation_nms)
         self.predicates = train.vocabulary.predicates
         self._commonest_first = np.argsort(-predicate_counts(train)[1:], kind="stable")
         self._knows_training = len(train.relations) > 0  # or else zero-shot recall is undefined
@@ -45,20 +53,23 @@ class Evaluator:
         self._images = 0
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))  # one row for each true relation
 
-    def add(self, truth: Annotations, predictions: Predictions) -> None:
+    def measure(self, truth: Annotations, predictions: Predictions) -> _Batch:
         types = triplet_types(truth)
-        ranks = HitRanks(truth, predictions, self.task, self.iou_threshold, self.protocol, self.relation_nms)
         columns = {
-            "image": self._images + truth.relation_images,
+            "image": truth.relation_images,
             "predicate": truth.relations.predicates,
             "zero-shot": (self._seen[np.searchsorted(self._seen, types)] != types) & self._knows_training,
-            **self._rankings(ranks),
+            **self._rankings(HitRanks(truth, predictions, self.rules)),
         }
+        return _Batch(len(truth), columns, self._boxes.measure(truth, predictions) if self._boxes else None)
+
+    def record(self, measured: _Batch) -> None:
+        columns = measured.columns | {"image": self._images + measured.columns["image"]}
         for name, values in columns.items():
             self._columns[name].extend(values.tolist())
-        self._images += len(truth)
+        self._images += measured.images
         if self._boxes:
-            self._boxes.add(truth, predictions)
+            self._boxes.record(measured.boxes)
 
     def metrics(self) -> Metrics:
         """The metrics in percent, None where one is undefined."""
@@ -76,8 +87,8 @@ class Evaluator:
             "protocol": {
                 "name": self.protocol.value,
                 "task": self.task.value,
-                "iou_threshold": self.iou_threshold,
-                "relation_nms": self.relation_nms,
+                "iou_threshold": self.rules.iou_threshold,
+                "relation_nms": self.rules.relation_nms if self.rules.suppresses_relations else 0,
                 "images": hits.image_count,
                 "relations": len(hits.ranks),
             },
@@ -137,15 +148,18 @@ class Evaluator:
         return np.array(self._columns[name])
 
 
-class DetectorEvaluator:
+class DetectorEvaluator(ParallelMetric):
     """Box mAP alone."""
 
     def __init__(self, class_count: int) -> None:
         self._boxes, self._images = BoxPrecision(class_count), 0
 
-    def add(self, truth: Annotations, predictions: Predictions) -> None:
-        self._boxes.add(truth, predictions)
-        self._images += len(truth)
+    def measure(self, truth: Annotations, predictions: Predictions) -> _Batch:
+        return _Batch(len(truth), {}, self._boxes.measure(truth, predictions))
+
+    def record(self, measured: _Batch) -> None:
+        self._boxes.record(measured.boxes)
+        self._images += measured.images
 
     def metrics(self) -> Metrics:
         return {"mAP": self._boxes.mean(), "protocol": {"task": "detection", "images": self._images}}

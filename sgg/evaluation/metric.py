@@ -1,7 +1,8 @@
 """What every metric takes and gives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
@@ -18,15 +19,39 @@ class Metric(Protocol):
         """Give JSON values by name, with None for one that is undefined."""
 
 
-class Combined:
-    """Several metrics as one."""
+class ParallelMetric(ABC):
+    """A metric whose work the ranks share: each measures its own batches, and rank 0 records them all in order."""
+
+    @abstractmethod
+    def measure(self, truth: Annotations, predictions: Predictions) -> Any:
+        """Give something small that can be pickled, and change no state."""
+
+    @abstractmethod
+    def record(self, measured: Any) -> None:
+        """Take in what `measure` gave for the split's next batch."""
+
+    def add(self, truth: Annotations, predictions: Predictions) -> None:
+        self.record(self.measure(truth, predictions))
+
+
+class Combined(ParallelMetric):
+    """Several metrics as one. Those that have only an `add` get each whole batch on rank 0."""
 
     def __init__(self, main: Metric, extras: Sequence[Metric]) -> None:
         self.main, self._extras = main, extras
 
-    def add(self, truth: Annotations, predictions: Predictions) -> None:
-        for metric in (self.main, *self._extras):
-            metric.add(truth, predictions)
+    def measure(self, truth: Annotations, predictions: Predictions) -> list[Any]:
+        return [
+            metric.measure(truth, predictions) if _is_parallel(metric) else (truth, predictions)
+            for metric in (self.main, *self._extras)
+        ]
+
+    def record(self, measured: list[Any]) -> None:
+        for metric, own in zip((self.main, *self._extras), measured, strict=True):
+            if _is_parallel(metric):
+                metric.record(own)
+            else:
+                metric.add(*own)
 
     def metrics(self) -> dict[str, Any]:
         """The protocol lists the extra metrics that are single numbers, for tables to show."""
@@ -41,3 +66,8 @@ class Combined:
         if numbers:
             combined["protocol"]["extra_metrics"] = numbers
         return combined
+
+
+def _is_parallel(metric: object) -> TypeGuard[ParallelMetric]:
+    """Not so if a subclass does more in an `add` of its own."""
+    return isinstance(metric, ParallelMetric) and type(metric).add is ParallelMetric.add

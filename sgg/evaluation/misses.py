@@ -11,8 +11,8 @@ import numpy as np
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.errors import blame
-from sgg.evaluation.matching import TOP
 from sgg.evaluation.predictions import Predictions
+from sgg.evaluation.ranking import TOP
 from sgg.evaluation.triplets import Triplets, find_hits
 from sgg.ragged import offsets_of, owners_of, rows_of
 from sgg.tasks import Task

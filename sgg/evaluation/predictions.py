@@ -1,11 +1,13 @@
 """What a model says of some images."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from sgg.evaluation.triplets import likeliest_predicates
 from sgg.ragged import offsets_of, owners_of
 
 
@@ -30,15 +32,15 @@ class Predictions:
         """[P] each pair's image."""
         return owners_of(self.pair_counts)
 
-    @property
+    @cached_property
     def pair_rows(self) -> np.ndarray:
         """[P, 2] each pair's subject and object, as rows of all N objects."""
         return self.pairs + np.repeat(offsets_of(self.object_counts)[:-1], self.pair_counts)[:, None]
 
-    def select_pairs(self, rows: np.ndarray) -> Self:
-        """The same objects with only some `rows` of the pairs, which must be in rising order."""
-        counts = np.diff(np.searchsorted(rows, offsets_of(self.pair_counts)))
-        return replace(self, pair_counts=counts, pairs=self.pairs[rows], predicate_scores=self.predicate_scores[rows])
+    @cached_property
+    def best_predicates(self) -> tuple[np.ndarray, np.ndarray]:
+        """[P] each pair's likeliest predicate other than the background, and [P] its probability."""
+        return likeliest_predicates(self.predicate_scores)
 
     def images(self) -> Iterator[dict[str, np.ndarray]]:
         """The five arrays of each image."""

@@ -1,4 +1,4 @@
-"""Ranking a batch at many trade-offs of expected-recall decoding, for little more than the cost of one."""
+"""Ranking a batch at many trade-offs of expected-recall decoding, without decoding every pair at each."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,53 +6,41 @@ from itertools import pairwise
 
 import numpy as np
 
-from sgg.data.annotations import Annotations
-from sgg.evaluation.decoding import Decoding
-from sgg.evaluation.matching import TOP
+from sgg.evaluation.decoding import Decoding, expected_recall_gains
 from sgg.evaluation.predictions import Predictions
-from sgg.evaluation.triplets import pair_scores
-from sgg.ragged import blocks_of, offsets_of
+from sgg.evaluation.ranking import TOP, Ranking
+from sgg.evaluation.triplets import likeliest_predicates, pair_scores
+from sgg.ragged import offsets_of
 
 # Bounds are widened by these, so that neither rounding nor underflow in float32 can drop a pair that ranks.
 _RELATIVE_SLACK, _ABSOLUTE_SLACK = 1e-5, 1e-25
 
 
-def decoded_at_each(
-    trade_offs: Sequence[float], decoding: Decoding, truth: Annotations, raw: Predictions, *, prune: bool
-) -> tuple[Annotations, Predictions]:
-    """One batch that holds the images once for each trade-off, decoded at it.
-
-    `prune` leaves out the pairs that cannot be among an image's TOP best. That changes no rank under the graph
-    constraint, unless relation NMS follows.
-    """
-    adjusted = replace(decoding, trade_off=0)(raw)
-    prior, scores, confidence = decoding.prior, adjusted.predicate_scores, pair_scores(raw.scores, raw.pair_rows)
-    images = [slice(*ends) for ends in pairwise(offsets_of(raw.pair_counts))]
-    contenders = np.hstack([_contenders(np.array(trade_offs), prior, scores[at], confidence[at]) for at in images])
-    contenders |= not prune
-    copies = [
-        Decoding(decoding.counts, trade_off)(adjusted.select_pairs(np.flatnonzero(kept)))
-        for trade_off, kept in zip(trade_offs, contenders, strict=True)
-    ]
-    return truth.select(np.tile(np.arange(len(truth)), len(trade_offs))), Predictions.join(copies)
+def rankings_at_each(trade_offs: Sequence[float], decoding: Decoding, raw: Predictions) -> Ranking:
+    """A stack of the batch's rankings under the graph constraint, without relation NMS."""
+    adjusted, prior = replace(decoding, trade_off=0)(raw), decoding.prior
+    confidence, offsets = pair_scores(raw.scores, raw.pair_rows), offsets_of(raw.pair_counts)
+    _, best_at_one = likeliest_predicates(adjusted.predicate_scores, (1 / (len(prior) * prior)).astype(np.float32))
+    at_zero, at_one = adjusted.best_predicates[1] * confidence, best_at_one * confidence
+    contenders = _contenders(np.array(trade_offs, np.float32)[:, None], at_zero, at_one, offsets)
+    rankings = []
+    for trade_off, is_contender in zip(trade_offs, contenders, strict=True):
+        pairs, gains = np.flatnonzero(is_contender), expected_recall_gains(prior, trade_off)
+        predicates, decoded = likeliest_predicates(adjusted.predicate_scores, gains, pairs)
+        rankings.append(Ranking.of(pairs, predicates, decoded * confidence[pairs], offsets))
+    return Ranking.stack(rankings)
 
 
-def _contenders(trade_offs: np.ndarray, prior: np.ndarray, scores: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """[T, P] whether each of one image's pairs may be among its TOP best at each trade-off t.
+def _contenders(trade_offs: np.ndarray, at_zero: np.ndarray, at_one: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """[T, P] whether each pair may be among its image's TOP best at each of the `trade_offs` [T, 1].
 
     Up to a factor that all share, a triplet's score at t is (1 - t) times its score at 0 plus t times its score at 1.
     So a pair's best score at t is at least the larger of those two terms for its best scores, and at most their sum.
     """
-    if len(scores) <= TOP:
-        return np.ones((len(trade_offs), len(scores)), dtype=bool)
-    gains = np.append(0, 1 / (len(prior) * prior)).astype(np.float32)
-    from_zero = np.outer(1 - trade_offs, scores[:, 1:].max(axis=1) * confidence).astype(np.float32)
-    best_at_one = np.concatenate([_row_maxima(block * gains) for block in blocks_of(scores)])
-    from_one = np.outer(trade_offs, best_at_one * confidence).astype(np.float32)
-    cutoffs = np.partition(np.maximum(from_zero, from_one), -TOP)[:, -TOP, None]
-    return (from_zero + from_one) * (1 + _RELATIVE_SLACK) + _ABSOLUTE_SLACK >= cutoffs
-
-
-def _row_maxima(values: np.ndarray) -> np.ndarray:
-    """On rows this short, numpy's argmax is twice as fast as its max."""
-    return values[np.arange(len(values)), values.argmax(axis=1)]
+    contenders = np.ones((len(trade_offs), len(at_zero)), dtype=bool)
+    for start, end in pairwise(offsets.tolist()):
+        if end - start > TOP:
+            from_zero, from_one = (1 - trade_offs) * at_zero[start:end], trade_offs * at_one[start:end]
+            cutoffs = np.partition(np.maximum(from_zero, from_one), -TOP)[:, -TOP, None]
+            contenders[:, start:end] = from_zero + from_one >= cutoffs * (1 - _RELATIVE_SLACK) - _ABSOLUTE_SLACK
+    return contenders

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from sgg import boxes as box_ops
-from sgg.ragged import blocks_of
+
+_SCORES_IN_CACHE = 2**16
 
 
 def pair_scores(object_scores: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -20,8 +21,26 @@ def best_predicates(predicate_scores: np.ndarray, of_pairs: np.ndarray) -> tuple
     `predicate_scores` is [P, predicates] with the background first, and `of_pairs` [P] comes from `pair_scores`.
     Returns [P] those predicates and [P] the scores of their triplets.
     """
-    predicates = np.concatenate([block.argmax(axis=1) for block in blocks_of(predicate_scores[:, 1:])]) + 1
-    return predicates, predicate_scores[np.arange(len(predicates)), predicates] * of_pairs
+    predicates, probabilities = likeliest_predicates(predicate_scores)
+    return predicates, probabilities * of_pairs
+
+
+def likeliest_predicates(
+    predicate_scores: np.ndarray, gains: np.ndarray | None = None, rows: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """[P] each pair's best predicate other than the background, and [P] its score. `rows` chooses some pairs.
+
+    With `gains` [predicates - 1], the scores are multiplied by those first.
+    """
+    count = len(predicate_scores if rows is None else rows)
+    predicates, step = np.empty(count, np.int64), _SCORES_IN_CACHE // predicate_scores.shape[1] + 1
+    for start in range(0, count, step):
+        chosen = slice(start, start + step)
+        block = predicate_scores[chosen] if rows is None else predicate_scores.take(rows[chosen], axis=0)
+        foreground = block[:, 1:] if gains is None else block[:, 1:] * gains
+        foreground.argmax(axis=1, out=predicates[chosen])
+    best = predicate_scores[np.arange(count) if rows is None else rows, predicates + 1]
+    return predicates + 1, best if gains is None else best * gains[predicates]
 
 
 @dataclass(frozen=True)

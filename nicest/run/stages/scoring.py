@@ -74,9 +74,7 @@ def score(
     decoding = build_decoding(cfg, workspace.predicate_counts)
     evaluator, details = _evaluator(workspace, cfg, extras=True), None
     if isinstance(main := evaluator.main, Evaluator) and len(workspace.data[split].relations):
-        details = Details(
-            workspace.data[split], main.task, main.iou_threshold, decoding, main.protocol, main.relation_nms
-        )
+        details = Details(workspace.data[split], main.rules, decoding)
     with predictions_writer(predictions_path) if predictions_path and distributed.is_main() else nullcontext() as save:
         for truth, raw in _predictions(workspace, model, split):
             if details:
