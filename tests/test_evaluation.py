@@ -1,5 +1,8 @@
 """The metrics, through `evaluate` and the Evaluator."""
 
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from helpers import make_split, nicest, random_images, read, row_of_boxes, write_split
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 from plain_scoring import in_batches, plain_iou, plain_ranking, random_guess
 
 from sgg.evaluation.evaluator import Evaluator
+from sgg.evaluation.metric import Combined
 from sgg.tasks import Task
 
 TRAIN = [(row_of_boxes(2), [1, 1], [(0, 1, 1)])] * 2
@@ -47,6 +51,15 @@ def test_matches_the_reference(reference, tmp_path, task):
     assert (metrics["A@20"] is None) == (task == "sgdet")
 
 
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+def test_ranks_vtranse_as_the_reference_does(reference, tmp_path, task):
+    folder = reference / "vtranse_tde"
+    files = ["--predictions", folder / f"expected_{task}.npz", "--output", tmp_path / "m.json"]
+    nicest("evaluate", "--dataset", reference / "vg", *files, "--task", task, "DATASETS.NUM_VAL_IMAGES", 6).succeeded()
+    expected, metrics = read(folder / "expected.json")[task], read(tmp_path / "m.json")
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected, abs=0.01)
+
+
 def test_a_pair_with_two_labels_needs_the_unconstrained_ranking(tmp_path):
     image = (row_of_boxes(2), [1, 1], [(0, 1, 1), (0, 1, 2)])
     metrics = metrics_of(tmp_path, [image], {0: predicted(image, [[0, 1]], [[0, 0.5, 0.4, 0.1]])})
@@ -83,6 +96,16 @@ def test_a_true_pair_ranked_25th(tmp_path):
     pairs = [*[[s, o] for s in range(1, 6) for o in range(6) if s != o][:24], [0, 1]]
     metrics = metrics_of(tmp_path, [image], {0: predicted(image, pairs, [[0, 0.9, 0, 0]] * 24 + [[0, 0.1, 0, 0]])})
     assert (metrics["R@20"], metrics["R@50"], metrics["A@20"]) == (0, 100, 100)
+
+
+@pytest.mark.parametrize(("scores", "recall"), [([0.1] + [1] * 5, 0), ([0] * 6, 100)])
+def test_given_objects_scores_count_as_in_a_test_pass(tmp_path, scores, recall):
+    """VTransE has such scores. They act under the graph constraint alone, and zeros are placeholders."""
+    image = (row_of_boxes(6), [1] * 6, [(5, 0, 1)])
+    pairs = [*[[s, o] for s in range(1, 6) for o in range(1, 6) if s != o], [5, 0]]
+    guess = predicted(image, pairs, [[0, 0.5, 0, 0]] * 20 + [[0, 0.9, 0, 0]]) | {"scores": scores}
+    metrics = metrics_of(tmp_path, [image], {0: guess})
+    assert (metrics["R@20"], metrics["ng-R@20"]) == (recall, 100)
 
 
 @pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
@@ -142,3 +165,31 @@ def test_equals_a_plain_evaluator_in_batches_of_any_size(seed, task, batch):
         each = [[hits[labels == p].mean() for labels, hits in scored if p in labels] or [0] for p in (1, 2, 3)]
         assert metrics[f"{prefix}R@{k}"] == pytest.approx(100 * np.mean([hits.mean() for _, hits in scored]))
         assert metrics[f"{prefix}mR@{k}"] == pytest.approx(100 * np.mean([np.mean(recalls) for recalls in each]))
+
+
+class CountingImages(Evaluator):
+    """A plug-in that knows only of `add`."""
+
+    seen = 0
+
+    def add(self, truth, predictions):
+        self.seen += len(truth)
+        super().add(truth, predictions)
+
+    def metrics(self):
+        return {"seen": self.seen, "again": super().metrics()["Mean"]}
+
+
+@pytest.mark.parametrize("task", Task)
+def test_batches_may_be_measured_on_other_ranks(task):
+    rng = np.random.default_rng(0)
+    images = random_images(rng, 6, 14)
+    batches = list(in_batches(images, [random_guess(rng, image, task) for image in images], 2))
+    arguments = task, make_split(TRAIN), np.zeros(4, int)
+    alone = Combined(Evaluator(*arguments), [CountingImages(*arguments)])
+    main, other = deepcopy(alone), deepcopy(alone)
+    for batch in batches:
+        alone.add(*batch)
+        main.record(pickle.loads(pickle.dumps(other.measure(*batch))))
+    metrics = main.metrics()
+    assert metrics == alone.metrics() and metrics["seen"] == 6 and metrics["again"] == metrics["Mean"] > 0

@@ -96,7 +96,7 @@ class _File:
             if task is not Task.SGDET and len(boxes):
                 order = _annotated_order(boxes, labels, truth, image)
                 boxes, labels, scores, pairs = boxes[order], labels[order], scores[order], np.argsort(order)[pairs]
-            if task is Task.PREDCLS:  # the objects are given, so whatever scores the file has for them are not used
+            if task is Task.PREDCLS and not scores.any():  # zeros only stand in for the scores of given objects
                 scores = np.ones_like(scores)
             # One fixed order, so that tied scores rank the same however the file lists its pairs.
             _, rows = np.unique(pairs[:, 0] * len(boxes) + pairs[:, 1], return_index=True)
@@ -139,14 +139,17 @@ def _require_right_reading(file: _File, split: Annotations, task: Task) -> None:
     if task is Task.SGDET:
         require_agreement(split, file.objects, BoxForm.CORNERS)
     sample = sample_of(split)
-    true_labels, labels, scores = [], [], []
+    true_labels, labels, scores, object_scores = [], [], [], set()
     for image, truth in enumerate(sample.chunks(1)):
         predictions = file.predictions(sample, image, task)
+        object_scores.update(predictions.scores.tolist())
         if task is Task.SGCLS and len(predictions.labels):
             true_labels += truth.labels.tolist()
             labels += predictions.labels.tolist()
         if len(predictions.pairs):
             scores.append(scores_of_true_pairs(truth, predictions))
+    if task is Task.PREDCLS and len(object_scores) > 1:
+        logger.info("the given objects' scores differ, and so affect the ranking; set them to 1 if they should not")
     require_same_numbering(np.array(true_labels), np.array(labels), sample.vocabulary.classes)
     if scores:
         predicates, forward, backward = map(np.concatenate, zip(*scores, strict=True))
