@@ -5,11 +5,25 @@ from math import sqrt
 import numpy as np
 import pytest
 import torch
-from helpers import EVERYTHING, HEAD, TASKS, copy_of, editing, make_split, read, train, weights, with_detector
+from helpers import (
+    EVERYTHING,
+    HEAD,
+    TASKS,
+    copy_of,
+    editing,
+    load_dataset,
+    make_split,
+    read,
+    run_tiny,
+    train,
+    weights,
+    with_detector,
+)
 
 from nicest.parts.contexts.penet import matching_loss, separation_loss, similarity_loss
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions import Predictions
+from sgg.models.encoders import GeometryEncoder
 from sgg.tasks import Task
 
 LATER = {
@@ -57,6 +71,83 @@ def test_sgdet(scenes, detector, tmp_path_factory, model, mode):
     with_detector("train_net", scenes, output, model | TASKS["sgdet"] | settings).succeeded()
     assert read(output / "results.json")["baseline"]["mAP"] is not None
     assert "loss_refine_obj" in (output / "log.txt").read_text()
+
+
+def linear(inputs, outputs, *names):
+    return {
+        f"{name}.{part}": shape
+        for name in names
+        for part, shape in (("weight", (outputs, inputs)), ("bias", (outputs,)))
+    }
+
+
+def mlp(inputs, hidden, outputs, *names):
+    first, second = ([f"{name}.layers.{place}" for name in names] for place in (0, 1))
+    return linear(inputs, hidden, *first) | linear(hidden, outputs, *second)
+
+
+def imp_shapes(classes, predicates, inputs, pooling, width, **_):
+    shapes = linear(width, predicates, "rel_fc") | linear(width, classes, "obj_fc")
+    shapes |= linear(inputs, width, "obj_unary") | linear(pooling, width, "edge_unary")
+    shapes |= linear(2 * width, 1, *(f"{gate}_w_fc.0" for gate in ("sub_vert", "obj_vert", "out_edge", "in_edge")))
+    for gru in ("node_gru", "edge_gru"):
+        shapes |= {f"{gru}.{name}": one.shape for name, one in torch.nn.GRUCell(width, width).state_dict().items()}
+    up_dim = {} if pooling == inputs else linear(inputs, pooling, "up_dim")
+    return up_dim | {f"context_layer.{name}": shape for name, shape in shapes.items()}
+
+
+def penet_shapes(classes, predicates, inputs, width, hidden, embedding, **_):
+    shapes = {"logit_scale": (), "rel_embed.weight": (predicates, embedding)}
+    shapes |= {f"{name}.weight": (classes, embedding) for name in ("obj_embed", "obj_embed1")}
+    shapes |= mlp(embedding, width // 2, width, "W_sub", "W_obj", "W_pred") | mlp(inputs, width, width, "down_samp")
+    shapes |= mlp(width, width, 2 * width, "project_head") | linear(inputs, 2 * width, "post_emb")
+    shapes |= linear(2 * width, width, "gate_sub", "gate_obj", "gate_pred", "vis2sem.3") | linear(
+        width, 2 * width, "vis2sem.0"
+    )
+    shapes |= linear(width, width, "linear_sub", "linear_obj", "linear_pred", "linear_rel_rep")
+    shapes |= {f"norm_{name}.{part}": (width,) for name in ("sub", "obj", "rel_rep") for part in ("weight", "bias")}
+    shapes |= linear(9, 32, "pos_embed.0") | linear(32, 128, "pos_embed.2")
+    shapes |= {f"pos_embed.1.{name}": one.shape for name, one in torch.nn.BatchNorm1d(32).state_dict().items()}
+    return shapes | linear(inputs + embedding + 128, hidden, "lin_obj_cyx") | linear(hidden, classes, "out_obj")
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("model", "shapes_of"), [("imp", imp_shapes), ("penet", penet_shapes)])
+def test_an_authors_checkpoint_of_any_widths_is_tested_and_fine_tuned(scenes, tmp_path, model, shapes_of, seed):
+    """No key of the authors' configs has `width` or `embedding`. The encoder is ours, so that no detector is needed."""
+    inputs, pooling, width, hidden, embedding = np.random.default_rng(seed).permutation(40)[:5] + 3
+    sizes = {
+        "inputs": inputs,
+        "pooling": pooling if seed else inputs,
+        "width": width,
+        "hidden": hidden,
+        "embedding": embedding,
+    }
+    classes, predicates = map(len, vars(load_dataset(scenes).vocabulary).values())
+    settings = {f"{HEAD}.PREDICTOR": LATER[model][f"{HEAD}.PREDICTOR"], "MODEL.WEIGHT": tmp_path / "model.pth"}
+    settings |= {"MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": inputs, f"{HEAD}.CONTEXT_POOLING_DIM": sizes["pooling"]}
+    settings |= {f"{HEAD}.CONTEXT_HIDDEN_DIM": hidden, "SOLVER.MAX_ITER": 1, "SOLVER.TO_VAL": False}
+
+    def save(predicates):
+        torch.manual_seed(seed)
+        saved = {
+            f"predictor.{name}": torch.rand(shape) / 9
+            for name, shape in shapes_of(classes, predicates, **sizes).items()
+        }
+        saved |= GeometryEncoder(inputs, classes, 0).state_dict()
+        torch.save({f"roi_heads.relation.{name}": tensor for name, tensor in saved.items()}, tmp_path / "model.pth")
+        return saved
+
+    save(predicates)
+    run_tiny("test_net", scenes, tmp_path / "tested", settings).succeeded()
+    saved = save(predicates + 2)
+    train(scenes, tmp_path / "tuned", settings).succeeded()
+    theirs, ours = {
+        "imp": ("context_layer.edge_unary", "context.from_pair"),
+        "penet": ("gate_sub", "head.subject.gate"),
+    }[model]
+    tuned = weights(tmp_path / "tuned")[f"relation.{ours}.weight"]
+    torch.testing.assert_close(tuned, saved[f"predictor.{theirs}.weight"], atol=0.002, rtol=0)
 
 
 def test_pe_nets_losses():

@@ -111,6 +111,7 @@ class ReferenceLayers:
     marker: str  # a tensor that no other model has
     renames: Mapping[str, str | None]  # from a layer to its place under `context` or `head`; None drops it
     widths: Mapping[str, str] = field(default_factory=dict)  # settings that it fixes, each as wide as a tensor's rows
+    by_predicate: str = ""  # a tensor with a row for each predicate, if it has none of the usual classifiers
 
     def is_in(self, saved: Mapping[str, Tensor]) -> bool:
         return _HEAD + self.marker in saved
@@ -162,6 +163,12 @@ def relation_weights(saved: Mapping[str, Tensor], layers: ReferenceLayers | None
     _fuse_lstm_inputs(weights, motifs_decoder=f"{_CONTEXT}decoder_rnn.input_linearity.weight" in saved)
     _reshape(weights)
     return weights
+
+
+def predicate_count(saved: Mapping[str, Tensor], layers: ReferenceLayers | None = None) -> int | None:
+    """How many predicates a checkpoint knows, the background included. None for a detector's."""
+    names = [layers.by_predicate] if layers and layers.by_predicate else ["rel_compress.weight", "ctx_compress.weight"]
+    return next((len(saved[_HEAD + name]) for name in names if _HEAD + name in saved), None)
 
 
 def _renamed(name: str, rules: _Rules) -> str:

@@ -8,7 +8,7 @@ from nicest.build.keys import code_fingerprint
 from nicest.build.registry import CONTEXTS
 from nicest.build.relation import HeadBuilder, build_head, task_of
 from nicest.compat import checkpoints as reference
-from nicest.compat.weights import DETECTOR, Weights, detector_weights, relation_weights
+from nicest.compat.weights import DETECTOR, ReferenceLayers, Weights, detector_weights, relation_weights
 from nicest.config import HEAD, Config, Work, changed, load_config, settings_under
 from nicest.config import settings as shared
 from nicest.config.schema import SCHEMA
@@ -92,6 +92,12 @@ def checkpoint_key(path: Path) -> str:
     return file_fingerprint(path)
 
 
+def reference_layers(saved: Weights) -> ReferenceLayers | None:
+    """Those of the registered model that the reference's tensors are from."""
+    known = (part.traits["reference"] for part in CONTEXTS.all() if "reference" in part.traits)
+    return next((layers for layers in known if layers.is_in(saved)), None)
+
+
 def _read(
     path: Path, vocabulary: Vocabulary, cfg: Config, keys: Iterable[str], saved: Checkpoint | None = None
 ) -> tuple[Weights, Config, Config | None]:
@@ -102,8 +108,7 @@ def _read(
     if reference.is_reference_checkpoint(path):
         theirs = reference.read_weights(path)
         with blame(path, RuntimeError, LookupError):
-            known = (part.traits["reference"] for part in CONTEXTS.all() if "reference" in part.traits)
-            layers = next((one for one in known if one.is_in(theirs)), None)
+            layers = reference_layers(theirs)
             weights = detector_weights(theirs) | relation_weights(theirs, layers)
             return weights, changed(cfg, layers.settings(theirs)) if layers else cfg, None
 

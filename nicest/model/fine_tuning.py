@@ -8,16 +8,17 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from nicest.build.registry import CONTEXTS
 from nicest.build.relation import task_of
 from nicest.compat import checkpoints as reference
-from nicest.compat.weights import DETECTOR, detector_weights, relation_weights
-from nicest.config import Config
-from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model
+from nicest.compat.weights import DETECTOR, detector_weights, predicate_count
+from nicest.config import Config, changed
+from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, reference_layers
 from nicest.model.frozen import FrozenHalf, build_frozen_half, frozen_half_class
 from nicest.model.models import DetectorModel, SceneGraphModel
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
-from sgg.errors import UserError
+from sgg.errors import UserError, blame
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,19 @@ def detector_to_fine_tune(path: Path, vocabulary: Vocabulary, cfg: Config) -> De
     new = DetectorModel(old.cfg, vocabulary)
     _carry_over(old, new, old.vocabulary, vocabulary, lambda names: DetectorModel(old.cfg, names))
     return new
+
+
+def with_starting_widths(cfg: Config) -> Config:
+    """With the widths of the checkpoint in MODEL.WEIGHT, where its authors' configs have no say in them."""
+    path = Path(cfg.MODEL.WEIGHT)
+    if not (cfg.MODEL.RELATION_ON and reference.is_reference_checkpoint(path)):
+        return cfg
+    layers = CONTEXTS[cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR].traits.get("reference")
+    if not (layers and layers.widths):
+        return cfg
+    saved = reference.read_weights(path)
+    with blame(path, LookupError):
+        return changed(cfg, layers.settings(saved)) if layers.is_in(saved) else cfg
 
 
 def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
@@ -88,13 +102,13 @@ def _carry_over(
     name in each changed list. A tensor depends on such a list if its shape in the probe differs.
     """
     weights, fresh = old.state_dict(), new.state_dict()
-    changed = {kind: (*listed, "") for kind, listed in vars(names).items() if listed != getattr(old_names, kind)}
-    if changed:
-        probe = build(replace(names, **changed)).state_dict()
+    longer = {kind: (*listed, "") for kind, listed in vars(names).items() if listed != getattr(old_names, kind)}
+    if longer:
+        probe = build(replace(names, **longer)).state_dict()
         left = [name for name, tensor in fresh.items() if tensor.shape != probe[name].shape]
         weights.update({name: fresh[name] for name in left})
         if left:
-            logger.info("the checkpoint has other %s, so these start anew: %s", " and ".join(changed), ", ".join(left))
+            logger.info("the checkpoint has other %s, so these start anew: %s", " and ".join(longer), ", ".join(left))
     load_strictly(new, weights)
 
 
@@ -103,10 +117,10 @@ def _vocabulary_of(path: Path, data: Vocabulary) -> Vocabulary:
     if not reference.is_reference_checkpoint(path):
         return Checkpoint.load(path).vocabulary
     saved = reference.read_weights(path)
-    classes = detector_weights(saved).get(f"{DETECTOR}box_head.classify.bias")
-    predicates = relation_weights(saved).get("relation.head.frequency.bias")
+    classes = len(detector_weights(saved).get(f"{DETECTOR}box_head.classify.bias", data.classes))
+    predicates = predicate_count(saved, reference_layers(saved)) or len(data.predicates)
 
-    def named(own: tuple[str, ...], tensor: torch.Tensor | None) -> tuple[str, ...]:
-        return own if tensor is None or tensor.shape[-1] == len(own) else tuple(map(str, range(tensor.shape[-1])))
+    def named(own: tuple[str, ...], count: int) -> tuple[str, ...]:
+        return own if count == len(own) else tuple(map(str, range(count)))
 
     return Vocabulary(named(data.classes, classes), named(data.predicates, predicates))

@@ -10,6 +10,7 @@ from nicest.build.runtime import build_runtime
 from nicest.compat.datasets import named_folder, named_split
 from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
+from nicest.model.fine_tuning import with_starting_widths
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import Cache, Stage, alone
 from nicest.run.trained_on import given_headers, recorded_counts, recorded_images, with_their_validation
@@ -24,7 +25,7 @@ from sgg.errors import UserError
 class Workspace:
     def __init__(self, cfg: Config, forced: Sequence[str] = (), *, tested: Path | None = None) -> None:
         """`tested` is the checkpoint of a command that only scores."""
-        self.cfg = cfg = frozen_half_class(cfg).pinned(cfg)
+        self.cfg = cfg = frozen_half_class(cfg).pinned(cfg if tested else with_starting_widths(cfg))
         self.output = Path(cfg.OUTPUT_DIR)
         self.cache = Cache(Path(cfg.CACHE_DIR or self.output / "cache"), self.output / "stages", forced)
         self.runtime = build_runtime(cfg)

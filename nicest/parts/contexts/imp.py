@@ -32,6 +32,7 @@ REFERENCE = ReferenceLayers(
         "up_dim": "context.widen",
     },
     widths={f"{HEAD}.CONTEXT_HIDDEN_DIM": "context_layer.rel_fc.weight"},
+    by_predicate="context_layer.rel_fc.weight",
 )
 
 

@@ -55,6 +55,7 @@ REFERENCE = ReferenceLayers(
         "linear_pred": None,  # never used
     },
     widths={"PENET.WIDTH": "linear_sub.weight", "PENET.EMBED_DIM": "rel_embed.weight"},
+    by_predicate="rel_embed.weight",
 )
 
 PAIR_MARGIN, PROTOTYPE_MARGIN, NEAREST_RIVALS = 1.0, 7.0, 10
