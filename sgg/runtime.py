@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
+from sgg.transfers import to_device
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -21,7 +23,7 @@ class Runtime:
             return {name: tensor.pin_memory() for name, tensor in tensors.items()}
 
     def to_device(self, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {name: tensor.to(self.device, non_blocking=True) for name, tensor in tensors.items()}
+        return {name: to_device(tensor, self.device) for name, tensor in tensors.items()}
 
     @property
     def mixed_precision(self) -> bool:

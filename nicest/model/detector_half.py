@@ -103,6 +103,6 @@ class DetectorHalf(FrozenHalf):
             nms_iou=limits.NMS,
             merge_iou=settings.MERGE_IOU,
             size_prior=settings.SIZE_PRIOR,
-            class_weights=(self.class_counts / self.class_counts.max()).to(job.runtime.device) ** settings.CLASS_PRIOR,
+            class_weights=(self.class_counts / self.class_counts.max()).cpu() ** settings.CLASS_PRIOR,
             score_power=settings.SCORE_POWER,
         )

@@ -1,9 +1,9 @@
 """What a model is fed. Everything is flat: all objects in one tensor, and all pairs indexing into it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.scenes import Scenes
 from sgg.ragged import PairGrid, owners_of, spans
+from sgg.transfers import to_device, to_host
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,13 @@ class Regions:
     @classmethod
     def annotated(cls, images: Annotations, device: torch.device) -> Self:
         arrays = (images.sizes, images.clipped_boxes, images.labels)
-        sizes, boxes, labels = (_on(device, array) for array in arrays)
+        sizes, boxes, labels = (to_device(array, device) for array in arrays)
         return cls(images.object_counts, sizes, boxes, labels)
 
     @classmethod
     def found(cls, boxes: Tensor, images: Tensor, image_sizes: Tensor) -> Self:
         """Boxes without classes, given in the order of their `images` [N]."""
-        counts = np.bincount(images.cpu().numpy(), minlength=len(image_sizes))
+        counts = np.bincount(to_host(images)[0].numpy(), minlength=len(image_sizes))
         return cls(counts, image_sizes, boxes, torch.zeros_like(images))
 
     def resized(self, image_sizes: Tensor) -> Self:
@@ -48,12 +49,18 @@ class Regions:
         class_boxes = None if self.class_boxes is None else self.class_boxes * scale[self.images, None]
         return replace(self, image_sizes=image_sizes, boxes=self.boxes * scale[self.images], class_boxes=class_boxes)
 
+    def to(self, device: torch.device) -> Self:
+        """With every tensor but the maps on `device`."""
+        tensors = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {name: to_device(one, device) for name, one in tensors.items() if torch.is_tensor(one)}
+        return replace(self, **moved, features={name: to_device(one, device) for name, one in self.features.items()})
+
     def __len__(self) -> int:
         return len(self.boxes)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """`array` on the device of these regions."""
-        return _on(self.boxes.device, array)
+        return to_device(array, self.boxes.device)
 
     @cached_property
     def images(self) -> Tensor:
@@ -149,8 +156,3 @@ class Batch:
     def object_mean(self, values: Tensor) -> Tensor:
         """Average [N] values over the step's objects."""
         return values.sum() / (self.due_objects or 1)
-
-
-def _on(device: torch.device, array: np.ndarray) -> Tensor:
-    """A blocking copy would wait for all that a GPU has queued."""
-    return torch.as_tensor(array, device="cpu").to(device, non_blocking=True)

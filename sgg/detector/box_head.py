@@ -1,8 +1,9 @@
-"""The second stage: classifies proposals, box_offsets their boxes and keeps the best."""
+"""The second stage: classifies proposals, refines their boxes and keeps the best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -10,6 +11,7 @@ from sgg import boxes as box_ops
 from sgg.detector.box_coder import BoxCoder
 from sgg.detector.nms import nms_per_group, top_k_per_group
 from sgg.detector.pooling import Pooler, TwoMLPHead
+from sgg.transfers import to_device, to_host
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class DetectionRules:
 
 @dataclass(frozen=True)
 class Detections:
-    """N detections, in the order of their images."""
+    """N detections, in the order of their images. The last three fields are on the device, and the rest on the host."""
 
     images: Tensor  # [N]
     labels: Tensor  # [N]
@@ -70,30 +72,41 @@ class BoxHead(nn.Module):
         return {"loss_classifier": class_loss / count, "loss_box_reg": box_loss / count}
 
     def detect(
-        self, vectors: Tensor, proposals: Tensor, images: Tensor, image_sizes: Tensor, rules: DetectionRules
+        self, maps: Sequence[Tensor], padded: Tensor, present: Tensor, image_sizes: Tensor, rules: DetectionRules
     ) -> Detections:
+        """From each image's proposals [B, K, 4], of which some are `present` [B, K]."""
+        # A CPU skips the padding. A GPU takes it along, since the host would have to wait to learn where it is.
+        images, places = present.nonzero().T if present.is_cpu else _every_cell(present)
+        proposals = padded[images, places]
+        vectors = self.describe(maps, proposals, images)
         logits, offsets = self.classify(vectors).float(), self._offsets(vectors)
 
         def boxes_of(box_offsets: Tensor, rows: Tensor) -> Tensor:
             return box_ops.clip(self.box_coder.decode(box_offsets, proposals[rows]), image_sizes[images[rows]])
 
         probabilities = logits.softmax(dim=1)
-        rows, labels = (probabilities[:, 1:] > rules.min_score).nonzero().T
+        likely = (probabilities[:, 1:] > rules.min_score) & present[images, places][:, None]
+        counts = images.new_zeros(len(padded)).index_add(0, images, likely.sum(dim=1)).tolist()
+        rows, labels = _nonzero(likely, sum(counts))
         labels = labels + 1
         scores, boxes = probabilities[rows, labels], boxes_of(offsets[rows, labels], rows)
-        image_and_class = images[rows] * logits.shape[1] + labels
-        kept = nms_per_group(boxes, scores, image_and_class, rules.nms_threshold, rules.per_class)
+        kept = nms_per_group(boxes, scores, images[rows] * logits.shape[1] + labels, counts, rules.nms_threshold)
+
+        # The few that are left are ranked on the host, which needs them anyway.
+        survivors = (rows, images[rows], labels, scores, boxes, proposals[rows])
+        rows, owners, labels, scores, boxes, sources = to_host(*(values[kept] for values in survivors))
+        kept = top_k_per_group(owners * logits.shape[1] + labels, scores, rules.per_class)
         if rules.one_per_proposal:
             kept = kept[top_k_per_group(rows[kept], scores[kept], 1)]
-        kept = kept[top_k_per_group(images[rows[kept]], scores[kept], rules.per_image).sort().values]
+        kept = kept[top_k_per_group(owners[kept], scores[kept], rules.per_image).sort().values]
 
-        rows = rows[kept]
+        rows = to_device(rows[kept], vectors.device)
         return Detections(
-            images=images[rows],
+            images=owners[kept],
             labels=labels[kept],
             scores=scores[kept],
             boxes=boxes[kept],
-            proposals=proposals[rows],
+            proposals=sources[kept],
             vectors=vectors[rows],
             class_logits=logits[rows],
             class_boxes=boxes_of(offsets[rows], rows[:, None]),
@@ -103,3 +116,14 @@ class BoxHead(nn.Module):
         """[N, classes, 4]"""
         offsets = self.regress(vectors).float().unflatten(1, (-1, 4))
         return offsets[:, 1:].expand(-1, self.classify.out_features, -1) if self.class_agnostic else offsets
+
+
+def _every_cell(table: Tensor) -> Tensor:
+    """[2, cells] the row and the column of each."""
+    return torch.cartesian_prod(*(torch.arange(side, device=table.device) for side in table.shape)).T
+
+
+def _nonzero(mask: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The rows and columns of a mask's `count` true cells. Unlike `nonzero`, it does not wait for a GPU."""
+    cells = torch.searchsorted(mask.flatten().cumsum(dim=0), torch.arange(count, device=mask.device), right=True)
+    return cells // mask.shape[1], cells % mask.shape[1]

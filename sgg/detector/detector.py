@@ -61,14 +61,13 @@ class Detector(nn.Module):
         """With `truth`, proposals are made as in training."""
         scores = self.rpn(maps)
         if truth is None:
-            proposals, images = self.rpn.propose(scores, image_sizes, self.test_limits)
+            proposals, present = self.rpn.propose(scores, image_sizes, self.test_limits)
         else:
-            proposals, images = self._training_proposals(scores, truth)
-        vectors = self.box_head.describe(maps, proposals, images)
-        return self.box_head.detect(vectors, proposals, images, image_sizes, self.rules)
+            proposals, present = self._training_proposals(scores, truth)
+        return self.box_head.detect(maps, proposals, present, image_sizes, self.rules)
 
     def true_labels(self, detections: Detections, truth: Regions) -> Tensor:
-        """[N] the class of the true box that each detection's proposal matches, or 0."""
+        """[N] the class of the true box that each detection's proposal matches, or 0. All this is on the host."""
         found = Regions.found(detections.proposals, detections.images, truth.image_sizes)
         if not len(found) or not len(truth):
             return found.labels
@@ -80,11 +79,10 @@ class Detector(nn.Module):
         maps = self.feature_maps(pixels, truth.image_sizes)
         scores = self.rpn(maps)
 
-        found = Regions.found(*self._training_proposals(scores, truth), truth.image_sizes)
-        padded = found.pad(found.boxes)
+        padded, present = self._training_proposals(scores, truth)
         matches = match(padded, truth)
         labels = self._matched_labels(matches, truth)
-        images, places = sampler((labels > 0) & found.present, (matches.ious < sampler.background_iou) & found.present)
+        images, places = sampler((labels > 0) & present, (matches.ious < sampler.background_iou) & present)
         proposals, targets = padded[images, places], truth.boxes[matches.targets[images, places]]
         vectors = self.box_head.describe(maps, proposals, images)
         return {
@@ -93,11 +91,10 @@ class Detector(nn.Module):
         }
 
     def _training_proposals(self, scores: AnchorScores, truth: Regions) -> tuple[Tensor, Tensor]:
-        boxes, images = self.rpn.propose(scores, truth.image_sizes, self.with_truth.limits)
+        boxes, present = self.rpn.propose(scores, truth.image_sizes, self.with_truth.limits)
         if not self.with_truth.add_true_boxes:
-            return boxes, images
-        images, order = torch.cat([images, truth.images]).sort(stable=True)
-        return torch.cat([boxes, truth.boxes])[order], images
+            return boxes, present
+        return torch.cat([boxes, truth.pad(truth.boxes)], dim=1), torch.cat([present, truth.present], dim=1)
 
     def _matched_labels(self, matches: Matches, truth: Regions) -> Tensor:
         is_foreground = matches.ious >= self.with_truth.proposal_sampler.foreground_iou

@@ -11,6 +11,8 @@ from torchvision.ops import roi_align
 from sgg import boxes as box_ops
 from sgg.linear import Linear
 
+_OFF_THE_MAP = -1e4
+
 
 @dataclass(frozen=True)
 class Pooler:
@@ -24,10 +26,17 @@ class Pooler:
         """[N, channels, resolution, resolution] from the level that suits each box's size (the FPN paper's Eq. 1)."""
         wanted = torch.floor(4 + torch.log2(box_ops.area(boxes).clamp(min=0).sqrt() / 224 + 1e-6))
         levels = (wanted + round(math.log2(self.scales[0]))).clamp(0, len(self.scales) - 1)
-        pooled = boxes.new_empty(len(boxes), maps[0].shape[1], self.resolution, self.resolution)
+        shape = len(boxes), maps[0].shape[1], self.resolution, self.resolution
+        if boxes.is_cpu:
+            pooled = boxes.new_empty(shape)
+            for level in range(len(self.scales)):
+                rows = (levels == level).nonzero().squeeze(1)
+                pooled[rows] = self._align(maps, level, boxes[rows], images[rows])
+            return pooled
+        # Picking each level's rows would wait for a GPU. Instead the other boxes go off the map, where they pool zeros.
+        pooled = boxes.new_zeros(shape)
         for level in range(len(self.scales)):
-            rows = (levels == level).nonzero().squeeze(1)
-            pooled[rows] = self._align(maps, level, boxes[rows], images[rows])
+            pooled += self._align(maps, level, boxes.where(levels[:, None] == level, _OFF_THE_MAP), images)
         return pooled
 
     def every_level(self, maps: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:

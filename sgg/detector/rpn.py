@@ -12,7 +12,7 @@ from sgg.data.batch import Regions
 from sgg.detector.anchors import cell_anchors, tile_anchors
 from sgg.detector.box_coder import BoxCoder
 from sgg.detector.matching import BalancedSampler, match
-from sgg.detector.nms import nms_per_group, top_k_per_group
+from sgg.detector.nms import nms_per_group
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,10 @@ class RegionProposalNetwork(nn.Module):
 
     @torch.no_grad()
     def propose(self, scores: AnchorScores, image_sizes: Tensor, limits: ProposalLimits) -> tuple[Tensor, Tensor]:
-        """Boxes [M, 4] and their images [M]: image by image, best first."""
+        """Each image's boxes [B, K, 4], best first, and [B, K] which of those places hold a proposal.
+
+        The shapes do not depend on how many survive, so the host need not wait to learn that.
+        """
         batch = torch.arange(len(image_sizes), device=image_sizes.device)[:, None]
         candidates = []
         for level, (anchors, logits, offsets) in enumerate(
@@ -76,13 +79,19 @@ class RegionProposalNetwork(nn.Module):
             best, places = logits.sigmoid().topk(min(limits.before_nms, len(anchors)))
             moved = box_ops.clip(BoxCoder().decode(offsets[batch, places], anchors[places]), image_sizes[:, None])
             candidates.append((moved, best, (batch * len(self.strides) + level).expand_as(best)))
-        boxes, objectness, groups = (torch.cat(parts, dim=1).flatten(0, 1) for parts in zip(*candidates, strict=True))
+        boxes, objectness, groups = (torch.cat(parts, dim=1) for parts in zip(*candidates, strict=True))
 
-        rows = (box_ops.sides(boxes) >= self.min_size).all(dim=1).nonzero().squeeze(1)
-        rows = rows[nms_per_group(boxes[rows], objectness[rows], groups[rows], self.nms_threshold, limits.after_nms)]
-        images = groups // len(self.strides)
-        rows = rows[top_k_per_group(images[rows], objectness[rows], limits.per_image)]
-        return boxes[rows], images[rows]
+        # A box that is too small goes last, where it suppresses none that counts.
+        usable = (box_ops.sides(boxes) >= self.min_size).all(dim=2)
+        boxes, objectness = boxes.where(usable[:, :, None], 0), objectness.where(usable, -1)
+        counts = [boxes.shape[1]] * len(boxes)
+        rows = nms_per_group(boxes.flatten(0, 1), objectness.flatten(), groups.flatten(), counts, self.nms_threshold)
+        kept = torch.zeros_like(usable).flatten().index_fill(0, rows, True).view_as(usable) & usable
+        levels = kept.split([best.shape[1] for _, best, _ in candidates], dim=1)  # each is in order of score
+        kept = torch.cat([level & (level.cumsum(dim=1) <= limits.after_nms) for level in levels], dim=1)
+        most = min(limits.per_image, limits.after_nms * len(levels))
+        places = objectness.where(kept, -1).argsort(dim=1, descending=True, stable=True)[:, :most]
+        return boxes[batch, places], kept[batch, places]
 
 
 def proposal_losses(scores: AnchorScores, truth: Regions, sampler: BalancedSampler, margin: float) -> dict[str, Tensor]:
@@ -98,7 +107,7 @@ def proposal_losses(scores: AnchorScores, truth: Regions, sampler: BalancedSampl
     objectness_loss = functional.binary_cross_entropy_with_logits(
         logits[images, places], objects.float(), reduction="sum"
     )
-    images, places = images[objects], places[objects]
+    images, places = torch.stack([images, places])[:, objects]
     targets = BoxCoder().encode(truth.boxes[matches.targets[images, places]], anchors[places])
     box_loss = functional.smooth_l1_loss(offsets[images, places], targets, beta=1 / 9, reduction="sum")
     return {"loss_objectness": objectness_loss / count, "loss_rpn_box_reg": box_loss / count}

@@ -16,6 +16,7 @@ from sgg.detector.pixels import Resizer
 from sgg.engine.trainer import Step, TrainingModule
 from sgg.evaluation.predictions import Predictions
 from sgg.runtime import Runtime
+from sgg.transfers import to_host
 
 
 class DetectorLosses(TrainingModule):
@@ -48,13 +49,13 @@ def detect(
         images, sizes = scenes.annotations, loaded["sizes"]
         with torch.no_grad(), runtime.autocast():
             found = detector.detect(detector.feature_maps(loaded["pixels"], sizes), sizes)
-        regions = Regions.found(found.boxes, found.images, sizes).resized(sizes.new_tensor(images.sizes))
+        regions = Regions.found(found.boxes, found.images, *to_host(sizes)).resized(torch.as_tensor(images.sizes))
         return images, Predictions(
             object_counts=regions.counts,
             pair_counts=np.zeros_like(regions.counts),
-            boxes=regions.boxes.cpu().numpy(),
-            labels=found.labels.cpu().numpy(),
-            scores=found.scores.cpu().numpy(),
+            boxes=regions.boxes.numpy(),
+            labels=found.labels.numpy(),
+            scores=found.scores.numpy(),
             pairs=np.zeros((0, 2), np.int64),
             predicate_scores=np.zeros((0, len(split.vocabulary.predicates)), np.float32),
         )

@@ -21,6 +21,7 @@ from sgg.models.heads import Head
 from sgg.models.model import RelationModel
 from sgg.objectives import Losses, Objective
 from sgg.runtime import Runtime
+from sgg.transfers import to_host
 
 
 class RelationLosses(TrainingModule):
@@ -84,7 +85,7 @@ class _Drawn:
         objects = truth = part.scenes.annotations
         if source.detects:
             found = (self.regions.image_sizes, self.regions.boxes, self.regions.labels)
-            sizes, boxes, labels = (tensor.cpu().numpy() for tensor in found)
+            sizes, boxes, labels = (tensor.numpy() for tensor in to_host(*found))
             objects = replace(truth.with_objects(self.regions.counts, boxes, labels), sizes=sizes)
             self.sampled, self.related = sampler.among_detections(truth, objects, rng)
         else:

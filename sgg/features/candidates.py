@@ -1,6 +1,9 @@
-"""A pretrained detector's candidates for each photo: storing them once, and making any task's regions of them."""
+"""A pretrained detector's candidates for each photo: storing them once, and making any task's regions of them.
 
-from collections.abc import Callable, Iterator
+Regions are chosen on the host. A photo has few candidates, and each step of the choice would wait for a GPU.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +20,7 @@ from sgg.data.scenes import Scenes
 from sgg.errors import UserError
 from sgg.features.sources import StoreLoader
 from sgg.pretrained.detector import Candidates, PretrainedDetector, Selection
+from sgg.transfers import HOST, to_host
 
 CANDIDATES_KEPT = 128
 _TO_TRAIN_ON = Selection(per_image=20, nms_iou=0.5, merge_iou=1)
@@ -34,7 +38,7 @@ class CandidateExtractor:
 
     def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
         detector = self.detector().to(loaded["pixels"].device)
-        (found,) = detector.candidates([Image.fromarray(loaded["pixels"].cpu().numpy())])
+        (found,) = detector.candidates([Image.fromarray(to_host(loaded["pixels"])[0].numpy())])
         count = len(found.boxes)
         shapes = [tuple(tensor.shape) for tensor in (found.boxes, found.scores, found.vectors)]
         expected = [(count, 4), (count, len(detector.classes)), (count, self.width)]
@@ -58,16 +62,7 @@ class SelectedCandidates:
     detects, pads = True, False
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        sizes = scenes.annotations.sizes
-        found = list(map(self.select, _candidates(scenes, loaded), sizes.tolist()))
-        return Regions(
-            counts=np.array([len(one.boxes) for one in found]),
-            image_sizes=loaded["boxes"].new_tensor(sizes),
-            boxes=torch.cat([one.boxes for one in found]),
-            labels=torch.cat([one.labels for one in found]) + 1,
-            scores=torch.cat([one.scores for one in found]),
-            features={"objects": torch.cat([one.vectors for one in found])},
-        )
+        return _selected(scenes, _candidates(scenes, loaded), self.select).to(loaded["boxes"].device)
 
 
 @dataclass(frozen=True)
@@ -78,12 +73,7 @@ class DescribedByCandidates:
     detects, pads = False, False
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        regions = Regions.annotated(scenes.annotations, loaded["boxes"].device)
-        images = zip(_candidates(scenes, loaded), regions.boxes.split(regions.counts.tolist()), strict=True)
-        vectors = [
-            _nearest(found, boxes, size) for (found, boxes), size in zip(images, regions.image_sizes, strict=True)
-        ]
-        return replace(regions, features={"objects": torch.cat(vectors)})
+        return _described(scenes, _candidates(scenes, loaded)).to(loaded["boxes"].device)
 
 
 @dataclass(frozen=True)
@@ -94,8 +84,8 @@ class TruthAmongDetections:
     detects, pads = True, False
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        true = DescribedByCandidates(self.load).regions(scenes, loaded)
-        found = SelectedCandidates(self.load, _TO_TRAIN_ON).regions(scenes, loaded)
+        candidates = _candidates(scenes, loaded)
+        true, found = _described(scenes, candidates), _selected(scenes, candidates, _TO_TRAIN_ON)
         by_image = torch.cat([true.images, found.images]).argsort(stable=True)
         vectors = torch.cat([true.features["objects"].float(), found.features["objects"]])
         return Regions(
@@ -104,7 +94,26 @@ class TruthAmongDetections:
             boxes=torch.cat([true.boxes, found.boxes])[by_image],
             labels=torch.cat([true.labels, found.labels])[by_image],
             features={"objects": vectors[by_image]},
-        )
+        ).to(loaded["boxes"].device)
+
+
+def _selected(scenes: Scenes, candidates: list[Candidates], select: Selection) -> Regions:
+    sizes = scenes.annotations.sizes
+    found = list(map(select, candidates, sizes.tolist()))
+    return Regions(
+        counts=np.array([len(one.boxes) for one in found]),
+        image_sizes=torch.as_tensor(sizes),
+        boxes=torch.cat([one.boxes for one in found]),
+        labels=torch.cat([one.labels for one in found]) + 1,
+        scores=torch.cat([one.scores for one in found]),
+        features={"objects": torch.cat([one.vectors for one in found])},
+    )
+
+
+def _described(scenes: Scenes, candidates: list[Candidates]) -> Regions:
+    regions = Regions.annotated(scenes.annotations, HOST)
+    vectors = map(_nearest, candidates, regions.boxes.split(regions.counts.tolist()), regions.image_sizes)
+    return replace(regions, features={"objects": torch.cat(list(vectors))})
 
 
 def _nearest(found: Candidates, boxes: Tensor, size: Tensor) -> Tensor:
@@ -114,11 +123,13 @@ def _nearest(found: Candidates, boxes: Tensor, size: Tensor) -> Tensor:
     return torch.where(overlaps[:, None] > 0, found.vectors[rows], 0)
 
 
-def _candidates(scenes: Scenes, loaded: Loaded) -> Iterator[Candidates]:
+def _candidates(scenes: Scenes, loaded: Loaded) -> list[Candidates]:
     """Each image's. A mirror image takes its photo's vectors, which saves a second pass of the detector."""
-    parts = (loaded[name].split(loaded["counts"].tolist()) for name in ("boxes", "scores", "objects"))
+    counts, *arrays = to_host(*(loaded[name] for name in ("counts", "boxes", "scores", "objects")))
+    parts, candidates = (array.split(counts.tolist()) for array in arrays), []
     for flipped, boxes, scores, vectors in zip(scenes.flipped, *parts, strict=True):
         if flipped:
             left, top, right, bottom = boxes.T
             boxes = torch.stack([1 - right, top, 1 - left, bottom], dim=1)
-        yield Candidates(boxes, scores, vectors)
+        candidates.append(Candidates(boxes, scores, vectors))
+    return candidates

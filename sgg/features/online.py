@@ -11,6 +11,7 @@ from sgg.data.scenes import Scenes
 from sgg.detector.detector import Detector
 from sgg.detector.pixels import Resizer
 from sgg.runtime import Runtime
+from sgg.transfers import HOST, to_host
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,18 @@ class OnlineRegions:
 
     @torch.no_grad()
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        detector, sizes = self.detector, loaded["sizes"]
-        truth = Regions.annotated(scenes.annotations, sizes.device).resized(sizes)
+        # Boxes are laid out on the host, where the sampler and the encoder then read them without waiting.
+        detector, sizes, device = self.detector, loaded["sizes"], loaded["sizes"].device
+        truth = Regions.annotated(scenes.annotations, HOST).resized(*to_host(sizes))
         with self.runtime.autocast():
             maps = detector.feature_maps(loaded["pixels"], sizes)
             if not self.detects:
-                logits = detector.box_head.classify(detector.box_head.describe(maps, truth.boxes, truth.images))
-                return replace(truth, maps=maps, class_logits=logits.float())
-            found = detector.detect(maps, sizes, truth if self.training else None)
-        regions = Regions.found(found.boxes, found.images, sizes)
+                given = truth.to(device)
+                logits = detector.box_head.classify(detector.box_head.describe(maps, given.boxes, given.images))
+                return replace(given, maps=maps, class_logits=logits.float())
+            found = detector.detect(maps, sizes, truth.to(device) if self.training else None)
+        regions = Regions.found(found.boxes, found.images, truth.image_sizes)
         regions = replace(regions, maps=maps, class_logits=found.class_logits, features={"objects": found.vectors})
         if self.training:
-            return replace(regions, labels=detector.true_labels(found, truth))
-        return replace(regions, class_boxes=found.class_boxes)
+            return replace(regions, labels=detector.true_labels(found, truth)).to(device)
+        return replace(regions, class_boxes=found.class_boxes).to(device)

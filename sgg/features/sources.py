@@ -14,6 +14,7 @@ from sgg.data.readers.detections import DetectedObjects
 from sgg.data.scenes import Scenes, mirror_boxes
 from sgg.features.store import Store
 from sgg.ragged import offsets_of, rows_of
+from sgg.transfers import to_device, to_host
 
 
 class RegionSource(Protocol):
@@ -87,8 +88,8 @@ class StoredDetections:
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
         return Regions(
-            counts=loaded["counts"].cpu().numpy(),
-            image_sizes=loaded["boxes"].new_tensor(scenes.annotations.sizes),
+            counts=to_host(loaded["counts"])[0].numpy(),
+            image_sizes=to_device(scenes.annotations.sizes, loaded["boxes"].device),
             boxes=loaded["boxes"],
             labels=loaded["labels"],
             class_logits=loaded["class_logits"],

@@ -100,8 +100,8 @@ class VCTree(TwoPassContext[Forest]):
     def losses(self, contextual: Contextual, batch: Batch) -> dict[str, Tensor]:
         """The structure loss: whether two objects are related either way, averaged within each image."""
         regions, links = batch.regions, contextual.extras["links"]
-        related = torch.zeros_like(links)
-        related[regions.images[batch.related[:, 0]], *regions.places[batch.related.T]] = 1
+        related, one = torch.zeros_like(links), links.new_ones(())  # copying a Python number would wait for a GPU
+        related[regions.images[batch.related[:, 0]], *regions.places[batch.related.T]] = one
         cells = regions.present[:, :, None] & regions.present[:, None]
         errors = (
             functional.binary_cross_entropy_with_logits(links, related.maximum(related.mT), reduction="none") * cells

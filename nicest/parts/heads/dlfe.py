@@ -12,6 +12,7 @@ from sgg.data.batch import Batch, Regions
 from sgg.errors import UserError
 from sgg.models.context import Context, Contextual
 from sgg.models.heads import Head, PairScores
+from sgg.transfers import to_device
 
 SETTINGS = {"DLFE.MOMENTUM": Setting(0.1, "the weight of each step in the label frequencies", (1e-9, 1))}
 
@@ -42,7 +43,8 @@ class LabelFrequencyHead(Head):
 
     def after_step(self, losses: dict[str, Any]) -> None:
         running = self.label_frequencies[1:]
-        of_step = running.new_tensor(losses[_STATISTIC][1:])  # 0 for a predicate that the step lacked
+        # It is 0 for a predicate that the step lacked.
+        of_step = to_device(losses[_STATISTIC][1:].astype("float32"), running.device)
         running.copy_(torch.where(of_step > 0, running.lerp(of_step, self.momentum), running))
 
     def _recovered(self, logits: Tensor) -> Tensor:

@@ -1,0 +1,36 @@
+"""Copies between the host and a device.
+
+A GPU works through a queue while the host fills it. A plain `.to(device)` or `.cpu()` makes the host wait until that
+queue is empty, which leaves the GPU idle afterwards. These copies wait as seldom as they can. On a CPU they do nothing.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+HOST = torch.device("cpu")
+_originals = WeakIdKeyDictionary()  # the host's tensor, for each that was sent to a device
+
+
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Copy the host's values without waiting. Neither they nor the copy may be changed in place afterwards."""
+    original = values if isinstance(values, Tensor) else torch.as_tensor(values, device=HOST)
+    if original.device == device:
+        return original
+    # Only page-locked memory is sure to be copied in the background.
+    staged = original.pin_memory() if device.type == "cuda" and original.is_cpu else original
+    copy = staged.to(device, non_blocking=True)
+    if original.is_cpu:
+        _originals[copy] = original
+    return copy
+
+
+def to_host(*tensors: Tensor) -> list[Tensor]:
+    """Fetch the tensors with one wait for them all, or with none if they all came through `to_device`."""
+    nearest = [_originals.get(tensor, tensor).detach() for tensor in tensors]
+    copies = [tensor.to(HOST, non_blocking=True) for tensor in nearest]
+    remote = [tensor for tensor in nearest if not tensor.is_cpu]
+    if remote:
+        remote[0].new_zeros(()).item()  # it queues behind the copies, on any kind of device
+    return copies
