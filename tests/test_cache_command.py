@@ -60,3 +60,8 @@ def test_what_a_run_reads_or_makes_and_what_is_no_entry_stay(tmp_path):
 
 def test_an_output_folder_is_not_taken_for_its_cache(cache):
     nicest("cache", cache.parent, "--prune", "--yes").refused(cache)
+
+
+def test_a_stage_that_the_cache_lacks_is_refused(cache):
+    nicest("cache", cache, "--stage", "nice", "--stage", "nsit", "--prune", "--yes").refused("'nsit'", "nist-test")
+    assert set(stages(nicest("cache", cache, "--stage", "nist").succeeded().out)) >= {"nist", "nist-test"}

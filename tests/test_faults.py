@@ -146,6 +146,7 @@ def test_a_full_disk_gives_one_error_and_harms_no_file(scenes, finished, tmp_pat
 def test_force_makes_one_stage_again(scenes, finished, tmp_path):
     output = shutil.copytree(finished, tmp_path / "out")
     assert made(train(scenes, output, EVERYTHING, flags=["--force", "nice"])) == {
+        "neg-nsd",
         "nice-labels",
         "nice-judge",
         "nice-verdicts",

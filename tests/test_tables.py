@@ -1,6 +1,7 @@
 """The table runner, and every table that ships."""
 
 import csv
+import gc
 import os
 import shutil
 import subprocess
@@ -8,11 +9,12 @@ import sys
 from itertools import product
 
 import pytest
-from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train
+from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train, write_detections
 
 from nicest.config import settings_under
 from nicest.config.settings import DETECTOR
 from nicest.demo.scenes import write_dataset
+from nicest.display import figures
 from nicest.display.sheets import Sheet
 from nicest.model.checkpoints import own_config
 from nicest.tables.cells import metrics_sheet
@@ -117,7 +119,8 @@ def test_a_row_is_what_train_net_gives(small, tmp_path):
         ("model: motifs, grid: {SEED: [1, 2]}", ["SEED"]),
         ("model: motifs, grid: {GROUPS.HEAD_SHARE: [0.1, 0.2]}", ["GROUPS.HEAD_SHARE"]),
         ("model: motifs, settings: {DATASETS.TO_TEST: val}", ["val and others on test"]),
-        ("config: configs/vg/detector.yaml", ["trains a detector"]),
+        ("model: motifs, stage: detector", ["needs a config"]),
+        ("config: configs/vg/detector.yaml, stage: baseline", ["MODEL.RELATION_ON False contradicts"]),
         ("config: gone.yaml", ["gone.yaml"]),
         ("settings: {SEED: 1}", ["no model"]),
         ("model: motifs, tail_teacher: vctree", ["nist"]),
@@ -164,6 +167,60 @@ def test_a_grid_picks_on_validation_and_tests_the_winner_alone(scenes, tmp_path)
     assert all(f"| {name} |" in nicest(*compare).succeeded().out for name in ("FREQ", "ours"))
     assert "| Our model |" in nicest(*compare, "--names", "Prior", "Our model").succeeded().out
     nicest(*compare, "--names", "Prior").refused("2 different names", "FREQ, ours")
+
+
+def test_a_grid_over_a_detector_beside_a_relation_model(scenes, tmp_path):
+    found = write_detections(scenes, tmp_path / "found.json")
+    table = f"""
+        title: T
+        columns: [mAP, R@100]
+        curve: FREQ
+        rows:
+          - {{name: FREQ, model: freq, settings: {{DATASETS.DETECTIONS: {found}}}}}
+          - {{name: R-CNN, config: {ROOT}/tests/drawn_detector.yaml, stage: detector,
+             grid: {{MODEL.ROI_HEADS.NMS: [0.3, 0.6]}}}}
+    """
+    (tmp_path / "t.yaml").write_text(table)
+    run = run_table(tmp_path / "t.yaml", scenes, tmp_path, settings={"SOLVER.MAX_ITER": 1}).succeeded()
+    assert run.err.count("detector: training for") == 1
+    (model,) = tmp_path.glob("runs/*/detector/model.safetensors")
+    tested = read(model.with_name("metrics.json"))
+    assert tested["protocol"]["split"] == "test" and f"| R-CNN | {tested['mAP']:.1f} | - |" in run.out
+    assert (tmp_path / "t_validation.md").read_text().count("R-CNN: MODEL.ROI") == 2
+    alone = nicest("compare_runs", tmp_path / "t", "--output", tmp_path).succeeded().out
+    assert "| FREQ |" in alone and "Scored on 12 images" in alone and "brackets" not in alone
+
+    (tmp_path / "t.yaml").write_text(table.replace("curve: FREQ", "pick: R@100"))
+    run_table(tmp_path / "t.yaml", scenes, tmp_path).refused("only mAP can pick")
+
+
+def test_pruning_spares_what_a_running_grid_has_finished(small, tmp_path, monkeypatch):
+    run_row, listings = Runner.run, []
+
+    def prune_first(*arguments, **options):
+        gc.collect()
+        listings.append(nicest("cache", tmp_path / "cache", "--prune", "--yes").out)
+        return run_row(*arguments, **options)
+
+    monkeypatch.setattr(Runner, "run", prune_first)
+    (tmp_path / "t.yaml").write_text("title: T\nrows: [{name: a, model: motifs, grid: {SOLVER.BASE_LR: [0.1, 0.2]}}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path).succeeded()
+    assert "4 entries stay" in listings[-1] and not any("Deleted" in listing for listing in listings)
+
+
+def test_rows_of_one_name_stay_apart_and_a_second_table_leaves_nothing_stale(small, tmp_path, monkeypatch):
+    legends, draw = [], figures.recall_trade_off
+    monkeypatch.setattr(figures, "recall_trade_off", lambda *given: legends.append(list(given[0])) or draw(*given))
+    rows = "{name: a, model: freq}, {name: a, model: freq, grid: {TEST.TRADE_OFF: [1]}}"
+    (tmp_path / "t.yaml").write_text(f"title: T\ncurve: a\nrows: [{rows}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path, "--seeds", "0,1").succeeded()
+    assert legends == [["a (row 1)", "a (row 2)"]] and (tmp_path / "t_validation.md").exists()
+
+    (tmp_path / "t/predcls-seed0/notes.txt").write_text("mine")
+    (tmp_path / "t.yaml").write_text("title: T\nrows: [{name: a, model: freq}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path).succeeded()
+    assert {path.name for path in tmp_path.glob("t/*/*")} == {"1", "rows.json", "notes.txt"}
+    assert not (tmp_path / "t/predcls-seed1").exists() and not list(tmp_path.glob("t_validation.*"))
 
 
 def test_latex_sets_the_best_of_our_own_rows_in_bold():

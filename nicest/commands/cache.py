@@ -12,6 +12,9 @@ def run(cache: Path, stage: list[str], older_than: int, prune: bool, yes: bool) 
     if not entries:
         hint = f"; did you mean {cache / 'cache'}?" if (cache / "cache").is_dir() else ""
         raise UserError(f"{cache} holds no cache entry{hint}")
+    if unknown := [name for name in stage if not any(_is_of(entry, [name]) for entry in entries)]:
+        stages = ", ".join(dict.fromkeys(entry.stage for entry in entries))
+        raise UserError(f"{cache} holds no entry of the stage {unknown[0]!r}, only of {stages}")
     chosen = [entry for entry in entries if _is_of(entry, stage) and entry.days >= older_than]
     if prune:
         _prune(chosen, asks=not yes)

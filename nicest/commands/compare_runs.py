@@ -45,6 +45,8 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
     note = (
         f"In brackets, the 95% interval of the difference from {base_name}, by a paired bootstrap of {RESAMPLES:,} "
         f"resamples of the {base_hits.image_count:,} images. It does not cover the spread between seeds."
+        if others
+        else f"Scored on {base_hits.image_count:,} images."
     )
     sheet = Sheet(
         f"{task_title(base)} on the {base['protocol']['split']} split",

@@ -10,20 +10,21 @@ from nicest.display import figures
 from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
 from nicest.display.sheets import Sheet
-from nicest.run.file_names import HITS_FILE, METRICS_FILE, NEIGHBOURHOODS_FILE, ROWS_FILE
+from nicest.run.file_names import METRICS_FILE, NEIGHBOURHOODS_FILE
 from nicest.run.ood import STATISTICS, split_statistics
 from nicest.run.pipeline import Pipeline
 from nicest.run.workspace import Workspace
 from nicest.tables.cells import metrics_sheet
 from nicest.tables.columns import require_metric
+from nicest.tables.row_folders import publish_rows
 from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
-from nicest.tables.spec import Row, Table, read_table
+from nicest.tables.spec import DETECTOR, Row, Table, read_table
 from sgg import distributed
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics, protocol_name
 from sgg.evaluation.protocols import ScoringProtocol
-from sgg.files import read_json, write_bytes, write_json
+from sgg.files import read_json
 from sgg.tasks import Task
 
 Cell = tuple[int, Task]  # a row's number from 0, and a task
@@ -73,14 +74,17 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
     folders = {cell: [runner.run(row, cell[1], seed) for seed in seeds] for cell, row in (cells | winners).items()}
     results = {cell: [read_json(folder / METRICS_FILE) for folder in of_seeds] for cell, of_seeds in folders.items()}
     if only is None:
-        distributed.on_main(_publish_rows, table, folders, seeds, runner.output / table.name)
+        of_relations = {cell: folders[cell] for cell, row in cells.items() if row.stage != DETECTOR}
+        distributed.on_main(publish_rows, table, of_relations, seeds, runner.output / table.name)
         if trials:
             search = _search_sheet(table, trials, seeds)
             distributed.on_main(search.write, runner.output, f"{table.name}_validation")
             print(search.markdown())
+        else:
+            distributed.on_main(Sheet.remove, runner.output, f"{table.name}_validation")
         if table.curve:
-            runs = {table.rows[number].name: runs for (number, task), runs in results.items() if task == table.tasks[0]}
-            distributed.on_main(_plot, runs, table.curve, runner.output / f"{table.name}.png")
+            plotted = {number: results[number, task] for number, task in of_relations if task == table.tasks[0]}
+            distributed.on_main(_plot, table, plotted, runner.output / f"{table.name}.png")
 
     note = _scoring_note([metrics for runs in results.values() for metrics in runs], seeds)
     if not any(row.config for row in table.rows):
@@ -91,7 +95,7 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
     if any(row.ood for row in table.rows) and not runner.ood_data:
         note += " The OOD split is generated here, and is not the paper's own."
     if winners:
-        choices = (f"{row.name} under {task}, {row.point}" for (_, task), row in winners.items())
+        choices = (f"{table.label(number)} under {task}, {row.point}" for (number, task), row in winners.items())
         note += f" Chosen by {table.pick} on the val split: {'; '.join(choices)}."
     papers_protocol = all(protocol_name(runs[0]) == ScoringProtocol.VG for runs in results.values())
     return metrics_sheet(table, results, note, quote=papers_protocol and runner.is_paper_data(table.paper_data))
@@ -134,7 +138,7 @@ def _search_sheet(table: Table, trials: Mapping[Cell, list[Trial]], seeds: list[
     results = {}
     for (number, task), tried in trials.items():
         for trial in tried:
-            name = f"{trial.candidate.name}: {trial.candidate.point}"
+            name = f"{table.label(number)}: {trial.candidate.point}"
             rows[number, name] = replace(trial.candidate, name=name)
             results[list(rows).index((number, name)), task] = trial.seeds
     columns = list(dict.fromkeys([*table.columns, table.pick]))
@@ -143,25 +147,12 @@ def _search_sheet(table: Table, trials: Mapping[Cell, list[Trial]], seeds: list[
     return metrics_sheet(search, results, note, quote=False)
 
 
-def _publish_rows(table: Table, folders: Mapping[Cell, list[Path]], seeds: list[int], output: Path) -> None:
-    """For compare_runs, a folder for each task and seed, with each row's test pass in a folder of the row's number."""
-    for task, (place, seed) in product(table.tasks, enumerate(seeds)):
-        tested = {number: of_seeds[place] for (number, its_task), of_seeds in folders.items() if its_task == task}
-        target = output / f"{task}-seed{seed}"
-        for (number, folder), name in product(tested.items(), (METRICS_FILE, HITS_FILE)):
-            if (folder / name).exists():
-                write_bytes(target / str(number + 1) / name, (folder / name).read_bytes())
-        if tested:
-            write_json(target / ROWS_FILE, {number + 1: table.rows[number].name for number in tested})
-
-
-def _plot(runs: dict[str, list[Metrics]], curve: str | None, path: Path) -> None:
-    """Each row's mean and standard deviation over the seeds, and the mean decoding curve of one."""
-    points = {}
-    for name, seeds in runs.items():
-        values = np.array(list(map(figures.point_of, seeds)))
-        points[name] = np.append(values.mean(axis=0), values.std(axis=0, ddof=1) if len(seeds) > 1 else [])
-    curves = {
-        name: np.mean(list(map(figures.curve_of, seeds)), axis=0) for name, seeds in runs.items() if name == curve
-    }
+def _plot(table: Table, runs: Mapping[int, list[Metrics]], path: Path) -> None:
+    """Each row's mean and standard deviation over the seeds, and the mean decoding curve of the table's choice."""
+    points, curves = {}, {}
+    for number, seeds in runs.items():
+        label, values = table.label(number), np.array(list(map(figures.point_of, seeds)))
+        points[label] = np.append(values.mean(axis=0), values.std(axis=0, ddof=1) if len(seeds) > 1 else [])
+        if table.rows[number].name == table.curve:
+            curves[label] = np.mean(list(map(figures.curve_of, seeds)), axis=0)
     save_for_paper(figures.recall_trade_off(points, curves), path)

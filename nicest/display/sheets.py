@@ -27,6 +27,7 @@ _LATEX = {
     "]": "{]}",
     **{html5[f"{name};"]: f"$\\{name}$" for name in _GREEK.split()},
 }
+_SUFFIXES = ("md", "csv", "tex")
 _MOST_NARROW_COLUMNS = 7  # a wider table takes both columns of a paper
 _LEADING_FIGURE = re.compile(r"-?\d+(\.\d+)?")
 
@@ -88,8 +89,13 @@ class Sheet:
                 yield from ((line, column) for line, figure in figures.items() if figure == best)
 
     def write(self, folder: Path, name: str) -> None:
-        for suffix, text in (("md", self.markdown()), ("csv", self.csv()), ("tex", self.latex())):
+        for suffix, text in zip(_SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True):
             write_text(folder / f"{name}.{suffix}", text)
+
+    @staticmethod
+    def remove(folder: Path, name: str) -> None:
+        for suffix in _SUFFIXES:
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
 
 
 def _latex_text(text: str) -> str:

@@ -3,9 +3,10 @@
 import fcntl
 import logging
 import os
+import resource
 import shutil
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,10 +17,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from nicest.build.keys import code_fingerprint
+from nicest.config.settings import STAGE_ORDER
 from nicest.run.records import RECORD, SCRATCH, Record, checksums, is_whole, read_record, write_record
 from sgg import distributed
 from sgg.errors import UserError, blame
 from sgg.files import fingerprint, read_json, remove_half_written, write_json
+
+_FORCED_BY_NAME = (*STAGE_ORDER, "detector", "features")
 
 logger = logging.getLogger(__name__)
 
@@ -46,31 +50,59 @@ def alone(make: Callable[[Path], None]) -> Callable[[Path], None]:
     return partial(distributed.on_main, make)
 
 
+class Holds:
+    """Keeps `nicest cache` from pruning some entries while it lives. Its shared locks need no right to write."""
+
+    def __init__(self) -> None:
+        self._descriptors: dict[Path, int] = {}
+        weakref.finalize(self, _close_all, self._descriptors.values())
+        with suppress(ValueError):  # a large grid holds more entries than the usual 1,024 open files
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter(self._descriptors)
+
+    def add(self, *entries: Path) -> None:
+        for entry in entries:
+            with suppress(OSError):  # there may be no such entry, or no flock, in which case nothing can be pruned
+                earlier = self._descriptors.get(entry)  # perhaps of an entry that has been made again since
+                self._descriptors[entry] = os.open(entry / RECORD, os.O_RDONLY)
+                try:
+                    fcntl.flock(self._descriptors[entry], fcntl.LOCK_SH)
+                finally:
+                    if earlier is not None:
+                        os.close(earlier)
+
+
+def _close_all(descriptors: Iterable[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
 class Cache:
     def __init__(self, folder: Path, notes: Path, forced: Sequence[str] = ()) -> None:
         """`notes` keeps the recipe that each stage of this run last had, to say what a new one changes.
 
-        A `forced` name, such as nice, is made again with those that it begins, such as nice-labels.
+        A `forced` name, such as nice, is made again with those that it begins, such as nice-labels, and with the
+        work that only they ask for, such as Neg-NSD's model.
         """
         self.folder, self.notes, self._forced = folder, notes, forced
+        self.holds = Holds()
         self.visited: dict[tuple[str, str], Path] = {}  # by name and key
         self._sources: dict[str, set[str]] = {}  # by key: the keys of the entries that it was made from
-        self._making: list[set[str]] = []  # the same for the stages that are being made now
+        self._making: list[tuple[Stage, set[str]]] = []  # the same for the stages that are being made now
         self._seconds_making = 0.0  # in all the stages that are finished
 
     def has(self, stage: Stage) -> bool:
-        self.hold(self.folder / stage.key)  # first, so that it cannot be pruned after the check
+        self.holds.add(self.folder / stage.key)  # first, so that it cannot be pruned after the check
         return distributed.on_main(is_whole, self.folder / stage.key)
 
-    def hold(self, entry: Path) -> None:
-        """Keep `nicest cache` from pruning an entry while this cache lives. A shared lock needs no right to write."""
-        with suppress(OSError):  # there may be no such entry, or no flock, in which case nothing can be pruned
-            descriptor = os.open(entry / RECORD, os.O_RDONLY)
-            weakref.finalize(self, os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-
     def is_forced(self, stage: Stage) -> bool:
-        return stage.name.split("-")[0] in self._forced
+        if _family(stage) in _FORCED_BY_NAME:
+            return _family(stage) in self._forced
+        # Pos-NSD's model may be the baseline, which this run has visited and which stays.
+        return stage.key not in self._sources and any(_family(outer) in self._forced for outer, _ in self._making)
 
     def used_keys(self) -> set[str]:
         """Of the entries that were visited, and of all that those were made from."""
@@ -86,11 +118,11 @@ class Cache:
                 with locked(self.folder / f"{stage.key}.lock", stage.name):
                     if self._must_make(stage):  # the run that held the lock may have made it
                         self._make(stage)
-                        self.hold(finished)
+                        self.holds.add(finished)
             distributed.on_main(write_json, self._note_of(stage), stage.ingredients)
             self.visited[stage.name, stage.key] = finished
             self._sources[stage.key] = set(distributed.on_main(read_record, finished).sources)
-        for sources in self._making:
+        for _, sources in self._making:
             sources |= {stage.key, *self._sources[stage.key]}
         return finished
 
@@ -106,11 +138,11 @@ class Cache:
             logger.info("%s: files of %s are missing or damaged, so it is made again", stage.name, finished)
         unfinished = finished.with_suffix(".partial")
         distributed.on_main(lambda: unfinished.mkdir(exist_ok=True))
-        self._making.append(set())
+        self._making.append((stage, set()))
         try:
             stage.make(unfinished)
         finally:
-            sources = self._making.pop()
+            _, sources = self._making.pop()
         distributed.barrier()  # every rank is done with the folder
         making_its_inputs = self._seconds_making - making_before
         seconds = monotonic() - started - making_its_inputs
@@ -126,6 +158,10 @@ class Cache:
             if keys := [key for key in {**old, **new} if old.get(key) != new.get(key)]:
                 changes = ", ".join(f"{key} {old.get(key)} -> {new.get(key)}" for key in keys)
                 logger.info("%s: changed since the last run here: %s", stage.name, changes)
+
+
+def _family(stage: Stage) -> str:
+    return stage.name.partition("-")[0]
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def earlier_store(workspace: Workspace, stage: Stage, extractor: Extractor, imag
     if cache.is_forced(stage) or cache.has(stage):
         return None
     for folder in distributed.on_main(_of_the_same_recipe, cache.folder, stage):
-        cache.hold(folder)
+        cache.holds.add(folder)
         check = partial(_try_store, folder, extractor, images, stage.recipe["flipped"], workspace.runtime)
         trial = Stage(f"{stage.name}-check", {"store": folder.name, "in place of": stage.key}, alone(check))
         if read_json(cache.run(trial) / _VERDICT)["agrees"]:

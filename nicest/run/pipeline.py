@@ -29,7 +29,7 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.files import read_json
 
 
-def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
+def train_detector(workspace: Workspace, *, test: bool, with_model: bool = True) -> dict[str, Metrics]:
     cfg, split = workspace.cfg, workspace.test_split
     if cfg.PIPELINE.STAGES != ["baseline"]:
         raise UserError(
@@ -40,7 +40,7 @@ def train_detector(workspace: Workspace, *, test: bool) -> dict[str, Metrics]:
     for read in splits_read(workspace, cfg) + ([split] if test else []):
         workspace.require_images(read)
     recipe = scoring_recipe(workspace, Usage()) | training.pixels_recipe(split) if test else None
-    return _run(workspace, {"detector": [stage]}, recipe)
+    return _run(workspace, {"detector": [stage]}, recipe, with_models=with_model)
 
 
 class Pipeline:
@@ -65,10 +65,9 @@ class Pipeline:
         validates = "val" in splits_read(self.workspace, self.cfg)
         return _run(self.workspace, shown, test_recipe, self.training if validates else None)
 
-    def score(self, name: str, *, with_model: bool) -> Path:
-        """Train and test one stage, and publish it alone. Gives its folder."""
+    def score(self, name: str, *, with_model: bool) -> None:
+        """Train and test one stage, and publish it alone."""
         _run(self.workspace, {name: [self.stages[name]]}, self._prepare(test=True), with_models=with_model)
-        return self.workspace.output / name
 
     def clean(self) -> Path:
         """The cleaner alone. Gives the folder of its labels and their evidence."""

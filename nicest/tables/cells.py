@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from nicest.display.sheets import Sheet
-from nicest.tables.spec import Table
+from nicest.tables.spec import DETECTOR, Table
 from sgg.errors import blame
 from sgg.evaluation.evaluator import Metrics
 from sgg.tasks import Task
@@ -23,7 +23,9 @@ def metrics_sheet(table: Table, results: Mapping[tuple[int, Task], list[Metrics]
         if row.runs:
             ours.append(len(lines))
             seeds = [results.get((number, task), []) for task in tasks]
-            lines.append([row.name, *(_summary(runs, column) for runs in seeds for column in table.columns)])
+            given = ["mAP"] if row.stage == DETECTOR else table.columns
+            cells = (_summary(runs if column in given else [], column) for runs in seeds for column in table.columns)
+            lines.append([row.name, *cells])
         if quote and row.quoted:
             figures = [figure for task in tasks for figure in row.quoted.get(task, [None] * len(names))]
             lines.append([f"{row.name} (quoted)", *("-" if figure is None else str(figure) for figure in figures)])

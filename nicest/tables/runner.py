@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from typing import Any
 from nicest.build.data import read_data, reader_of
 from nicest.config import HEAD, Config, load_config, settings_under
 from nicest.model.frozen import frozen_half_class
+from nicest.run.cache import Holds
 from nicest.run.file_names import MODEL_FILE
 from nicest.run.ood import make_ood_split
-from nicest.run.pipeline import Pipeline
+from nicest.run.pipeline import Pipeline, train_detector
 from nicest.run.workspace import Workspace
 from nicest.tables.models import BEST, model_settings, recipe_of
-from nicest.tables.spec import Row
+from nicest.tables.spec import DETECTOR, Row
 from sgg.data.dataset import Dataset
 from sgg.data.readers import split_file
 from sgg.errors import UserError
@@ -27,6 +28,12 @@ logger = logging.getLogger(__name__)
 
 _FAMILY_OF_MODE = {"none": "boxes", "cached": "cached", "online": "vg"}
 _PAPER_DATA = {"vg": ("vg150", 151, 51), "gqa": ("gqa200", 201, 101)}  # reader, classes and predicates
+_STAGE_SETTINGS: dict[str, dict[str, Any]] = {
+    "baseline": {"PIPELINE.STAGES": "baseline"},
+    "nice": {"PIPELINE.STAGES": "nice"},
+    "nist": {"PIPELINE.STAGES": "baseline,nice,nist"},
+    DETECTOR: {"PIPELINE.STAGES": "baseline", "MODEL.RELATION_ON": False},
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Runner:
     output: Path
     options: Sequence[str] = ()  # the user's settings, which come before a row's own
     ood_data: Path | None = None  # the user's own OOD split
+    _holds: Holds = field(default_factory=Holds, init=False)  # a later row or a grid's winner may read any entry again
 
     def config(self, row: Row, task: Task, seed: int) -> Config:
         family = _FAMILY_OF_MODE[self.mode]
@@ -52,7 +60,7 @@ class Runner:
             **(model_settings(row.model) if row.model else {}),
             f"{HEAD}.USE_GT_BOX": task is not Task.SGDET,
             f"{HEAD}.USE_GT_OBJECT_LABEL": task is Task.PREDCLS,
-            "PIPELINE.STAGES": "baseline,nice,nist" if row.stage == "nist" else row.stage,
+            **_STAGE_SETTINGS[row.stage],
             "DATASETS.DIR": self.ood_folder if row.ood else self.data,
             "SEED": seed,
             **row.settings,
@@ -65,13 +73,18 @@ class Runner:
         if clashes:
             raise UserError(f"the table sets {clashes[0]} for each row; use its flags, or a row's own settings")
         shared = ["CACHE_DIR", str(self.output / "cache")]
-        return load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
+        cfg = load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
+        if (row.stage == DETECTOR) == cfg.MODEL.RELATION_ON:
+            raise UserError(f"MODEL.RELATION_ON {cfg.MODEL.RELATION_ON} contradicts the stage of row {row.name!r}")
+        return cfg
 
     def serves(self, row: Row, task: Task) -> bool:
         """Whether the row's method is built, and this feature mode serves the task."""
         if not row.runs or (row.model, self.mode) == (BEST, "online"):
             return False
         cfg = self.config(row, task, 0)
+        if row.stage == DETECTOR:
+            return task is Task.SGDET
         frozen = frozen_half_class(cfg)
         if task is Task.SGDET:
             return frozen.finds_boxes or bool(cfg.DATASETS.DETECTIONS)
@@ -83,12 +96,19 @@ class Runner:
         if row.tail_teacher:
             teacher = Workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed))
             Pipeline(teacher).run(test=False)
+            self._holds.add(*teacher.cache.holds)
             distilled = {
                 "NIST.TAIL_TEACHER": teacher.output / "baseline" / MODEL_FILE,
                 "PIPELINE.STAGES": "baseline,nist",
             }
             row = replace(row, settings=row.settings | distilled)
-        return Pipeline(Workspace(self.config(row, task, seed))).score(row.stage, with_model=with_model)
+        workspace = Workspace(self.config(row, task, seed))
+        if row.stage == DETECTOR:
+            train_detector(workspace, test=True, with_model=with_model)
+        else:
+            Pipeline(workspace).score(row.stage, with_model=with_model)
+        self._holds.add(*workspace.cache.holds)
+        return workspace.output / row.stage
 
     @property
     def ood_folder(self) -> Path:

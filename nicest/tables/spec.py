@@ -17,10 +17,12 @@ from nicest.tables.models import model_names
 from sgg.errors import UserError, blame
 from sgg.tasks import Task
 
+DETECTOR = "detector"  # the stage of a row that trains no relation model
 _MOST_CANDIDATES = 1000
 _DECIDE_WHAT_IS_SCORED = (
     *(f"DATASETS.{key}" for key in ("COMMONEST", "DIR", "NUM_VAL_IMAGES", "READER", "TEST", "TO_TEST", "VAL_FROM")),
     "GROUPS",
+    "MODEL.RELATION_ON",
     f"{HEAD}.USE_GT_BOX",
     f"{HEAD}.USE_GT_OBJECT_LABEL",
     "SEED",
@@ -71,19 +73,31 @@ class Table:
     curve: str | None = None  # the row whose decoding curve goes in a plot of all rows
     quoted: list[list[str]] = field(default_factory=list)  # whole lines, for the kinds without rows
 
+    def label(self, number: int) -> str:
+        """What tells a row, by its number from 0, from the others where they do not stand in order."""
+        name = self.rows[number].name
+        is_shared = sum(row.runs and row.name == name for row in self.rows) > 1
+        return f"{name} (row {number + 1})" if is_shared else name
+
 
 def read_table(path: Path) -> Table:
     with blame(path, yaml.YAMLError, TypeError, AttributeError):
         document = yaml.safe_load(path.read_bytes())
         grid = document.pop("grid", {})
         rows = [_row(path, row, grid) for row in document.get("rows", [])]
-        if configs := [row.config for row in rows if row.config]:
-            document.setdefault("tasks", [task_of(load_config(configs[0])).value])
-        table = Table(path.stem, **document | {"rows": rows})
+        table = Table(path.stem, **_defaults_for(rows) | document | {"rows": rows})
         _check_table(table)
         for row in table.rows:
             _check_row(row, table)
         return table
+
+
+def _defaults_for(rows: Sequence[Row]) -> dict[str, Any]:
+    """The task is that of the first config. A detector finds its own boxes, so it stands under SGDet."""
+    if any(row.stage == DETECTOR for row in rows):
+        return {"tasks": [Task.SGDET.value], "columns": ["mAP"], "pick": "mAP"}
+    configs = [row.config for row in rows if row.config]
+    return {"tasks": [task_of(load_config(configs[0])).value]} if configs else {}
 
 
 def _row(table: Path, keys: dict[str, Any], table_grid: dict[str, Any]) -> Row:
@@ -95,9 +109,7 @@ def _row(table: Path, keys: dict[str, Any], table_grid: dict[str, Any]) -> Row:
     beside = table.parent / keys["config"]
     config = beside if beside.exists() else Path(keys["config"])
     cfg = load_config(config)
-    if not cfg.MODEL.RELATION_ON:
-        raise UserError(f"{config} trains a detector, but a table's rows are relation models")
-    last_stage = max(cfg.PIPELINE.STAGES, key=STAGE_ORDER.index)
+    last_stage = max(cfg.PIPELINE.STAGES, key=STAGE_ORDER.index) if cfg.MODEL.RELATION_ON else DETECTOR
     return replace(Row(**keys), config=config, stage=keys.get("stage", last_stage))
 
 
@@ -112,13 +124,15 @@ def _check_table(table: Table) -> None:
     if not isinstance(table.pick, str):
         raise UserError("its pick must be the name of a metric")
     if table.curve:
-        _require_one_of([row.name for row in table.rows], "curve", table.curve)
+        _require_one_of([row.name for row in table.rows if row.stage != DETECTOR], "curve", table.curve)
 
 
 def _check_row(row: Row, table: Table) -> None:
     if not (isinstance(row.name, str) and isinstance(row.settings, dict)):
         raise UserError(f"row {row.name!r} needs text for its name, and keys with values for its settings")
-    _require_one_of(STAGE_ORDER, "stage", row.stage)
+    _require_one_of((*STAGE_ORDER, DETECTOR), "stage", row.stage)
+    if row.stage == DETECTOR:
+        _check_detector(row, table)
     for model in (row.model, row.tail_teacher):
         if model:
             _require_one_of(model_names(), "model", model)
@@ -136,6 +150,15 @@ def _check_row(row: Row, table: Table) -> None:
         raise UserError(f"row {row.name!r} has a tail_teacher, so its stage must be nist")
     if any(len(figures) != len(table.columns) for figures in row.quoted.values()):
         raise UserError(f"row {row.name!r} must quote one figure, or null, for each column")
+
+
+def _check_detector(row: Row, table: Table) -> None:
+    if not row.config or row.came:
+        raise UserError(f"row {row.name!r} trains a detector, so it needs a config, and takes no model or came")
+    if Task.SGDET not in table.tasks or "mAP" not in table.columns:
+        raise UserError(f"row {row.name!r} trains a detector, so the table needs the task sgdet and the column mAP")
+    if row.grid and table.pick != "mAP":
+        raise UserError(f"row {row.name!r} trains a detector, so only mAP can pick from its grid")
 
 
 def _require_one_of(allowed: Sequence[str], key: str, value: object) -> None:
