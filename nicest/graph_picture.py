@@ -11,24 +11,23 @@ from matplotlib.path import Path as Curve
 from PIL import Image
 
 from nicest.display.canvas import canvas, fitted, rendered
-from nicest.display.graph_layout import Layout, Route, lay_out
+from nicest.display.graph_layout import Layout, Route
 from nicest.display.named_boxes import (
-    PHOTO_FRAME,
     TAG_SIZE,
     Thing,
-    badge_size,
     boxes_and_tags,
     drawn_size,
     text_width,
     things_of,
 )
+from nicest.display.nodes import NAME_SIZE, lay_out_graph, predicate_size
 from sgg import boxes as box_ops
 from sgg.data.photos import Photo, as_picture
 from sgg.evaluation.graphs import SceneGraph
 
 _INK, _FAINT_INK = "#30343b", "#757b85"
 _MARGIN, _GAP = 6, 20
-_NAME_SIZE, _SCORE_SIZE = 11, 8
+_SCORE_SIZE = 8
 _LEAST_SHARE = 0.1  # of the best score: every pair has some relation, and most are noise
 
 
@@ -43,11 +42,9 @@ def graph_picture(image: Photo, graph: SceneGraph, relations: int = 10) -> Figur
     shown = _worth_showing(graph.relations, relations)
     things = things_of(graph, shown)
     photo_size = drawn_size(picture.size)
-    node_sizes = [badge_size(thing.name, _NAME_SIZE, padding=6) for thing in things.values()]
-    node_sizes += [_predicate_size(relation) for relation in shown]
     nodes = {index: node for node, index in enumerate(things)}
     pairs = [(nodes[relation["subject"]], nodes[relation["object"]]) for relation in shown]
-    layout = _best_layout(np.array(node_sizes), pairs) if shown else None
+    layout = lay_out_graph(list(things.values()), pairs, list(map(_predicate_size, shown))) if shown else None
     graph_size = layout.size + np.array([_GAP, 0]) if layout else np.zeros(2)
     size = np.array([photo_size[0] + graph_size[0], max(photo_size[1], graph_size[1])]) + 2 * _MARGIN
 
@@ -60,7 +57,7 @@ def graph_picture(image: Photo, graph: SceneGraph, relations: int = 10) -> Figur
         _draw_photo(axes, picture, photo_size, list(things.values()))
         if layout:
             corner = np.array([photo_size[0] + _GAP, (photo_size[1] - layout.size[1]) / 2])
-            _draw_graph(axes, layout.moved(corner), node_sizes, list(things.values()), shown)
+            _draw_graph(axes, layout.moved(corner), list(things.values()), shown)
     # A notebook shows a figure by itself only once pyplot is in use.
     figure._repr_png_ = partial(rendered, figure, "png")  # type: ignore[attr-defined]
     return figure
@@ -79,14 +76,6 @@ def _worth_showing(relations: list[dict[str, Any]], limit: int) -> list[dict[str
     return shown
 
 
-def _best_layout(node_sizes: np.ndarray, pairs: list[tuple[int, int]]) -> Layout:
-    """Left to right reads as sentences do. Long chains of relations fit better from top to bottom."""
-    across = lay_out(node_sizes, pairs, "LR")
-    if across.size[0] <= 1.2 * PHOTO_FRAME[0]:
-        return across
-    return min(across, lay_out(node_sizes, pairs, "TB"), key=lambda layout: (layout.size / PHOTO_FRAME).max())
-
-
 def _draw_photo(axes: Axes, picture: Image.Image, size: np.ndarray, things: list[Thing]) -> None:
     # Pillow scales it to the PNG's pixels several times as fast as matplotlib would.
     width, height = np.ceil(size / 72 * axes.figure.dpi).astype(int)
@@ -100,29 +89,25 @@ def _draw_photo(axes: Axes, picture: Image.Image, size: np.ndarray, things: list
         _draw_badge(axes, thing, centre, tag_size, TAG_SIZE, rounding=1)
 
 
-def _draw_graph(
-    axes: Axes, layout: Layout, node_sizes: list[np.ndarray], things: list[Thing], shown: list[dict[str, Any]]
-) -> None:
+def _draw_graph(axes: Axes, layout: Layout, things: list[Thing], shown: list[dict[str, Any]]) -> None:
     for route in layout.routes:
         _draw_route(axes, route)
-    nodes = list(zip(layout.centres, node_sizes, strict=True))
+    nodes = list(zip(layout.centres, layout.node_sizes, strict=True))
     for thing, (centre, size) in zip(things, nodes[: len(things)], strict=True):
-        _draw_badge(axes, thing, centre, size, _NAME_SIZE, rounding=5)
+        _draw_badge(axes, thing, centre, size, NAME_SIZE, rounding=5)
     for relation, (centre, size) in zip(shown, nodes[len(things) :], strict=True):
         _draw_box(axes, centre, size, "#eef0f3", rounding=3)
         predicate, score = _predicate_texts(relation)
-        left, right, baseline = centre[0] - size[0] / 2 + 4, centre[0] + size[0] / 2 - 4, centre[1] + 0.3 * _NAME_SIZE
-        axes.text(left, baseline, predicate, size=_NAME_SIZE, color=_INK)
+        left, right, baseline = centre[0] - size[0] / 2 + 4, centre[0] + size[0] / 2 - 4, centre[1] + 0.3 * NAME_SIZE
+        axes.text(left, baseline, predicate, size=NAME_SIZE, color=_INK)
         axes.text(right, baseline, score, size=_SCORE_SIZE, color=_FAINT_INK, ha="right")
 
 
 def _draw_route(axes: Axes, route: Route) -> None:
     codes = [Curve.MOVETO] + [Curve.CURVE4] * (len(route.curve) - 1)
     axes.add_artist(PathPatch(Curve(route.curve, codes), fill=False, edgecolor=_INK, linewidth=1.1))
-    if route.tip is not None:
-        base = route.curve[-1]
-        across = 0.36 * (route.tip - base)[::-1] * (1, -1)
-        axes.add_artist(Polygon([route.tip, base + across, base - across], color=_INK, linewidth=0.5))
+    if route.arrowhead is not None:
+        axes.add_artist(Polygon(route.arrowhead, color=_INK, linewidth=0.5))
 
 
 def _draw_badge(axes: Axes, thing: Thing, centre: np.ndarray, size: np.ndarray, font: float, rounding: float) -> None:
@@ -142,4 +127,4 @@ def _predicate_texts(relation: dict[str, Any]) -> tuple[str, str]:
 
 def _predicate_size(relation: dict[str, Any]) -> np.ndarray:
     predicate, score = _predicate_texts(relation)
-    return np.array([text_width(predicate, _NAME_SIZE) + text_width(score, _SCORE_SIZE) + 13, _NAME_SIZE + 6])
+    return predicate_size(predicate) + np.array([text_width(score, _SCORE_SIZE) + 5, 0])

@@ -12,6 +12,7 @@ from browser import ODD, opened, with_odd_names
 from cleaning_helpers import log_of
 from helpers import EVERYTHING, TASKS, copy_of, editing, read, train, with_detector, write_detections
 
+from nicest.display.canvas import fitted
 from nicest.display.report import album
 from sgg.evaluation.misses import Misses, Outcome
 from sgg.evaluation.recalls import Hits
@@ -121,13 +122,22 @@ def test_from_a_predicate_to_examples_of_its_confusion_by_keyboard(page, output)
 
 def test_a_triplet_shows_its_boxes_alone_and_enlarged(page):
     panel = page.locator(".panel").first
-    triplet, tags = panel.locator("td button").first, panel.locator("text:visible")
+    triplet, tags = panel.locator("td button").first, panel.locator(".drawing text:visible")
     assert tags.count() > 2
     triplet.focus()
     assert tags.count() == 2 and all(name in triplet.inner_text() for name in tags.all_text_contents())
     triplet.press("Enter")
     assert page.locator("#viewer .view:has(image)").count() == 3
     page.keyboard.press("Escape")
+
+
+def test_each_panel_draws_its_triplets_as_nodes_and_arrows(page):
+    for panel in page.locator(".panels").first.locator(".panel").all():
+        predicates = panel.locator("td b").all_text_contents()
+        assert panel.locator(".nodes [data-triplet]").all_text_contents() == list(map(fitted, predicates))
+        assert panel.locator(".nodes polygon").count() == len(predicates) > 0
+        names = [panel.locator(f"{part} g[data-thing]").all_text_contents() for part in (".nodes", ".drawing")]
+        assert names[0] == names[1]
 
 
 def test_the_filters_agree_with_the_cards_after_back(page):

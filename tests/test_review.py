@@ -12,7 +12,7 @@ from helpers import editing, load_dataset, read
 from PIL import Image
 
 from nice.changes import Changes
-from nicest.display.report import cards
+from nicest.display.report import page as report_page
 from sgg.evaluation.graphs import SceneGraph
 
 REPORT = {"REPORT": True}
@@ -194,9 +194,12 @@ def test_without_pixels_the_boxes_are_drawn_with_their_names(chromium, data, tmp
 
 
 def test_a_page_without_room_says_so_and_reads_photos_on_request(chromium, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(cards, "MOST_CARD_BYTES", 5_000)
-    monkeypatch.setattr(cards, "MOST_BYTES", 12_000)
-    clean(data, tmp_path / "out", settings=REPORT).succeeded()
+    sizes = []
+    for more in (0, 14_000):  # than a page without any card
+        monkeypatch.setattr(report_page, "MOST_BYTES", sum(sizes) + more)
+        clean(data, tmp_path / "out", settings=REPORT).succeeded()
+        sizes.append((tmp_path / "out/report.html").stat().st_size)
+    assert sizes[0] + 9_000 < sizes[1] <= sizes[0] + 14_000
     proposals = len(random_proposals(load_dataset(data).train))
     with opened(chromium, tmp_path / "out/report.html", may_read=".jpg") as page:
         shown = shown_relations(page)

@@ -16,16 +16,26 @@ class Route:
     curve: np.ndarray  # [3k + 1, 2] the control points of a cubic Bézier spline
     tip: np.ndarray | None  # [2] where an arrowhead that starts at the curve's last point ends
 
+    @property
+    def arrowhead(self) -> np.ndarray | None:
+        """[3, 2] its corners."""
+        if self.tip is None:
+            return None
+        base = self.curve[-1]
+        across = 0.36 * (self.tip - base)[::-1] * (1, -1)
+        return np.array([self.tip, base + across, base - across])
+
 
 @dataclass(frozen=True)
 class Layout:
     size: np.ndarray  # [2]
     centres: np.ndarray  # [nodes, 2]
+    node_sizes: np.ndarray  # [nodes, 2]
     routes: list[Route]
 
     def moved(self, offset: np.ndarray) -> "Layout":
         routes = [Route(one.curve + offset, None if one.tip is None else one.tip + offset) for one in self.routes]
-        return Layout(self.size, self.centres + offset, routes)
+        return Layout(self.size, self.centres + offset, self.node_sizes, routes)
 
 
 def lay_out(sizes: np.ndarray, pairs: Sequence[tuple[int, int]], direction: str) -> Layout:
@@ -50,7 +60,7 @@ def lay_out(sizes: np.ndarray, pairs: Sequence[tuple[int, int]], direction: str)
     graph.layout("dot")
     size = np.array(graph.graph_attr["bb"].split(",")[2:], float)
     centres = np.vstack([_points(graph.get_node(node).attr["pos"], size[1]) for node in range(len(sizes))])
-    return Layout(size, centres, [_route(edge.attr["pos"], size[1]) for edge in graph.edges()])
+    return Layout(size, centres, sizes, [_route(edge.attr["pos"], size[1]) for edge in graph.edges()])
 
 
 def _route(position: str, height: float) -> Route:

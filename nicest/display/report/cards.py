@@ -13,21 +13,25 @@ from PIL import ExifTags, Image
 
 from nice.change_log import rounded
 from nice.changes import NO_RELATION, NO_VOTER, Kind
+from nice.decisions import FORMAT_VERSION
 from nice.export import annotated_predicate
-from nice.ledger import UNDECIDED, Ledger
+from nice.ledger import UNDECIDED, Ledger, data_fingerprint
 from nicest.display.report import crops
 from sgg.data.images import header_size, read_image
 from sgg.errors import UserError
 
-MOST_CARD_BYTES, MOST_BYTES = 6_000_000, 15_000_000  # of cards alone, and with their pictures
+_CARDS_SHARE = 0.4  # of the room; their pictures get the rest
 _MOST_VOTERS, _MOST_OUTLINES = 3, 25
 _PAIR_WIDTH, _CLOSE_UP_WIDTH, _VOTER_WIDTH = 440, 160, 100  # in pixels
 
 
 class Cards:
-    """Cards for the first of the ledger's `rows`, and pictures for the first of those, on a page in `folder`."""
+    """Cards for the first of the ledger's `rows`, and pictures for the first of those, on a page in `folder`.
 
-    def __init__(self, ledger: Ledger, rows: np.ndarray, folder: Path) -> None:
+    `data` is for review.js. Nothing is added to it that would take its JSON past `room` bytes.
+    """
+
+    def __init__(self, ledger: Ledger, rows: np.ndarray, folder: Path, room: int) -> None:
         self._ledger, self._split, self._proposals, self._folder = ledger, ledger.split, ledger.proposals, folder
         self._kinds, self._made, self._places = self._proposals.kinds, self._proposals.made, np.argsort(ledger.order)
         self._unseen = ledger.never_in_training(self._proposals)
@@ -38,37 +42,42 @@ class Cards:
 
         self._cards: list[dict[str, Any]] = []
         self._images: dict[int, dict[str, Any]] = {}
-        self._bytes = 0
-        for row in rows.tolist():
-            if self._bytes > MOST_CARD_BYTES:
-                break
-            self._cards.append(self._card(row))
-            self._count(list(self._cards[-1].values()))
+        self.data = self._about_all_cards() | {"columns": list(self._card(rows[0])) if len(rows) else []}
+        self._room = room - _json_bytes(self.data | {"cards": [], "images": {}})
+        self._add_cards(rows, spare=(1 - _CARDS_SHARE) * self._room)
         self.rows = rows[: len(self._cards)]
         self._illustrate()
+        # A card is a list of values, which takes half the room of an object.
+        self.data |= {"cards": [list(card.values()) for card in self._cards], "images": self._images}
 
-    def data(self) -> dict[str, Any]:
-        """For review.js. A card is a list of values, which takes half the room of an object."""
+    def _about_all_cards(self) -> dict[str, Any]:
         names, chosen = self._split.vocabulary, self._ledger.chosen
         return {
+            "format": FORMAT_VERSION,
+            "fingerprint": data_fingerprint(self._ledger.document),
             "classes": names.classes,
             "predicates": names.predicates,
             "labelCounts": np.bincount(self._split.relations.predicates, minlength=len(names.predicates)).tolist(),
             "reasons": list(self._reasons),
             "evidence": list(self._proposals.evidence),
-            "columns": list(self._cards[0]) if self._cards else [],
-            "cards": [list(card.values()) for card in self._cards],
-            "images": self._images,
             "applied": [self._decision(row) for row in np.flatnonzero(chosen != UNDECIDED).tolist()],
         }
+
+    def _add_cards(self, rows: np.ndarray, spare: float) -> None:
+        """Until only `spare` bytes are left."""
+        for row in rows.tolist():
+            card = self._card(row)
+            image = {} if card["image"] in self._images else {card["image"]: self._image(card["image"])}
+            if self._room <= spare or not self._takes([*card.values(), image]):
+                break
+            self._cards.append(card)
+            self._images |= image
 
     def _card(self, row: int) -> dict[str, Any]:
         """Ids are text, since a browser would round a long number."""
         proposals, document, split = self._proposals, self._ledger.document, self._split
         pair, label = proposals.pairs[row], proposals.relations[row]
         image = int(split.object_images[pair[0]])
-        if image not in self._images:
-            self._images[image] = self._count(self._image(image))
         in_image = np.arange(*split.relation_offsets[image : image + 2])
         mates = in_image[(split.relations.pairs[in_image] == pair).all(axis=1) & (in_image != label)]
         ends = [
@@ -128,19 +137,21 @@ class Cards:
         for row, card in zip(self.rows.tolist(), self._cards, strict=True):
             rows_of_image[card["image"]].append(row)
         for row, card in zip(self.rows.tolist(), self._cards, strict=True):
-            if self._bytes > MOST_BYTES:
-                break
-            image = card["image"]
-            if rows := rows_of_image.pop(image, None):
-                if photo := self._photo(image):
-                    pieces = crops.patches(photo, self._split.sizes[image], self._views(rows))
-                    self._count(pieces)
-                    if self._bytes <= MOST_BYTES:
-                        self._images[image]["patches"] = pieces
-                else:
-                    self._images[image]["outlines"] = self._count(self._outlines(image))
-            for shown, voter in zip(card["voters"], self._voters(row), strict=True):
-                shown += self._count(self._voter_view(voter[:2]))
+            if rows := rows_of_image.pop(card["image"], None):
+                picture = self._picture(card["image"], rows)
+                if not self._takes(picture):
+                    return
+                self._images[card["image"]] |= picture
+            views = [self._voter_view(voter[:2]) for voter in self._voters(row)]
+            if views and not self._takes(views):
+                return
+            for shown, view in zip(card["voters"], views, strict=True):
+                shown += view
+
+    def _picture(self, image: int, rows: list[int]) -> dict[str, Any]:
+        if photo := self._photo(image):
+            return {"patches": crops.patches(photo, self._split.sizes[image], self._views(rows))}
+        return {"outlines": self._outlines(image)}
 
     def _voter_view(self, pair: np.ndarray) -> list[Any]:
         """Its window, its boxes and its image."""
@@ -173,10 +184,17 @@ class Cards:
     def _geometry(self, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._split.clipped_boxes[pairs], self._split.sizes[self._split.object_images[pairs[:, 0]]]
 
-    def _count(self, value: Any) -> Any:
-        """Charge the budget for a value, and give it back."""
-        self._bytes += len(htmlsafe_json_dumps(value, separators=(",", ":")))
-        return value
+    def _takes(self, value: Any) -> bool:
+        """Whether there is room for the value, which then takes it. Its own brackets pay for the commas around it."""
+        size = _json_bytes(value)
+        if size > self._room:
+            return False
+        self._room -= size
+        return True
+
+
+def _json_bytes(value: Any) -> int:
+    return len(htmlsafe_json_dumps(value, separators=(",", ":")))
 
 
 def _browsers_show_it(path: Path, size: np.ndarray, ignores_exif: bool) -> bool:

@@ -4,7 +4,8 @@ import logging
 import os
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,23 @@ from nicest.display import figures
 from nicest.display.canvas import rendered
 from nicest.display.report.album import Album
 from nicest.display.report.errors import error_analysis, outcome_counts
-from nicest.display.report.review import review_labels
+from nicest.display.report.review import review_cards, review_labels
 from nicest.display.report.samples import sample_graphs
 from nicest.display.report.tables import every_metric, main_table
 from nicest.display.terminal import cell_text, remarks, task_title
 from nicest.run.cleaned import Cleaned, documents_of
-from nicest.run.file_names import HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
+from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
 from nicest.run.records import read_record
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.evaluation.evaluator import Metrics
 from sgg.evaluation.misses import Misses
 from sgg.evaluation.recalls import Hits
-from sgg.files import write_text
+from sgg.files import read_json, write_text
 
 logger = logging.getLogger(__name__)
 
+MOST_BYTES = 19_000_000
 _FILES_TRIED = 50
 
 
@@ -50,7 +52,8 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
     environment.filters["cell"] = cell_text
     environment.filters["number"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("report.html").render(
+    render = partial(
+        environment.get_template("report.html").render,
         title=workspace.output.resolve().name,
         version=__version__,
         splits={name: workspace.data[name] for name in ("train", "val", "test")},
@@ -58,10 +61,14 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
         has_images=_has_images(workspace),
         results=results,
         scores=_scores(workspace, results) if results and workspace.cfg.MODEL.RELATION_ON else None,
-        review=_review(cleaned, folder) if cleaned else None,
+        review=_review(cleaned) if cleaned else None,
+        best_steps=_best_steps(workspace, results),
         costs=_costs(workspace),
         config=workspace.cfg.dump(),
     )
+    page = render(cards={"shown": 0, "data": {}})
+    if cleaned:  # its cards alone grow with the data set, so they get the room that the rest of the page leaves
+        page = render(cards=review_cards(cleaned.ledger, folder, room=MOST_BYTES - len(page.encode(errors="replace"))))
     write_text(folder / REPORT_FILE, page)
     logger.info("the report is %s", folder / REPORT_FILE)
 
@@ -95,11 +102,16 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
     }
 
 
-def _review(cleaned: Cleaned, folder: Path) -> dict[str, Any]:
+def _review(cleaned: Cleaned) -> dict[str, Any]:
     path, train = cleaned.evidence / NEIGHBOURHOODS_FILE, cleaned.ledger.split
     neighbourhoods = load_neighbourhoods(path) if path.exists() else []
     maps = [_embedded(figures.corrections(samples, train.vocabulary)) for samples in neighbourhoods]
-    return review_labels(cleaned.ledger, cleaned.labels, folder) | {"maps": maps}
+    return review_labels(cleaned.ledger, cleaned.labels) | {"maps": maps}
+
+
+def _best_steps(workspace: Workspace, stages: Iterable[str]) -> dict[str, Any]:
+    files = {stage: workspace.output / stage / BEST_STEP_FILE for stage in stages}
+    return {stage: read_json(file) for stage, file in files.items() if file.exists()}
 
 
 def _has_images(workspace: Workspace) -> bool:

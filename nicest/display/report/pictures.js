@@ -1,7 +1,7 @@
 // Draws a view of an image with a pair's boxes. Users' text goes into the page through `element` alone, as text.
 
 const ROLES = ["subject", "object"];
-const SVG_TAGS = new Set(["svg", "g", "rect", "circle", "image", "text"]);
+const SVG_TAGS = new Set(["svg", "g", "rect", "circle", "image", "text", "path", "polygon"]);
 let photosFromDisk = false;  // only when asked for, so that the page by itself reads no other file
 
 function element(tag, attributes = {}, ...children) {

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from nice.changes import Kind
-from nice.decisions import FORMAT_VERSION
-from nice.ledger import UNDECIDED, Ledger, data_fingerprint
+from nice.ledger import UNDECIDED, Ledger
 from nicest.display.report.cards import Cards
 from sgg.data.annotations import Annotations
 from sgg.files import collector_paused
@@ -19,8 +18,8 @@ _PREDICATE_TURN = 100  # each predicate gets one card for this many of the likel
 
 
 @collector_paused()
-def review_labels(ledger: Ledger, trained_on: Annotations, folder: Path) -> dict[str, Any]:
-    """What the template shows, on a page in `folder`. The nice stage learns from the labels `trained_on`."""
+def review_labels(ledger: Ledger, trained_on: Annotations) -> dict[str, Any]:
+    """The counts that the template shows. The nice stage learns from the labels `trained_on`."""
     changes, names = ledger.changes, ledger.split.vocabulary.predicates
     new = np.where(changes.kinds == Kind.DOUBTED, 0, changes.new)
     moves = list(zip(changes.kinds.tolist(), changes.old.tolist(), new.tolist(), strict=True))
@@ -28,7 +27,6 @@ def review_labels(ledger: Ledger, trained_on: Annotations, folder: Path) -> dict
         Counter(move for move, counts in zip(moves, mask, strict=True) if counts)
         for mask in (np.ones(len(moves), bool), changes.exported, ledger.never_in_training(changes))
     )
-    cards = Cards(ledger, _by_priority(ledger), folder)
     return {
         "summary": ledger.summary,
         "trained_only": int((ledger.made_in(trained_on) & ~changes.exported).sum()),
@@ -40,9 +38,14 @@ def review_labels(ledger: Ledger, trained_on: Annotations, folder: Path) -> dict
         "moves_left_out": max(len(proposed) - MOST_MOVES, 0),
         "predicates": _involved(ledger),
         "proposals": len(changes),
-        "shown": len(cards.rows),
-        "data": cards.data() | {"format": FORMAT_VERSION, "fingerprint": data_fingerprint(ledger.document)},
     }
+
+
+@collector_paused()
+def review_cards(ledger: Ledger, folder: Path, room: int) -> dict[str, Any]:
+    """As many as take at most `room` bytes of a page in `folder`."""
+    cards = Cards(ledger, _by_priority(ledger), folder, room)
+    return {"shown": len(cards.rows), "data": cards.data}
 
 
 def _involved(ledger: Ledger) -> list[tuple[str, int, int]]:

@@ -1,16 +1,31 @@
 // The sample graphs. samples.py makes the data in `scores.samples`.
 
+const rectangle = ([left, top, right, bottom], attributes) => element("rect", { x: left, y: top, width: right - left, height: bottom - top, ...attributes });
+
+function badge(box, { name, colour, ink }, font, rounding, attributes) {
+  const text = element("text", { x: (box[0] + box[2]) / 2, y: (box[1] + box[3]) / 2 + 0.33 * font, fill: ink, "font-size": font }, name);
+  return element("g", attributes, rectangle(box, { style: `fill: ${colour}`, rx: rounding }), text);
+}
+
+function nodesAndArrows({ graph, things, hits }) {
+  const { size, font, nodes, predicates, curves, arrowheads } = graph;
+  const predicateBadge = (name, place) => {
+    const colour = hits?.includes(place) ? "#b2f2bb" : "#eef0f3";
+    return badge(nodes[things.length + place], { name, colour, ink: "#30343b" }, font, 3, { "data-triplet": place });
+  };
+  return element(
+    "svg", { class: "nodes", viewBox: `-2 -2 ${size[0] + 4} ${size[1] + 4}`, style: `max-width: ${1.3 * size[0]}px`, role: "img", "aria-label": "The triplets as a graph" },
+    ...curves.map(([start, ...rest]) => element("path", { d: `M ${start} C ${rest.join(" ")}` })),
+    ...arrowheads.map(corners => element("polygon", { points: corners.join(" ") })),
+    ...things.map((thing, index) => badge(nodes[index], thing, font, 5, { "data-thing": index })),
+    ...predicates.map(predicateBadge),
+  );
+}
+
 function drawing({ picture, frame, font }, things) {
   const scale = frame[0] / picture.size[0];
-  const rectangle = ([left, top, right, bottom], attributes) => element("rect", { x: left, y: top, width: right - left, height: bottom - top, ...attributes });
   const boxes = things.map((thing, index) => rectangle(thing.drawn, { class: "box", stroke: thing.colour, "data-thing": index }));
-  const tags = things.map(({ tag, colour, ink, name }, index) => element(
-    "g", { "data-thing": index },
-    rectangle(tag, { style: `fill: ${colour}` }),
-    element("text", {
-      x: (tag[0] + tag[2]) / 2, y: (tag[1] + tag[3]) / 2 + 0.33 * font, fill: ink, "font-size": font,
-    }, name),
-  ));
+  const tags = things.map((thing, index) => badge(thing.tag, thing, font, 1, { "data-thing": index }));
   const patches = picture.patches.map(([x, y, width, height, href]) => element("image", { x, y, width, height, href, preserveAspectRatio: "none" }));
   return element(
     "svg", { class: "drawing", viewBox: `0 0 ${frame.join(" ")}`, role: "img", "aria-label": things.map(thing => thing.name).join(", ") },
@@ -32,25 +47,29 @@ function fateCell([outcome, rank, said]) {
 
 // `titles` head the table's columns, and `cellsOf` gives what stands beside a triplet.
 function panelElement(sample, panel, title, titles, cellsOf) {
-  const drawn = drawing(sample, panel.things);
-  const isolate = ends => {
+  const pictures = () => element("span", { class: "pictures" }, drawing(sample, panel.things), panel.graph && nodesAndArrows(panel));
+  const drawn = pictures();
+  const isolate = place => {
+    const ends = panel.triplets[place]?.ends;
+    for (const mark of drawn.querySelectorAll("[data-triplet]")) mark.classList.toggle("dim", Boolean(ends) && Number(mark.dataset.triplet) !== place);
     for (const mark of drawn.querySelectorAll("[data-thing]")) mark.classList.toggle("dim", Boolean(ends) && !ends.includes(Number(mark.dataset.thing)));
   };
   const named = thing => [element("span", { class: "swatch", style: `background: ${thing.colour}` }), thing.name];
   const rows = panel.triplets.map((triplet, place) => {
     const ends = triplet.ends.map(index => panel.things[index]);
-    const [show, restore] = [() => isolate(triplet.ends), () => isolate(null)];
+    const [show, restore] = [() => isolate(place), () => isolate(null)];
     const button = element(
       "button", { class: "plain", onfocus: show, onblur: restore, onclick: () => enlarge(sample.picture, ends, triplet) },
       ...named(ends[0]), " ", element("b", {}, triplet.predicate), " ", ...named(ends[1]),
     );
     return element("tr", { onmouseenter: show, onmouseleave: restore }, element("td", {}, button), ...cellsOf(triplet, place));
   });
-  const enlargePhoto = () => showInViewer([`Image ${sample.picture.id}: ${title}`], drawing(sample, panel.things));
+  const enlargePhoto = () => showInViewer([`Image ${sample.picture.id}: ${title}`], pictures());
   return element(
     "div", { class: "panel" },
     element("h4", {}, title),
     element("button", { class: "plain", style: "width: 100%", "aria-label": `Enlarge the photo: ${title}`, onclick: enlargePhoto }, drawn),
+    !panel.graph && rows.length && element("small", {}, "Too many relations to draw as a graph. The table has them all."),
     element("table", {}, element("thead", {}, element("tr", {}, ...titles.map(text => element("th", {}, text)))), element("tbody", {}, ...rows)),
   );
 }

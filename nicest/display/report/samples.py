@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nicest.display.canvas import fitted
 from nicest.display.named_boxes import TAG_SIZE, Thing, boxes_and_tags, drawn_size, things_of
+from nicest.display.nodes import NAME_SIZE, lay_out_graph, predicate_size
 from nicest.display.report import crops
 from nicest.display.report.album import Album
 from nicest.run.file_names import SAMPLES_FILE
@@ -20,6 +22,7 @@ from sgg.tasks import Task
 
 _PHOTO_SIDE, _CLOSE_UP_WIDTH = 800, 200  # in pixels
 _MOST_CLOSE_UPS = 20  # of each photo
+_MOST_ARROWS = 60  # more relations make a tangle, and Graphviz takes long over it
 
 
 def sample_graphs(
@@ -80,6 +83,22 @@ def _panel(graph: SceneGraph, things: dict[int, Thing], size: np.ndarray) -> dic
             {"ends": pair, "predicate": relation["predicate"], "window": window}
             for relation, pair, window in zip(graph.relations, ends.tolist(), windows, strict=True)
         ],
+        "graph": _nodes_and_arrows(shown, ends, graph) if 0 < len(ends) <= _MOST_ARROWS else None,
+    }
+
+
+def _nodes_and_arrows(things: list[Thing], ends: np.ndarray, graph: SceneGraph) -> dict[str, Any]:
+    """Laid out as `predict` does it. The nodes are the things, and then the predicates."""
+    predicates = [fitted(relation["predicate"]) for relation in graph.relations]
+    layout = lay_out_graph(things, ends.tolist(), list(map(predicate_size, predicates)))
+    nodes = np.hstack([layout.centres - layout.node_sizes / 2, layout.centres + layout.node_sizes / 2])
+    return {
+        "size": layout.size.round(1).tolist(),
+        "font": NAME_SIZE,
+        "predicates": predicates,
+        "nodes": nodes.round(1).tolist(),
+        "curves": [route.curve.round(1).tolist() for route in layout.routes],
+        "arrowheads": [route.arrowhead.round(1).tolist() for route in layout.routes if route.arrowhead is not None],
     }
 
 
