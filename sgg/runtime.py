@@ -25,6 +25,13 @@ class Runtime:
     def to_device(self, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return {name: to_device(tensor, self.device) for name, tensor in tensors.items()}
 
+    def seed(self, seed: int) -> None:
+        """On a CPU, `torch.manual_seed` would spend a millisecond on noting the seed for every other kind of device."""
+        if self.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)
+
     @property
     def mixed_precision(self) -> bool:
         """A CPU that is asked for float16 computes in float32, which is faster there."""

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import labelled, train, weights
 
+from sgg.dropout import Dropout
 from sgg.losses import LDAM, ClassBalanced, CrossEntropy, Focal, SelfCorrection
 
 P = torch.tensor([[0.5, 0.3, 0.2]])
@@ -69,3 +70,18 @@ def test_each_loss_trains_another_model(scenes, tmp_path):
             train(scenes, tmp_path, {"LOSS.NAME": name, "PIPELINE.STAGES": stage}).succeeded()
             trained.add(weights(tmp_path, stage)["relation.head.classify.weight"].numpy().tobytes())
         assert len(trained) == len(names)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("shape", [(1001, 99), (3, 7, 4801)])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate, shape):
+    torch.manual_seed(0)
+    values = torch.ones(shape, requires_grad=True)
+    dropped = Dropout(rate)(values)
+    dropped.sum().backward()
+    gone = (dropped == 0).flatten().float()
+    assert gone.mean().item() == pytest.approx(rate, abs=0.01)
+    assert (gone[1:] * gone[:-1]).mean().item() == pytest.approx(rate**2, abs=0.01)
+    assert dropped.max().item() == pytest.approx(1 / (1 - rate), rel=1e-3)
+    assert torch.equal(values.grad, dropped)
+    assert torch.equal(Dropout(rate).eval()(values), values)

@@ -120,6 +120,7 @@ class Batch:
         due_objects: The same for its count of objects.
         progress: The share of the schedule that is done.
         row_weights: [P] if a pair has a row for each of its labels: how much of the pair each row stands for.
+        has_soft_labels: False if every one of `second_shares` is known to be 0.
     """
 
     scenes: Scenes
@@ -134,6 +135,7 @@ class Batch:
     due_objects: float
     progress: float = 0
     row_weights: Tensor | None = None
+    has_soft_labels: bool = True
 
     def pair_mean(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """Average [P] values over the step's pairs. Name any `weights` [predicates] that they were multiplied by."""
@@ -144,6 +146,8 @@ class Batch:
 
     def by_shares(self, of_labels: Callable[[Tensor], Tensor]) -> Tensor:
         """[P] a function of hard labels [P]. A soft label's value is that of its two predicates, by their shares."""
+        if not self.has_soft_labels:
+            return of_labels(self.predicates)
         return of_labels(self.predicates).lerp(of_labels(self.second_predicates), self.second_shares)
 
     def label_sums(self, of_labels: Callable[[Tensor], Tensor]) -> Tensor:

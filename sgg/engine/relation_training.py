@@ -119,4 +119,5 @@ class _Drawn:
             float(due[-1]),
             progress,
             None if self.weights is None else self.regions.tensor(self.weights.astype(np.float32)),
+            has_soft_labels=bool(sampled.second_shares.any()),
         )

@@ -72,6 +72,7 @@ class Trainer(Generic[Item]):
     def __post_init__(self) -> None:
         self._scaler = torch.amp.GradScaler(self.runtime.device.type, enabled=self.runtime.dtype == torch.float16)
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self._weights = list(self.module.parameters())
         self._overflows = 0
         self._best: dict[str, Any] = {}  # the score, step and weights of the best validation so far
         self._signals: list[int] = []
@@ -139,7 +140,7 @@ class Trainer(Generic[Item]):
     def step(self, step: int, microbatches: Step[Item]) -> tuple[dict[str, float], bool]:
         """Take one optimizer step. Returns the whole batch's losses, and whether any rank has had a signal."""
         # Seeding each step makes a resumed run draw what an unbroken one would.
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, step, distributed.rank()]).generate_state(1)[0]))
+        self.runtime.seed(int(np.random.SeedSequence([self.seed, step, distributed.rank()]).generate_state(1)[0]))
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * self.schedule.factor(step - 1)
         self.optimizer.zero_grad()
@@ -148,7 +149,7 @@ class Trainer(Generic[Item]):
         for number, (item, share) in enumerate(microbatches, start=1):
             own += self._backward(item, share, last=number == len(microbatches)).items()
         self._scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.module.parameters(), self.clip_norm or math.inf)
+        norm = nn.utils.clip_grad_norm_(self._weights, self.clip_norm or math.inf)
 
         names, tensors = zip(*own, strict=True)
         *values, norm_on_host = to_host([*tensors, norm])  # the step's only wait for the device

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 
 from sgg.data.batch import Regions
+from sgg.dropout import Dropout
 from sgg.linear import Linear
 from sgg.models.geometry import BOX_FEATURES, PAIR_FEATURES, box_geometry, pair_geometry
 from sgg.models.layers import linear_on_pairs
@@ -45,7 +46,7 @@ class GeometryEncoder(RegionEncoder):
         self.pair = nn.Linear(PAIR_FEATURES, width)
         self.subject_class = nn.Embedding(class_count, width)
         self.object_class = nn.Embedding(class_count, width)
-        self.mix = nn.Sequential(nn.ReLU(), nn.Dropout(dropout), Linear(width, width), nn.ReLU())
+        self.mix = nn.Sequential(nn.ReLU(), Dropout(dropout), Linear(width, width), nn.ReLU())
         nn.init.normal_(self.subject_class.weight, std=0.1)
         nn.init.normal_(self.object_class.weight, std=0.1)
 
@@ -68,7 +69,7 @@ class StoredEncoder(GeometryEncoder):
     ) -> None:
         """With `classifies`, a linear layer predicts the objects' classes, for a frozen half that cannot."""
         super().__init__(width, class_count, dropout)
-        self.normalise = nn.Sequential(nn.LayerNorm(stored_width, elementwise_affine=False), nn.Dropout(dropout))
+        self.normalise = nn.Sequential(nn.LayerNorm(stored_width, elementwise_affine=False), Dropout(dropout))
         self.object_look = Linear(stored_width, width)
         self.union_look = Linear(stored_width, width) if unions else None
         self.ends_look = None if unions else nn.Linear(2 * stored_width, width)

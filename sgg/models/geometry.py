@@ -21,28 +21,39 @@ def box_geometry(regions: Regions) -> Tensor:
 
 def pair_geometry(regions: Regions, pairs: Tensor) -> Tensor:
     """[P, 37] how the subject and the object lie to each other and in the image, each of about unit size."""
-    ends = regions.boxes[pairs.T]  # [2, P, 4]
-    subjects, objects = ends
-    sides, image_sizes = box_ops.sides(ends), regions.image_sizes[regions.images[pairs[:, 0]]]
-    around = box_ops.union(subjects, objects)
+    subjects, objects = ends = _rows_by_column(regions.boxes, pairs.T)  # [2, P, 4]
+    sides, image_sizes = box_ops.sides(ends), _rows_by_column(regions.image_sizes, regions.images[pairs[:, 0]])
+    around = box_ops.sides(box_ops.union(subjects, objects))
+    corner_shifts = (subjects - objects).chunk(2, dim=1)
     offset = box_ops.centres(subjects) - box_ops.centres(objects)
     covered = box_ops.shared_sides(subjects, objects) / sides
     of_each_end = [
-        torch.asinh(offset / sides),
+        _asinh(offset / sides),
         torch.log(sides / image_sizes) / 2 + 1,
         4 * box_ops.centres(ends) / image_sizes - 2,
         2 * covered - 1,
-        2 * covered.prod(dim=2, keepdim=True),
+        2 * covered[..., :1] * covered[..., 1:],
         torch.log(sides[..., :1] / sides[..., 1:]),
-        torch.asinh((subjects - objects) / box_ops.per_corner(sides)),
+        *(_asinh(shift / sides) for shift in corner_shifts),
     ]
     of_both = [
-        2 * (subjects - objects) / box_ops.per_corner(box_ops.sides(around)),
+        *(2 * shift / around for shift in corner_shifts),
         torch.log(sides[0] / sides[1]),
         4 * offset / image_sizes,
         4 * box_ops.iou(subjects, objects)[:, None],
     ]
-    return torch.cat([*torch.cat(of_each_end, dim=2), *of_both], dim=1)
+    blocks = [block[end] for end in range(2) for block in of_each_end] + of_both
+    return torch.cat([block.T for block in blocks]).T
+
+
+def _rows_by_column(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]` with each column in one piece, since a CPU is slow at arithmetic on rows of two numbers."""
+    return table.T[:, rows].movedim(0, -1)
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """Several times as quick on a CPU as torch's own."""
+    return (values.abs() + (values.square() + 1).sqrt()).log().copysign(values)
 
 
 def pair_boxes(regions: Regions, pairs: Tensor) -> Tensor:
