@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import NullLocator
 
 from nicest.display.canvas import canvas, fitted
 from sgg.data.annotations import Annotations, Vocabulary
@@ -96,13 +97,19 @@ def recall_by_frequency(results: Mapping[str, Metrics], vocabulary: Vocabulary, 
             recalls = np.array([metrics["per_predicate"][name]["R@100"] for name in names], dtype=float)
             axes.plot(places, recalls, _MARKERS[number], markersize=4, alpha=0.8)
         axes.set(ylabel="R@100", ylim=(-3, 103), xlim=(-1, len(order)))
-        axes.grid(alpha=0.3)
+        axes.grid(axis="y", alpha=0.3)
         figure.legend(axes.lines, list(results), loc="outside upper right", ncols=len(results))
-        pairs.bar(places, counts[order], color="C7", log=True)
-        pairs.set_ylabel("training pairs")
-        pairs.yaxis.set(major_formatter="{x:,.0f}", minor_formatter="")  # the default labels are formulas
+        # One artist for all bars and one for the grid: a hundred bars and ticks would take a second to draw.
+        heights = np.column_stack([counts[order], np.full(len(order), np.nan)]).ravel()[:-1]
+        pairs.stairs(heights, (places[:, None] + [-0.4, 0.4]).ravel(), fill=True, color="C7")
+        pairs.set(yscale="log", ylabel="training pairs")
+        pairs.yaxis.set(major_formatter="{x:,.0f}", minor_locator=NullLocator())  # the default labels are formulas
         if len(order) <= _MOST_TICKS:
-            pairs.set_xticks(places, map(fitted, names), rotation=90, fontsize=7 if len(order) > 50 else 9)
+            axes.vlines(places, -3, 103, color="0.9", linewidth=0.8, zorder=0)
+            pairs.set_xticks([])
+            below, size = pairs.get_xaxis_transform(), 7 if len(order) > 50 else 9
+            for place, name in enumerate(names):
+                pairs.text(place, -0.05, fitted(name), transform=below, rotation=90, ha="center", va="top", size=size)
     return figure
 
 
