@@ -6,14 +6,19 @@ import numpy as np
 import pytest
 import torch
 from helpers import copy_of, editing, load_dataset, make_split, read, run_tiny, train
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from torchvision.ops import roi_align
 
 from nicest.demo.scenes import write_dataset
 from sgg import boxes as box_ops
+from sgg import linear
 from sgg.data.batch import Regions
 from sgg.data.scenes import take_scenes
 from sgg.errors import UserError
 from sgg.features import store
+from sgg.features.box_means import box_means
 from sgg.features.extraction import VectorExtractor, distinct_unions, extract
 from sgg.features.sources import StoreLoader
 from sgg.features.timm_backbone import TimmBackbone
@@ -39,6 +44,43 @@ def test_convolutional_and_transformer_models(scenes, name, side, width):
     scene = take_scenes(load_dataset(scenes).test, np.array([0]))
     vectors = backbone.describe(backbone.load(scene), Regions.annotated(scene.annotations, CPU))[:2]
     assert vectors.shape == (2, width) and not torch.allclose(vectors[0], vectors[1])
+
+
+@given(seed=st.integers(0, 10**6), rows=st.integers(1, 9), columns=st.integers(1, 9))
+def test_box_means_are_those_of_roi_align(seed, rows, columns):
+    """Stores that RoIAlign made must still serve."""
+    generator = torch.Generator().manual_seed(seed)
+    features = torch.randn(3, 2, rows, columns, generator=generator)
+    corners = torch.rand(8, 2, 2, generator=generator).sort(dim=1).values.flatten(1)
+    edges = torch.cat([corners, torch.tensor([[0, 0, 1, 1]])]) * torch.tensor([columns, rows] * 2)
+    expected = roi_align(features, list(edges.split([4, 0, 5])), 1, aligned=True).flatten(1)
+    torch.testing.assert_close(box_means(features, edges, np.array([4, 0, 5])), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, monkeypatch):
+    scene = take_scenes(load_dataset(scenes).test, np.array([0]))
+    regions = Regions.annotated(scene.annotations, CPU)
+    monkeypatch.setattr(linear, "PREFERS_ONEDNN", False)
+    saved = TimmBackbone("test_vit", 0, pretrained=False)
+    expected = saved.describe(saved.load(scene), regions)
+
+    monkeypatch.setattr(linear, "PREFERS_ONEDNN", True)
+    backbone = TimmBackbone("test_vit", 0, pretrained=False)  # it runs once, on its own random weights
+    backbone.load_state_dict(saved.state_dict())
+    products = Mock(wraps=torch.ops.mkldnn._linear_pointwise)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", products)
+    torch.testing.assert_close(backbone.describe(backbone.load(scene), regions), expected, atol=1e-4, rtol=0)
+    assert products.call_count == 4 * len(backbone.network.blocks)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_onednn_gives_the_same_gradients(monkeypatch):
+    layer, rows, gradients = linear.Linear(512, 512), torch.randn(64, 512, requires_grad=True), []
+    for prefers_onednn in (False, True):
+        monkeypatch.setattr(linear, "PREFERS_ONEDNN", prefers_onednn)
+        gradients.append(torch.autograd.grad(layer(rows).square().sum(), [rows, *layer.parameters()]))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
 
 
 def test_each_distinct_union_is_kept_once():

@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
-from torchvision.ops import roi_align
 
 from sgg import boxes as box_ops
 from sgg.data.batch import Regions
@@ -17,6 +16,8 @@ from sgg.data.batching.loading import Loaded
 from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
 from sgg.errors import UserError, blame
+from sgg.features.box_means import box_means
+from sgg.linear import frozen_linears
 
 
 class TimmBackbone(nn.Module):
@@ -66,12 +67,13 @@ class TimmBackbone(nn.Module):
         features = self._feature_map(loaded["pixels"]).float()
         cells = features.new_tensor([features.shape[3], features.shape[2]]) / regions.image_sizes[regions.images]
         edges = (regions.boxes + cells.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells)
-        return roi_align(features, torch.cat([regions.images[:, None], edges], dim=1), 1, aligned=True).flatten(1)
+        return box_means(features, edges, regions.counts)
 
     def _feature_map(self, pixels: Tensor) -> Tensor:
         """[B, width, rows, columns], however the model lays out its last features."""
         normalised = (pixels - self.get_buffer("mean")) / self.get_buffer("std")
-        features = self.network.forward_features(normalised.contiguous(memory_format=torch.channels_last))
+        with frozen_linears():
+            features = self.network.forward_features(normalised.contiguous(memory_format=torch.channels_last))
         if not isinstance(features, Tensor) or features.ndim not in (3, 4):
             raise UserError("it gives no single feature map")
         self._has_tokens = features.ndim == 3
