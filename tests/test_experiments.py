@@ -29,6 +29,7 @@ def test_the_best_model_is_kept_across_a_stop(scenes, tmp_path, monkeypatch):
     assert train(scenes, tmp_path / "8", settings).code == 143
     assert "keeping step 4" in train(scenes, tmp_path / "8", settings).succeeded().err
     assert same_weights(weights(tmp_path / "8"), weights(tmp_path / "4"))
+    assert read(tmp_path / "8/baseline/best_step.json") == {"step": 4, "metric": "Mean", "score": 30}
 
 
 def test_every_stage_can_keep_its_best(scenes, tmp_path):

@@ -192,10 +192,10 @@ def test_misses_are_split_and_the_whole_truth_is_marked(chromium, scenes, tmp_pa
 
 def test_runs_without_images_a_test_pass_or_relations_leave_one_too(chromium, scenes, tmp_path, detector_run):
     data = shutil.copytree(scenes, tmp_path / "data", ignore=shutil.ignore_patterns("*.jpg"))
-    train(data, tmp_path / "a", {"REPORT": True}).succeeded()
+    train(data, tmp_path / "a", {"REPORT": True, "SOLVER.KEEP_BEST": "Mean"}).succeeded()
     train(data, tmp_path / "b", {"REPORT": True}, flags=["--skip-test"]).succeeded()
     for folder, words in {
-        tmp_path / "a": ["ground truth", "has no image files"],
+        tmp_path / "a": ["ground truth", "has no image files", "baseline is the model of step 6"],
         tmp_path / "b": ["Time and size"],
         detector_run: ["Box mAP"],
     }.items():

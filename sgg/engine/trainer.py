@@ -100,6 +100,11 @@ class Trainer(Generic[Item]):
             logger.info("%s: keeping step %d, which was best on validation", self.name, self._best["step"])
             self.module.load_state_dict(self._best["weights"])
 
+    @property
+    def best(self) -> tuple[int, float] | None:
+        """The step whose weights were best on validation, and their score, if the best are kept."""
+        return (self._best["step"], self._best["score"]) if self._best else None
+
     def _train(self, start: int, batches: Iterable[Step[Item]], metric_logger: MetricLogger, checkpoint: Path) -> int:
         """Train until the next validation, the end or a signal. Saves a checkpoint there, and returns the step."""
         for step, microbatches in enumerate(batches, start + 1):

@@ -15,13 +15,13 @@ from nicest.model.checkpoints import checkpoint_key
 from nicest.model.models import Model
 from nicest.run.cache import scratch_folder
 from nicest.run.curves import curves_name, training_events
-from nicest.run.file_names import CURVES_FOLDER, MODEL_FILE
+from nicest.run.file_names import BEST_STEP_FILE, CURVES_FOLDER, MODEL_FILE
 from nicest.run.stages.scoring import validation_metrics, validation_recipe
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.engine.trainer import Step, Trainer, TrainingModule, Validation
 from sgg.errors import UserError
-from sgg.files import write_bytes
+from sgg.files import write_bytes, write_json
 
 Item = TypeVar("Item")
 _RESUME_FILE = "training_state.pt"
@@ -102,6 +102,9 @@ def train_and_save(
         raise UserError(f"{name} ran out of GPU memory; lower SOLVER.IMS_PER_PASS or TEST.IMS_PER_BATCH") from error
     if distributed.is_main():
         model.save(folder / MODEL_FILE)
+        if trainer.best:
+            step, score = trainer.best
+            write_json(folder / BEST_STEP_FILE, {"step": step, "metric": cfg.SOLVER.KEEP_BEST, "score": score})
         # The curves are written where they can be watched. This copy is for the runs that find the stage finished.
         for events in training_events(workspace.output / curves):
             write_bytes(folder / curves / events.name, events.read_bytes())
