@@ -11,6 +11,7 @@ import pytest
 from children import start
 from helpers import HEAD, ROOT, Touches, copy_of, editing, make_split, nicest, read, row_of_boxes, run_tiny, write_split
 
+from nicest.build import limits
 from sgg.data.batching.order import FileOrder
 
 CAPS = {resource.RLIMIT_DATA: 4 * 2**30, resource.RLIMIT_CPU: 20}
@@ -42,6 +43,12 @@ def test_large_vocabularies_run_without_the_bias(tmp_path, classes, predicates):
 def test_a_bias_that_memory_cannot_hold(tmp_path):
     data = write_large_vocabulary(tmp_path, 3000, 100)
     train_capped(tmp_path, data, f"{HEAD}.PREDICT_USE_BIAS", True).refused("909,606,101 entries", "PREDICT_USE_BIAS")
+
+
+def test_a_tree_prior_that_memory_cannot_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_memory_left", lambda: 10**9)
+    settings = {f"{HEAD}.PREDICTOR": "VCTreePredictor", f"{HEAD}.PREDICT_USE_BIAS": False}
+    run_tiny("train_net", write_large_vocabulary(tmp_path, 2000, 100), tmp_path, settings).refused("VCTree", "1.8 GB")
 
 
 def test_crowded_images_are_tested_in_smaller_batches():

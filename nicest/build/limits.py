@@ -12,18 +12,28 @@ from torch import nn
 
 from sgg.errors import UserError
 from sgg.models.layers import FrequencyBias
+from sgg.models.vctree import LinkScorer
 
 # For each entry of the frequency bias: its weight, its gradient, the optimizer's state, and a copy that is being saved.
 _BYTES_ON_CPU, _BYTES_BESIDE_A_GPU = 36, 28
+_BYTES_OF_A_COUNT = 4
 
 
-def require_memory_for_bias(model: nn.Module, device: torch.device) -> None:
+def require_memory_for_priors(model: nn.Module, predicate_count: int, device: torch.device) -> None:
+    """Of all layers, only these grow with the square of the classes."""
     entries = sum(layer.bias.numel() for layer in model.modules() if isinstance(layer, FrequencyBias))
     needed, left = entries * (_BYTES_ON_CPU if device.type == "cpu" else _BYTES_BESIDE_A_GPU), _memory_left()
     if entries and needed > left:
         raise UserError(
             f"the frequency bias has {entries:,} entries (classes² x predicates), and needs {needed / 1e9:.1f} GB to "
             f"train, but {left / 1e9:.1f} GB are left; set MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS False"
+        )
+    links = sum(layer.class_prior.numel() for layer in model.modules() if isinstance(layer, LinkScorer))
+    needed += links * (_BYTES_ON_CPU + _BYTES_OF_A_COUNT * predicate_count)
+    if links and needed > left:
+        raise UserError(
+            f"VCTree's prior counts {links * predicate_count:,} triplets of classes and predicates, and needs "
+            f"{needed / 1e9:.1f} GB, but {left / 1e9:.1f} GB are left; choose another PREDICTOR, or fewer classes"
         )
 
 

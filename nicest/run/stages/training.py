@@ -12,7 +12,7 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from nicest.build.keys import Recipe, parts_recipe, shared_settings
-from nicest.build.limits import require_memory_for_bias
+from nicest.build.limits import require_memory_for_priors
 from nicest.build.plugins import plugged_in
 from nicest.build.registry import usage_recorded
 from nicest.build.relation import HeadBuilder, build_head, label_smoothing, task_of
@@ -55,7 +55,7 @@ class Training:
             raise UserError("the training split has no relation to learn from")
         self.workspace, self.cfg, self.frozen, self.head, self.task = workspace, cfg, frozen, head, task_of(cfg)
         sketch = self._sketch()
-        require_memory_for_bias(sketch, workspace.runtime.device)
+        require_memory_for_priors(sketch, len(workspace.data.vocabulary.predicates), workspace.runtime.device)
         self.usage = sketch.usage
         self._name_vectors = workspace.name_vectors.fingerprint(sketch.relation)
 
