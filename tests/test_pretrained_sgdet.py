@@ -62,6 +62,8 @@ def test_photos_of_the_test_split_are_enough_and_give_the_detectors_own_objects(
 
     checkpoint = Checkpoint.load(output / "baseline/model.safetensors")
     assert [name for name in checkpoint.weights if name.startswith("frozen.")] == ["frozen.class_counts"]
+    predict = ["predict", "--checkpoint", output / "baseline/model.safetensors", "--output", tmp_path, data / "test"]
+    nicest(*predict, "--set", "DETECTOR.MERGE_IOU", 0.5).refused("DETECTOR.MERGE_IOU changes nothing")
     nicest("test_net", "OUTPUT_DIR", output, "TEST.SAVE_PREDICTIONS", True).succeeded()
     assert len(passes) == IMAGES["test"]
 

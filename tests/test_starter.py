@@ -95,7 +95,7 @@ def test_the_starter_is_small_and_knows_the_everyday_classes():
 
 def test_without_a_network_one_line_says_what_to_fetch(photo, tmp_path):
     run = nicest("predict", "--output", tmp_path, photo)
-    run.refused("hf download google/owlvit-base-patch32", "--boxes")
+    run.refused("hf download google/owlvit-base-patch32 --revision cbc355f", "--boxes")
     assert sum("error" in line.lower() for line in run.err.splitlines()) == 1
     nicest("predict", "--classes", "yak", "--output", tmp_path, photo).refused("hf download sentence-transformers/")
 

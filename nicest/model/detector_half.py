@@ -18,7 +18,7 @@ from sgg.features.extraction import Extractor
 from sgg.features.sources import RegionSource, StoreLoader
 from sgg.files import fingerprint
 from sgg.models.encoders import GeometryEncoder, RegionEncoder, StoredEncoder
-from sgg.pretrained.detector import PretrainedDetector, Selection
+from sgg.pretrained.detector import PretrainedDetector, Selection, weights_by_count
 from sgg.tasks import Task
 
 DETECTOR_KEYS = (
@@ -103,6 +103,6 @@ class DetectorHalf(FrozenHalf):
             nms_iou=limits.NMS,
             merge_iou=settings.MERGE_IOU,
             size_prior=settings.SIZE_PRIOR,
-            class_weights=(self.class_counts / self.class_counts.max()).cpu() ** settings.CLASS_PRIOR,
+            class_weights=weights_by_count(self.class_counts.cpu(), settings.CLASS_PRIOR),
             score_power=settings.SCORE_POWER,
         )

@@ -12,6 +12,7 @@ import numpy as np
 from nicest.build.runtime import build_runtime
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config.node import values_of
+from nicest.config.schema import SCHEMA, Work
 from nicest.model.checkpoints import load_model, own_config
 from nicest.model.frozen import Job
 from nicest.predicting.new_classes import add_classes
@@ -46,7 +47,9 @@ class GraphMaker:
         self._decoding = Decoding(np.array(saved.predicate_counts), cfg.TEST.TRADE_OFF, cfg.TEST.LOGIT_ADJUSTMENT)
         before = values_of(own_config(path, options, saved))
         changed = [key for key, value in values_of(cfg).items() if value != before[key] and key not in _NEUTRAL]
-        if unread := [key for key in changed if key not in self._model.settings]:
+        finds_boxes = self._model.task is Task.SGDET and self._model.frozen.finds_boxes
+        self.needs_boxes = self._model.trusts_its_objects or not finds_boxes
+        if unread := [key for key in changed if not self._reads(key)]:
             raise UserError(f"{unread[0]} changes nothing in this model, so it cannot be set")
         self._calibration = _calibration(saved, changed)
         self._text_encoder = cache(partial(TextEncoder, cfg.TEXT_ENCODER))
@@ -55,8 +58,6 @@ class GraphMaker:
         class_ids = saved.class_ids or {str(label): label for label in range(1, len(self.vocabulary.classes))}
         self.class_names = {key: self.vocabulary.classes[label] for key, label in class_ids.items()}
         self.frozen = self._model.frozen
-        finds_boxes = self._model.task is Task.SGDET and self.frozen.finds_boxes
-        self.needs_boxes = self._model.trusts_its_objects or not finds_boxes
         self.needs_labels = not self._model.relation.names_objects
 
     def learn(self, names: Iterable[str]) -> None:
@@ -77,6 +78,10 @@ class GraphMaker:
             self._graph(photo, np.flatnonzero(known), arrays, decoded["predicate_scores"])
             for photo, known, arrays, decoded in images
         ]
+
+    def _reads(self, key: str) -> bool:
+        """Boxes that the model is given are not chosen by its own settings."""
+        return key in self._model.settings and not (self.needs_boxes and SCHEMA[key].read_by in Work.DETECTION)
 
     def _labels(self, given: Sequence[Objects]) -> list[np.ndarray]:
         """Each photo's labels, with 0 for a class that the model does not know."""

@@ -157,7 +157,8 @@ class Predictor:
 
         try:
             detector = self._chosen_detector()
-            everyday = [names[0] for names in starter.everyday_classes()] if detector == starter.DETECTOR else []
+            is_starters = detector in (starter.DETECTOR, starter.DETECTOR.partition("@")[0])
+            everyday = [names[0] for names in starter.everyday_classes()] if is_starters else []
             return ObjectFinder(detector, self._wanted, self._maker.runtime, self._counts, everyday)
         except UserError as error:
             raise UserError(f"{error}; boxes given with --boxes need no detector") from error

@@ -79,6 +79,11 @@ class Selection:
         return scores**self.score_power
 
 
+def weights_by_count(counts: Tensor, power: float) -> Tensor:
+    """[classes] a Selection's `class_weights`, which favour the classes with more boxes in some data set."""
+    return (counts / counts.max()) ** power
+
+
 class PretrainedDetector(nn.Module, ABC):
     """Finds objects of the named `classes`, and describes each with a vector.
 

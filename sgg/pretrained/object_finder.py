@@ -1,4 +1,7 @@
-"""Finding the objects of any photo with a pretrained detector, with scores that mean the same in every photo."""
+"""Finding the objects of any photo with a pretrained detector, with scores that mean the same in every photo.
+
+Its Selection is made for a graph that people read. A test pass takes the config's instead, which is tuned for recall.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +14,7 @@ from scipy.special import expit, logit
 from sgg import boxes as box_ops
 from sgg.data.photos import Objects
 from sgg.pretrained.class_names import Renamed
-from sgg.pretrained.detector import Detections, PretrainedDetector, Selection
+from sgg.pretrained.detector import Detections, PretrainedDetector, Selection, weights_by_count
 from sgg.pretrained.loading import load_detector
 from sgg.pretrained.owl import Owl
 from sgg.runtime import Runtime
@@ -51,8 +54,7 @@ class ObjectFinder:
         self._is_owl, self._runtime = any(isinstance(part, Owl) for part in asked.modules()), runtime
         weights = torch.ones(len(every), device=runtime.device)
         if self._is_owl and counts:
-            floored = weights.new_tensor(counts).clamp(min=_LEAST_COUNT)
-            weights[: len(classes)] = (floored / floored.max()) ** _PRIOR_POWER
+            weights[: len(classes)] = weights_by_count(weights.new_tensor(counts).clamp(min=_LEAST_COUNT), _PRIOR_POWER)
         is_wanted = torch.arange(len(every), device=runtime.device) < len(classes)
         self._of_every = replace(_SELECTION, class_weights=weights)
         self._of_wanted = replace(_SELECTION, class_weights=weights * is_wanted)

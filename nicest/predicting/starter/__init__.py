@@ -12,7 +12,8 @@ from sgg.files import read_json
 
 CHECKPOINT = Path(__file__).with_name("model.safetensors")
 CLASS_COUNTS = Path(__file__).with_name("class_counts.json")
-DETECTOR = "google/owlvit-base-patch32"
+# At the commit whose scores OWL_WEIGHTS were fitted to.
+DETECTOR = "google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72"
 
 
 def everyday_classes() -> list[list[str]]:
