@@ -1,3 +1,5 @@
+import gc
+import os
 import shutil
 from collections import defaultdict
 
@@ -14,6 +16,18 @@ from sgg.runtime import Runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk the million objects that torch and the rest have made
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_waiting_for_the_disk():
+    """Only a power cut could tell the difference. Runs in a process of their own still wait."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -40,10 +54,12 @@ def drawn(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def detector(drawn, tmp_path_factory):
-    """The checkpoint of a detector that was trained on them from nothing."""
-    output = tmp_path_factory.mktemp("detector")
-    with_detector("train_net", drawn, output, {"MODEL.RELATION_ON": False, "SOLVER.MAX_ITER": 250}).succeeded()
+def detector(drawn, tmp_path_factory, worker_id):
+    """The checkpoint of a detector that was trained on them from nothing, by the first worker to need it."""
+    output, own = tmp_path_factory.mktemp("detector"), tmp_path_factory.getbasetemp()
+    cache = (own if worker_id == "master" else own.parent) / "cache-of-all-workers"
+    settings = {"MODEL.RELATION_ON": False, "SOLVER.MAX_ITER": 250, "CACHE_DIR": cache}
+    with_detector("train_net", drawn, output, settings).succeeded()
     return output / "detector/model.safetensors"
 
 

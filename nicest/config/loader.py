@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -76,20 +77,25 @@ def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     with blame(path, yaml.YAMLError, RecursionError):
         if path.resolve() in children:
             raise UserError("it is its own _BASE_")
-        # Nodes are only text, so a key's default decides its type and no tag builds an object.
-        text = path.read_bytes()
-        if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)) > _MOST_ALIASES:
-            raise UserError(f"it has more than {_MOST_ALIASES} aliases")
-        root = yaml.compose(text, yaml.BaseLoader)
-        if not isinstance(root, yaml.MappingNode):
-            raise UserError("it is not a YAML mapping of settings")
-        settings: dict[str, Any] = {}
-        for key, value in _leaves(root):
-            if settings.setdefault(key, value) != value:
-                raise UserError(f"it sets {key} twice")
+        settings = dict(_parsed(path.read_bytes()))
         base = settings.pop("_BASE_", None)
         inherited = _read_file(locate_recipe(Path(str(base)), path.parent), (*children, path.resolve())) if base else {}
         return inherited | _converted(settings)
+
+
+@lru_cache(maxsize=64)  # a table reads the same few files for each row, task and seed
+def _parsed(text: bytes) -> Mapping[str, Any]:
+    """Values by dotted key. They are only text, so a key's default decides its type and no tag builds an object."""
+    if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)) > _MOST_ALIASES:
+        raise UserError(f"it has more than {_MOST_ALIASES} aliases")
+    root = yaml.compose(text, yaml.BaseLoader)
+    if not isinstance(root, yaml.MappingNode):
+        raise UserError("it is not a YAML mapping of settings")
+    settings: dict[str, Any] = {}
+    for key, value in _leaves(root):
+        if settings.setdefault(key, value) != value:
+            raise UserError(f"it sets {key} twice")
+    return settings
 
 
 def _leaves(section: yaml.MappingNode, prefix: str = "") -> Iterator[tuple[str, Any]]:

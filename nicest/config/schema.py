@@ -106,7 +106,11 @@ def declare(settings: Mapping[str, Setting]) -> None:
 
 def is_under(key: str, *names: str) -> bool:
     """Whether `key` is one of the named keys, or lies in one of the named sections."""
-    return any(key == name or key.startswith(f"{name}.") for name in names)
+    while key not in names:
+        key, dot, _ = key.rpartition(".")
+        if not dot:
+            return False
+    return True
 
 
 def _described(least: float, most: float) -> str:
