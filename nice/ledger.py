@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from nice.changes import NO_RELATION, Changes, Kind
+from nice.triplets import SeenTriplets, triplet_numbers
 from sgg.data.annotations import Annotations, Origin
 from sgg.data.documents import Document
 from sgg.data.readers.coco import as_id
 from sgg.data.readers.validation import MALFORMED
-from sgg.data.statistics import triplet_types
 from sgg.errors import blame
 from sgg.files import fingerprint
 
@@ -92,8 +92,8 @@ class Ledger:
         places = np.argsort(np.lexsort((-proposals.chances, proposals.old_chances, kinds == Kind.MINED)))
         drops, additions = (np.flatnonzero(kinds == kind) for kind in (Kind.DROPPED, Kind.MINED))
         _, dropped, added = np.intersect1d(
-            self._keys(proposals.pairs[drops, ::-1], proposals.old[drops]),
-            self._keys(proposals.pairs[additions], proposals.new[additions]),
+            triplet_numbers(self.split, proposals.pairs[drops, ::-1], proposals.old[drops]),
+            triplet_numbers(self.split, proposals.pairs[additions], proposals.new[additions]),
             return_indices=True,
         )
         places[additions[added]] = places[drops[dropped]]
@@ -101,15 +101,14 @@ class Ledger:
 
     def never_in_training(self, changes: Changes) -> np.ndarray:
         """[C] whether no training label has the new predicate between these two classes."""
-        labels = replace(self.split.relations[np.arange(0)], pairs=changes.pairs, predicates=changes.new)
-        types = triplet_types(replace(self.split, relations=labels))
-        return (changes.new > 0) & ~np.isin(types, triplet_types(self.split))
+        return (changes.new > 0) & (SeenTriplets(self.split).times(changes.pairs, changes.new) == 0)
 
     def made_in(self, labels: Annotations) -> np.ndarray:
         """[C] whether each change is made in `labels`. A recipe may train on more of them than it exports."""
         changes, kept = self.changes, labels.relations[labels.relations.origins != Origin.DROPPED]
-        present = self._keys(kept.pairs, kept.predicates)
-        has_old, has_new = (np.isin(self._keys(changes.pairs, end), present) for end in (changes.old, changes.new))
+        present = triplet_numbers(self.split, kept.pairs, kept.predicates)
+        has_old = np.isin(triplet_numbers(self.split, changes.pairs, changes.old), present)
+        has_new = np.isin(triplet_numbers(self.split, changes.pairs, changes.new), present)
         return np.where(changes.kinds == Kind.DROPPED, ~has_old, has_new & ~has_old)
 
     @cached_property
@@ -145,14 +144,11 @@ class Ledger:
         predicates[altered.relations] = altered.new
         added = np.flatnonzero(changes.exported & (changes.old == 0))
         added = added[np.argsort(self.chosen[added] == UNDECIDED, kind="stable")]
-        keys = self._keys(changes.pairs[added], changes.new[added])
+        keys = triplet_numbers(self.split, changes.pairs[added], changes.new[added])
         is_first = np.isin(np.arange(len(added)), np.unique(keys, return_index=True)[1])
         repeats = np.zeros(len(changes), bool)
-        repeats[added] = ~is_first | np.isin(keys, self._keys(self.split.relations.pairs, predicates))
+        repeats[added] = ~is_first | np.isin(keys, triplet_numbers(self.split, self.split.relations.pairs, predicates))
         return repeats
-
-    def _keys(self, pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
-        return self.split.grid.cells(pairs) * len(self.split.vocabulary.predicates) + predicates
 
 
 def review_of(document: Document, pair: np.ndarray, predicate: int, *, holds: bool) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nice.triplets import triplet_numbers
 from nicest.display.report import crops
 from nicest.display.report.album import Album
 from nicest.display.report.tables import with_best_marked
@@ -82,8 +83,8 @@ def _clearest_first(split: Annotations) -> np.ndarray:
 def _kinds_of_misses(split: Annotations, misses: Misses, clearest_first: np.ndarray) -> list[list[_Kind]]:
     """For each predicate, its commonest confusions, and then its misses of the other causes."""
     relations, predicate_count = split.relations, len(split.vocabulary.predicates)
-    cells = split.grid.cells(relations.pairs) * predicate_count
-    also_true = np.isin(cells + misses.said, cells + relations.predicates)
+    offered, true = (triplet_numbers(split, relations.pairs, one) for one in (misses.said, relations.predicates))
+    also_true = np.isin(offered, true)
     # A pair that has the wrong predicate as a second label is a poor example of an error.
     rows = clearest_first[np.argsort(also_true[clearest_first], kind="stable")]
     rows = rows[misses.outcomes[rows] != Outcome.FOUND]
