@@ -122,7 +122,7 @@ def test_a_run_names_the_settings_of_parts_that_it_lacks(scenes, tmp_path):
     def warnings(more):
         log = run_tiny("train_net", scenes, tmp_path, settings | more, flags=["--skip-test"]).succeeded().err
         assert "MAX_EPOCHS ends training before" in log and re.search("does not read .*SOLVER.STEPS", log)
-        return set(re.search("no part of this run reads (.*)", log)[1].split(", ")) & settings.keys()
+        return set(re.search("does not read (.*)", log)[1].split(", ")) & settings.keys() - {"SOLVER.STEPS"}
 
     assert warnings({}) == {"CAME.EXPERTS", "RTPB.EPSILON", "DATASETS.COMMONEST.CLASSES"}
     assert warnings({"CAME.ENABLED": True}) == {"RTPB.EPSILON", "DATASETS.COMMONEST.CLASSES"}

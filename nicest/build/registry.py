@@ -1,7 +1,6 @@
 """One registry for each kind of part. The built-in parts, in nicest/parts, enter as plug-ins do."""
 
 import inspect
-import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,8 +14,6 @@ from nicest.config.schema import declare, is_under
 from sgg.errors import UserError
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +45,7 @@ class Usage:
 
 
 _usages: list[Usage] = []
-_everything_built: list[Usage] = []
+_keys_used: list[set[str]] = []
 
 
 @contextmanager
@@ -63,30 +60,14 @@ def usage_recorded() -> Iterator[Usage]:
 
 
 @contextmanager
-def all_of_them_read(options: Sequence[str], command: str) -> Iterator[None]:
-    """Refuse the KEY VALUE `options` that neither the block nor a part that it builds reads."""
-    with usage_recorded() as usage, reads_recorded() as read:
-        yield
-    read = read.union(*usage.reads.values(), *(part.settings for part in usage.reads))
-    if unread := [key for key in options[::2] if not is_under(key, *read)]:
-        raise UserError(f"{command} does not read {', '.join(unread)}, so it would change nothing")
-
-
-@contextmanager
-def naming_unused_parts(options: Sequence[str]) -> Iterator[None]:
-    """Warn of the KEY VALUE `options` that belong to a part which the block does not build, and that nothing reads."""
-    _everything_built.append(built := Usage())
-    try:
-        with reads_recorded() as read:
-            yield
-    finally:
-        _everything_built.pop()
-    used = read.union(*built.reads.values(), *(part.settings for part in built.reads))
-    # Metrics are built only when a split is scored.
-    parts = [part for registry in REGISTRIES if registry is not METRICS for part in registry.parts.values()]
-    unused = {key for part in parts for key in part.settings} - used
-    if named := [key for key in dict.fromkeys(options[::2]) if key in unused]:
-        logger.warning("no part of this run reads %s", ", ".join(named))
+def keys_used() -> Iterator[set[str]]:
+    """Yield a set that ends with the keys that the block reads, and those of every part that is built in it."""
+    with reads_recorded() as used:
+        _keys_used.append(used)
+        try:
+            yield used
+        finally:
+            _keys_used.pop()
 
 
 class Registry:
@@ -139,8 +120,10 @@ class Registry:
         part = self[name]
         with reads_recorded() as keys:
             built = part.builder(*arguments, **{key: value for key, value in offered.items() if part.takes(key)})
-        for usage in [*_usages[-1:], *_everything_built]:
-            usage.reads.setdefault(part, set()).update(keys)
+        if _usages:
+            _usages[-1].reads.setdefault(part, set()).update(keys)
+        for used in _keys_used:
+            used.update(keys, part.settings)
         return built
 
 

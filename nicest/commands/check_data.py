@@ -6,7 +6,7 @@ from textwrap import fill
 import numpy as np
 
 from nicest.build.data import layout_of, predicate_groups, read_data, reader_of
-from nicest.build.registry import all_of_them_read
+from nicest.build.unused import all_of_them_read
 from nicest.config import load_config
 from nicest.config.discovery import WITHOUT_TORCH
 from nicest.display.data_summary import flips, group_table, irregularity_table, predicate_table, size_table

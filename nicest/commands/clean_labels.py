@@ -2,8 +2,10 @@ import logging
 from pathlib import Path
 
 from nice.decisions import Decisions, read_decisions
+from nicest.build.registry import keys_used
+from nicest.build.unused import keys_of_absent_parts, name_unread
 from nicest.config import load_config
-from nicest.config.unread import CLEANING_WORK, name_unread
+from nicest.config.unread import CLEANING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.report import write_page
 from nicest.run.cleaned import Cleaned, documents_of, publish_export, source_folder, summary_text
@@ -24,14 +26,16 @@ def run(config_file: Path | None, decisions: Path | None, settings: list[str]) -
     config_file = config_file or _DEFAULT_RECIPE
     cfg = load_config(config_file, settings, fixed=_CLEANING)
     start_log(Path(cfg.OUTPUT_DIR), cfg, config_file)
-    name_unread(cfg, settings, CLEANING_WORK, fixed=_CLEANING)
     with reserved(cfg):
-        workspace = Workspace(cfg)
+        with keys_used() as used:
+            workspace = Workspace(cfg)
+            pipeline = Pipeline(workspace)
+        name_unread(cfg, settings, CLEANING_WORK, also=[*_CLEANING, *keys_of_absent_parts(used)])
         folder = workspace.output / "cleaned"
         if folder.resolve() in (workspace.data_folder.resolve(), source_folder(workspace).resolve()):
             raise UserError(f"this run would overwrite {folder}, which it reads; choose another OUTPUT_DIR")
         decided = read_decisions(decisions, documents_of(workspace)["train"]) if decisions else None
-        evidence = Pipeline(workspace).clean()
+        evidence = pipeline.clean()
         distributed.on_main(_publish, workspace, evidence, decided, folder)
     print(f"{folder} holds the cleaned data set, and serves as DATASETS.DIR")
 

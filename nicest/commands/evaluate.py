@@ -3,7 +3,7 @@ from pathlib import Path
 
 from nicest.build.data import build_decoding, images_trained_on, predicate_groups, read_data, split_to_score
 from nicest.build.metrics import build_metrics
-from nicest.build.registry import all_of_them_read
+from nicest.build.unused import all_of_them_read
 from nicest.config import Config, changed, load_config
 from nicest.config.discovery import WITHOUT_TORCH
 from nicest.display.terminal import metrics_table

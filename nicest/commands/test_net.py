@@ -2,10 +2,11 @@ import logging
 import shutil
 from pathlib import Path
 
+from nicest.build.unused import name_unread
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
 from nicest.config.settings import STAGE_ORDER
-from nicest.config.unread import TESTING_WORK, name_unread
+from nicest.config.unread import TESTING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.terminal import metrics_table
 from nicest.model.checkpoints import own_config

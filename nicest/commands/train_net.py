@@ -2,10 +2,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from nicest.build.registry import naming_unused_parts
+from nicest.build.registry import keys_used
 from nicest.build.solver import step_count
+from nicest.build.unused import keys_of_absent_parts, name_unread
 from nicest.config import Config, load_config
-from nicest.config.unread import name_unread
 from nicest.display.announcement import start_log
 from nicest.display.demo_audit import audit_table
 from nicest.display.report import write_report
@@ -24,11 +24,11 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool, force: l
     cfg = load_config(config_file, settings)
     _require_stages(cfg, force)
     start_log(Path(cfg.OUTPUT_DIR), cfg, config_file)
-    name_unread(cfg, settings)
     with reserved(cfg):
-        with naming_unused_parts(settings if cfg.MODEL.RELATION_ON else []):
+        with keys_used() as used:
             workspace, cleaned = Workspace(cfg, force), None
             pipeline = Pipeline(workspace) if cfg.MODEL.RELATION_ON else None
+        name_unread(cfg, settings, also=keys_of_absent_parts(used) if pipeline else ())
         if "SOLVER.MAX_ITER" in settings[::2] and step_count(cfg, len(workspace.data.train)) < cfg.SOLVER.MAX_ITER:
             logger.warning("SOLVER.MAX_EPOCHS ends training before SOLVER.MAX_ITER; set it to 0 to take every step")
         if pipeline:

@@ -1,45 +1,22 @@
 """Which settings a run never reads. In a file they never block it, and on its command line they are named."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from nicest.compat import settings as compat
-from nicest.config.node import Config, values_of
 from nicest.config.schema import SCHEMA, Work, is_under
 from nicest.config.settings import COSINE, HEAD, PLATEAU
 
 ANY_WORK = ~Work(0)
-_FOR_TRAINING = (
-    Work.TRAINING
-    | Work.TRAIN_FEATURES
-    | Work.TRAIN_DETECTION
-    | Work.DETECTOR_TRAINING
-    | Work.NAME_VECTORS
-    | Work.SAMPLING
-    | Work.LOSS
-    | Work.CLEANING
-    | Work.JUDGING
-    | Work.NICE_STAGE
-    | Work.NIST_STAGE
-    | Work.VALIDATION
+_OF_RELATION_TRAINING = (
+    Work.NAME_VECTORS | Work.SAMPLING | Work.LOSS | Work.CLEANING | Work.JUDGING | Work.NICE_STAGE | Work.NIST_STAGE
 )
-TESTING_WORK = ~_FOR_TRAINING
-CLEANING_WORK = ~(Work.NICE_STAGE | Work.EXTRA_METRICS)
 _OF_RELATIONS = (
-    Work.MODEL
-    | Work.NAME_VECTORS
-    | Work.SAMPLING
-    | Work.LOSS
-    | Work.CLEANING
-    | Work.JUDGING
-    | Work.NICE_STAGE
-    | Work.NIST_STAGE
-    | Work.INFERENCE
-    | Work.PREDICTING
-    | Work.SCORING
-    | Work.EXTRA_METRICS
+    _OF_RELATION_TRAINING | Work.MODEL | Work.INFERENCE | Work.PREDICTING | Work.SCORING | Work.EXTRA_METRICS
 )
+_OF_ANY_TRAINING = Work.TRAINING | Work.VALIDATION | Work.TRAIN_FEATURES | Work.TRAIN_DETECTION
+TESTING_WORK = ~(_OF_ANY_TRAINING | _OF_RELATION_TRAINING | Work.DETECTOR_TRAINING)
+CLEANING_WORK = ~(Work.NICE_STAGE | Work.EXTRA_METRICS)
 
 # The work that would read the reference's keys which take one value alone. Those not listed count in every run.
 _REFERENCE_KEYS_READ_BY = {
@@ -59,8 +36,6 @@ _REFERENCE_KEYS_READ_BY = {
     for key in compat.ONLY_VALUES
     if is_under(key, *sections)
 }
-
-logger = logging.getLogger(__name__)
 
 
 def unread_keys(values: Mapping[str, Any], work: Work) -> set[str]:
@@ -93,11 +68,3 @@ def unread_keys(values: Mapping[str, Any], work: Work) -> set[str]:
 
     readers = {key: setting.read_by for key, setting in SCHEMA.items()} | _REFERENCE_KEYS_READ_BY
     return {key for key, read_by in readers.items() if not read_by & work or is_under(key, *sections)}
-
-
-def name_unread(cfg: Config, options: Sequence[str], work: Work = ANY_WORK, fixed: Iterable[str] = ()) -> None:
-    """Say which of the command line's settings change nothing. They pass, since one line often serves two commands."""
-    unread = unread_keys(values_of(cfg), work).union(fixed)
-    named = [key for key in dict.fromkeys(options[::2]) if key in unread or compat.changes_nothing(key)]
-    if named:
-        logger.warning("this run does not read %s", ", ".join(named))

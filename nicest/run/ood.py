@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nicest.build.data import pooled, read_source
-from nicest.build.registry import all_of_them_read
+from nicest.build.unused import all_of_them_read
 from nicest.config import Config
 from sgg.data.dataset import Dataset, carve_validation
 from sgg.data.ood import divergences, is_test_image
