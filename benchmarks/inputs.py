@@ -24,21 +24,21 @@ def random_boxes(count: int, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([near, near + sides], axis=1).round().astype(np.float32)
 
 
-def random_split(images: int, boxes: int = 15, seed: int = 0) -> Annotations:
+def random_split(images: int, boxes: int = 15, seed: int = 0, predicates: int = PREDICATES) -> Annotations:
     rng = np.random.default_rng(seed)
     relations = images * RELATIONS_PER_IMAGE
     subjects = rng.integers(boxes, size=relations)
     pairs = np.stack([subjects, (subjects + rng.integers(1, boxes, relations)) % boxes], axis=1)
     pairs += boxes * np.repeat(np.arange(images), RELATIONS_PER_IMAGE)[:, None]
     return Annotations(
-        vocabulary=Vocabulary(*((BACKGROUND, *map(str, range(count))) for count in (CLASSES, PREDICATES))),
+        vocabulary=Vocabulary(*((BACKGROUND, *map(str, range(count))) for count in (CLASSES, predicates))),
         image_ids=np.arange(images).astype(str),
         files=np.array([f"{image}.jpg" for image in range(images)], dtype=object),
         sizes=np.tile(np.array([WIDTH, HEIGHT], np.float32), (images, 1)),
         object_counts=np.full(images, boxes),
         boxes=random_boxes(images * boxes, rng),
         labels=rng.integers(1, CLASSES + 1, images * boxes),
-        relations=Relations.hard(pairs, np.minimum(rng.zipf(1.5, relations), PREDICATES)),
+        relations=Relations.hard(pairs, np.minimum(rng.zipf(1.5, relations), predicates)),
     )
 
 
@@ -49,7 +49,7 @@ def random_predictions(truth: Annotations, extra_boxes: int, rng: np.random.Gene
         boxes = np.concatenate([image.boxes, random_boxes(extra_boxes, rng)])
         labels = np.concatenate([image.labels, rng.integers(1, CLASSES + 1, extra_boxes)])
         pairs = np.argwhere(~np.eye(len(boxes), dtype=bool))
-        chances = rng.random((len(pairs), PREDICATES + 1), np.float32) ** 8
+        chances = rng.random((len(pairs), len(truth.vocabulary.predicates)), np.float32) ** 8
         counts = np.array([len(boxes)]), np.array([len(pairs)])
         scores = rng.random(len(boxes), np.float32)
         parts.append(Predictions(*counts, boxes, labels, scores, pairs, chances / chances.sum(axis=1, keepdims=True)))

@@ -1,5 +1,6 @@
 """Time and peak memory. Memory is read from Linux's /proc."""
 
+import os
 import re
 import subprocess
 from collections.abc import Callable, Sequence
@@ -9,13 +10,13 @@ from pathlib import Path
 from time import perf_counter
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+def seconds(work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = perf_counter) -> float:
     """The best of some runs."""
     times = []
     for _ in range(repeats):
-        start = perf_counter()
+        start = clock()
         work()
-        times.append(perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -29,16 +30,23 @@ def cost(work: Callable[[], object], process: int | str = "self") -> tuple[float
     return timed.result(), peak - before
 
 
-def cost_of_command(command: Sequence[object]) -> tuple[float, float]:
-    """With its start-up."""
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+def cost_of_command(command: Sequence[object], folder: Path | None = None) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak megabytes, with its start-up. It runs in `folder`."""
+    words, before = list(map(str, command)), _cpu_seconds_of_children()
+    child = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
     def finish() -> None:
         _, log = child.communicate()
         if child.returncode:
             raise RuntimeError(log)
 
-    return cost(finish, child.pid)
+    elapsed, megabytes = cost(finish, child.pid)
+    return elapsed, _cpu_seconds_of_children() - before, megabytes
+
+
+def _cpu_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _megabytes(process: int | str) -> float:
