@@ -30,10 +30,13 @@ class Decoding:
         return replace(predictions, predicate_scores=scores)
 
 
-def expected_recall_gains(prior: np.ndarray, trade_off: float) -> np.ndarray:
-    """What a hit on each predicate adds to (1 - t) R + t mR, as a share of the most that any adds."""
+def expected_recall_gains(prior: np.ndarray, trade_off: float | np.ndarray) -> np.ndarray:
+    """What a hit on each predicate adds to (1 - t) R + t mR, as a share of the most that any adds.
+
+    A column of several trade-offs gives a row for each.
+    """
     gains = (1 - trade_off) + trade_off / (len(prior) * prior)
-    return (gains / gains.max()).astype(np.float32)
+    return (gains / gains.max(axis=-1, keepdims=True)).astype(np.float32)
 
 
 def adjust_logits(probabilities: np.ndarray, prior: np.ndarray, strength: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.protocols import ScoringRules
 from sgg.evaluation.ranking import TOP, Ranking, take_padded, top_rows
 from sgg.evaluation.relation_nms import predicates_after_nms
-from sgg.evaluation.triplets import Triplets, find_hits, pair_scores
+from sgg.evaluation.triplets import Triplets, find_hits
 from sgg.ragged import offsets_of
 from sgg.tasks import Task
 
@@ -38,8 +38,7 @@ class HitRanks:
 
     def without_graph_constraint(self) -> np.ndarray:
         """Each pair offers every predicate. No triplet outscores its pair's best, so only the top pairs matter."""
-        predictions = self._predictions
-        confidence = pair_scores(predictions.scores, predictions.pair_rows)
+        predictions, confidence = self._predictions, self._predictions.pair_scores
         if self._rules.task is Task.PREDCLS:
             # VTransE names even given objects. The reference ranks by their scores under the graph constraint alone.
             confidence = np.ones_like(confidence)
@@ -64,10 +63,15 @@ class HitRanks:
         """In any ranking of the predictions' pairs. A stack of T rankings gives [T, R]."""
         truth, relations = self._truth, self._truth.relations
         ranks = np.full((*ranking.pairs.shape[:-2], len(relations)), TOP, np.uint8)
+        if not len(self._pairs):
+            return ranks
         # Only a triplet of a relation's own image, predicate and classes can hit it.
-        true_types = self._types(self._class_pairs(truth.labels[relations.pairs]), relations.predicates)
-        types = self._types(take_padded(self._predicted_class_pairs, ranking.pairs), ranking.predicates)
+        true_types = self._types(truth.labels[relations.pairs], relations.predicates)
+        types = self._types(self._labels[self._pairs.take(ranking.pairs, axis=0)], ranking.predicates)
+        types[ranking.pairs < 0] = -1
         agreeing = np.flatnonzero(types[..., truth.relation_images, :] == true_types[:, None])
+        if not len(agreeing):
+            return ranks
         cell, rank = np.divmod(agreeing, TOP)  # a cell of `ranks` is one relation under one ranking
         layer, relation = np.divmod(cell, len(relations))
         place = (layer * len(truth) + truth.relation_images[relation]) * TOP + rank
@@ -100,24 +104,18 @@ class HitRanks:
         predictions = self._predictions
         if not self._rules.suppresses_relations:
             predicates, probabilities = predictions.best_predicates
-            return predicates, probabilities * pair_scores(predictions.scores, predictions.pair_rows)
+            return predicates, probabilities * predictions.pair_scores
         ends, classes, scores = self._boxes[self._pairs], self._labels[self._pairs], predictions.predicate_scores
         predicates = predicates_after_nms(scores, ends, classes, predictions.pair_counts, self._rules.relation_nms)
         # PE-Net's published figures count the subject's score twice, and the object's not at all.
         subjects = predictions.scores[predictions.pair_rows[:, 0]]
         return predicates, scores[np.arange(len(ends)), predicates] * subjects**2 * (predicates > 0)
 
-    @cached_property
-    def _predicted_class_pairs(self) -> np.ndarray:
-        return self._class_pairs(self._labels[self._pairs])
-
-    def _class_pairs(self, classes: np.ndarray) -> np.ndarray:
-        """One number for each subject's and object's `classes` [P, 2]."""
-        return classes[:, 0].astype(np.int64) * len(self._truth.vocabulary.classes) + classes[:, 1]
-
-    def _types(self, class_pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
-        """One number for each type of triplet. Padding gets a negative one."""
-        return class_pairs * len(self._truth.vocabulary.predicates) + predicates
+    def _types(self, classes: np.ndarray, predicates: np.ndarray) -> np.ndarray:
+        """One number for each type of triplet, from its subject's and object's `classes` [..., 2]."""
+        names = self._truth.vocabulary
+        class_pairs = classes[..., 0].astype(np.int64) * len(names.classes) + classes[..., 1]
+        return class_pairs * len(names.predicates) + predicates
 
     def _triplets(self, pairs: np.ndarray, predicates: np.ndarray) -> Triplets:
         return Triplets.of(self._labels, self._boxes, self._pairs[pairs], predicates)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from sgg.evaluation.triplets import likeliest_predicates
+from sgg.evaluation.triplets import likeliest_predicates, pair_scores
 from sgg.ragged import offsets_of, owners_of
 
 
@@ -35,7 +35,12 @@ class Predictions:
     @cached_property
     def pair_rows(self) -> np.ndarray:
         """[P, 2] each pair's subject and object, as rows of all N objects."""
-        return self.pairs + np.repeat(offsets_of(self.object_counts)[:-1], self.pair_counts)[:, None]
+        return self.pairs + np.repeat(offsets_of(self.object_counts)[:-1], 2 * self.pair_counts).reshape(-1, 2)
+
+    @cached_property
+    def pair_scores(self) -> np.ndarray:
+        """[P] the subject's score times the object's."""
+        return pair_scores(self.scores, self.pair_rows)
 
     @cached_property
     def best_predicates(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,12 @@
 """The predictions file: an .npz archive with five arrays for each image, named `<image id>/<array>`."""
 
 import logging
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile, ZipFile
@@ -24,7 +27,8 @@ from sgg.tasks import Task
 
 _IMAGES_PER_CHUNK = 16
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
-_DAMAGE = (BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError, MemoryError)
+_NPY_PREFIX = 12  # bytes before the text of a header, which ends with a newline
+_DAMAGE = (OverflowError, BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError, MemoryError)
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +95,7 @@ class _File:
         with blame(f"image {key}", TypeError):
             pairs = _indices(self._array(key, "pairs", (-1, 2)), "pairs", len(boxes))
             predicate_scores = self._array(key, "predicate_scores", (len(pairs), len(self._vocabulary.predicates)))
-            if any(((array < 0) | (array > MAX_SCORE)).any() for array in (scores, predicate_scores)):
+            if not (_is_within(scores, MAX_SCORE) and _is_within(predicate_scores, MAX_SCORE)):
                 raise UserError("a score is not between 0 and 1; give probabilities, not logits")
             if task is not Task.SGDET and len(boxes):
                 order = _annotated_order(boxes, labels, truth, image)
@@ -118,8 +122,7 @@ class _File:
             raise UserError(f"the array {name} is missing")
         if size > 8 * MAX_BOXES_PER_IMAGE**2 * (len(self._vocabulary.predicates) + 1):
             raise UserError(f"{name} is larger than {MAX_BOXES_PER_IMAGE:,} boxes could make it")
-        with self._archive.open(f"{self._prefixes[key]}/{name}.npy") as member:
-            array = np.lib.format.read_array(member, allow_pickle=False)
+        array = _from_npy(self._archive.read(f"{self._prefixes[key]}/{name}.npy"))
         shape = (len(array) if shape[0] < 0 else shape[0], *shape[1:])
         if array.shape != shape and (array.size or shape[0]):
             raise UserError(f"{name} has the shape {array.shape}, not {shape}")
@@ -128,8 +131,29 @@ class _File:
         return array.reshape(shape)
 
 
+def _from_npy(contents: bytes) -> np.ndarray:
+    """As `np.load`, which spends more on parsing a small array's header than on all else. Here headers repeat."""
+    header = contents[: contents.find(b"\n", _NPY_PREFIX) + 1]
+    shape, fortran_order, dtype = _parsed(header)
+    if dtype.kind not in "biuf":
+        raise UserError(f"an array holds {'pickled objects' if dtype.hasobject else dtype}, and not real numbers")
+    values = np.frombuffer(contents, dtype, math.prod(shape), len(header))
+    return values.reshape(shape, order="F" if fortran_order else "C")
+
+
+@lru_cache(1024)
+def _parsed(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    stream = BytesIO(header)
+    is_first_version = np.lib.format.read_magic(stream) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0)(stream)
+
+
+def _is_within(array: np.ndarray, most: float) -> bool:
+    return not array.size or bool(array.min() >= 0 and array.max() <= most)
+
+
 def _indices(array: np.ndarray, name: str, limit: int) -> np.ndarray:
-    if ((array < 0) | (array >= limit) | (array % 1 != 0)).any():
+    if not _is_within(array, limit - 1) or (array.dtype.kind == "f" and (array % 1).any()):
         raise UserError(f"{name} must be whole numbers from 0 to {limit - 1}")
     return array.astype(np.int64)
 

@@ -50,11 +50,12 @@ class Hits:
         """
         units = np.arange(len(kinds)) if self.pooled else self.images * kind_count + kinds
         _, one_of_each_unit, unit, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
-        weights = np.ones(self.image_count) if copies is None else copies
 
         def sum_by_kind(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+            if copies is None:
+                return np.bincount(kinds[rows], values, kind_count)
             table = coo_array((values, (kinds[rows], self.images[rows])), shape=(kind_count, self.image_count))
-            return np.reshape(table @ weights, (kind_count, *weights.shape[1:]))
+            return np.reshape(table @ copies, (kind_count, *copies.shape[1:]))
 
         unit_counts = sum_by_kind(one_of_each_unit, np.ones(len(sizes)))
         totals = [sum_by_kind(hit, 1 / sizes[unit[hit]]) for hit in (self.ranks < k for k in KS)]

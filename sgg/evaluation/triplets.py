@@ -7,8 +7,6 @@ import numpy as np
 
 from sgg import boxes as box_ops
 
-_SCORES_IN_CACHE = 2**16
-
 
 def pair_scores(object_scores: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """[P] the subject's score times the object's. A triplet's score is this times its predicate's probability."""
@@ -26,21 +24,27 @@ def best_predicates(predicate_scores: np.ndarray, of_pairs: np.ndarray) -> tuple
 
 
 def likeliest_predicates(
-    predicate_scores: np.ndarray, gains: np.ndarray | None = None, rows: np.ndarray | None = None
+    predicate_scores: np.ndarray, gains: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[P] each pair's best predicate other than the background, and [P] its score. `rows` chooses some pairs.
+    """[P] each pair's best predicate other than the background, and [P] its score.
 
     With `gains` [predicates - 1], the scores are multiplied by those first.
     """
-    count = len(predicate_scores if rows is None else rows)
-    predicates, step = np.empty(count, np.int64), _SCORES_IN_CACHE // predicate_scores.shape[1] + 1
+    count, width = predicate_scores.shape
+    predicates, step = np.empty(count, np.int64), rows_in_cache(width)
+    # The background gets a factor of 0, and each row its own copy: numpy is far quicker on whole, like-shaped arrays.
+    factors = np.zeros((min(step, count) or 1, width), np.float32)
+    factors[:, 1:] = 1 if gains is None else gains
     for start in range(0, count, step):
-        chosen = slice(start, start + step)
-        block = predicate_scores[chosen] if rows is None else predicate_scores.take(rows[chosen], axis=0)
-        foreground = block[:, 1:] if gains is None else block[:, 1:] * gains
-        foreground.argmax(axis=1, out=predicates[chosen])
-    best = predicate_scores[np.arange(count) if rows is None else rows, predicates + 1]
-    return predicates + 1, best if gains is None else best * gains[predicates]
+        block = predicate_scores[start : start + step]
+        (block * factors[: len(block)]).argmax(axis=1, out=predicates[start : start + step])
+    predicates = np.maximum(predicates, 1)  # the background wins only where all scores are 0
+    return predicates, predicate_scores[np.arange(count), predicates] * factors[0, predicates]
+
+
+def rows_in_cache(width: int) -> int:
+    """How many rows of scores stay in the processor's cache between two operations."""
+    return 2**15 // width + 1
 
 
 @dataclass(frozen=True)
@@ -77,16 +81,21 @@ def find_hits(
     unless it is `one_to_one`: then the `found` triplets choose in their order, and each takes the one true triplet
     that is still free and that it overlaps most.
     """
-    first, second = true[candidates[:, 0]], found[candidates[:, 1]]
-    agree = (first.classes == second.classes).all(axis=1) & (first.predicates == second.predicates)
-    overlaps = box_ops.iou(first.boxes[agree], second.boxes[agree]).min(axis=1)
+    first, second = candidates.T
+    agree = true.predicates[first] == found.predicates[second]
+    for end in (0, 1):
+        agree &= true.classes[first, end] == found.classes[second, end]
+    overlaps = box_ops.iou(true.boxes[first[agree]], found.boxes[second[agree]]).min(axis=1)
     close = overlaps >= iou_threshold
     matches = candidates[agree][close]
-    return _greedy_assignment(matches, overlaps[close]) if one_to_one else matches
+    return greedy_assignment(matches, overlaps[close]) if one_to_one else matches
 
 
-def _greedy_assignment(matches: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
-    """Of true triplets that overlap a found one equally, the first is taken."""
+def greedy_assignment(matches: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+    """[H, 2] those `matches` [M, 2] of a true and a found thing that remain if the found ones choose in their order.
+
+    Each takes the free true one that it overlaps most, and of equal ones the first.
+    """
     finder_of: dict[int, int] = {}
     used = set()
     for true, found in matches[np.lexsort((matches[:, 0], -overlaps, matches[:, 1]))].tolist():
