@@ -93,11 +93,11 @@ def clean(
     features = np.zeros((len(before), 0))
     if screening:
         features = _pair_features(screening, samples, scratch / "features")
-        densities, subsets = screen(features, before.predicates, screening.quantiles, screening.seed)
+        device = screening.model.runtime.device
+        densities, subsets = screen(features, before.predicates, screening.quantiles, screening.seed, device)
         if correction:
-            votes = nsc.vote(
-                features, before.predicates, samples.labels[before.pairs], subsets, correction.k, correction.kernel
-            )
+            class_pairs = samples.labels[before.pairs]
+            votes = nsc.vote(features, before.predicates, class_pairs, subsets, correction.k, correction.kernel, device)
             if correction.needs_annotated_voter:
                 votes = backed_by_people(before, votes)
             after, neighbours = _relabel(before, votes, correction.soft), votes.neighbours

@@ -2,7 +2,7 @@
 
 A sample of distances brackets the cutoff. One pass over half the matrix, in float32 blocks, counts what lies below
 the bracket and keeps what lies inside it. The few distances within rounding of the cutoff are then worked out in
-float64. All distances are squared.
+float64. All distances are squared. The points stay on the host, and a GPU holds one block at a time.
 """
 
 from collections.abc import Iterator
@@ -11,20 +11,22 @@ from itertools import chain, combinations_with_replacement
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sgg import distributed
 from sgg.linear import linear
+from sgg.transfers import HOST, to_host
 
-BLOCK = 1024
+BLOCK, BLOCK_ON_A_GPU = 1024, 4096
 SAMPLE_BLOCK = 128
 ROUNDING = 1e-5  # bounds a float32 distance's error, as a share of the largest squared norm
 
 
-def count_nearer_than_rank(points: np.ndarray, rank: int) -> np.ndarray:
+def count_nearer_than_rank(points: np.ndarray, rank: int, device: torch.device) -> np.ndarray:
     """[N] for each point, the others strictly nearer than element `rank` of all N * N sorted distances."""
     if len(points) < 2:
         return np.zeros(len(points), np.int64)
-    cloud = _Cloud(points)
+    cloud = _Cloud(points, device)
     if rank < (cloud.copies**2).sum():  # the cutoff is one of the zeros
         return np.zeros(len(points), np.int64)
     sample = cloud.sample_distances() if len(cloud.copies) > 4 * SAMPLE_BLOCK else np.zeros(0)
@@ -42,10 +44,12 @@ def count_nearer_than_rank(points: np.ndarray, rank: int) -> np.ndarray:
 class _Cloud:
     """The distinct points, each with its number of copies: equal points would flood any bracket with ties."""
 
-    def __init__(self, points: np.ndarray) -> None:
+    def __init__(self, points: np.ndarray, device: torch.device) -> None:
         digests = np.array([sha256(np.ascontiguousarray(row).data).digest() for row in points], dtype="S32")
         _, self.first, self.row_of_point, self.copies = np.unique(digests, True, True, True)
-        self.points = points
+        self.points, self.device = points, device
+        # A GPU may be set to round float32 products to TF32, whose error is far above ROUNDING.
+        self.block, self.dtype = (BLOCK, torch.float32) if device == HOST else (BLOCK_ON_A_GPU, torch.float64)
         self.centred = np.empty((len(self.first), points.shape[1]), np.float32)
         centre = points.mean(axis=0, dtype=np.result_type(points, np.float32))
         for start in range(0, len(self.first), SAMPLE_BLOCK):
@@ -54,30 +58,34 @@ class _Cloud:
         self.norms = np.einsum("nd,nd->n", self.centred, self.centred)
         self.doubt = 2 * ROUNDING * float(self.norms.max())  # two distances nearer than this may be out of order
 
-    def distances(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> np.ndarray:
-        block = linear(torch.from_numpy(self.centred[rows]), torch.from_numpy(self.centred[columns])).numpy()
-        block *= -2
-        block += self.norms[rows, None]
-        block += self.norms[columns]
-        return block
+    def distances(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> Tensor:
+        block = linear(self._sent(self.centred[rows]), self._sent(self.centred[columns]))
+        torch.add(self._sent(self.norms[rows, None]), block, alpha=-2, out=block)
+        return block.add_(self._sent(self.norms[columns]))
+
+    def _sent(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device).to(self.dtype)
 
     def sample_distances(self) -> np.ndarray:
         """Distances within small random groups. Every point takes part equally, which keeps the sample fair."""
         shuffled = np.random.default_rng(0).permutation(self.row_of_point)
         groups = np.split(shuffled, range(SAMPLE_BLOCK, len(shuffled), SAMPLE_BLOCK))
-        return np.concatenate([self.distances(group, group)[np.triu_indices(len(group), 1)] for group in groups])
+        blocks = (self.distances(group, group).float().cpu().numpy() for group in groups)
+        return np.concatenate([block[np.triu_indices(len(block), 1)] for block in blocks])
 
     def count_if_bracketed(self, rank: int, low: float, high: float) -> np.ndarray | None:
         """The counts of the distinct points, or None if the cutoff is not between `low` and `high`."""
-        counts, weights = np.zeros_like(self.copies), torch.from_numpy(self.copies).float()
+        counts, weights = np.zeros_like(self.copies), self._sent(self.copies)
         kept = []
         for rows, columns, block in self._upper_blocks():
-            below = block < low - 2 * self.doubt
-            as_numbers = torch.from_numpy(below).float()  # numpy's products would wake a second pool of threads
-            counts[rows] += (as_numbers @ weights[columns]).long().numpy()
-            counts[columns] += (weights[rows] @ as_numbers).long().numpy()
-            i, j = np.divmod(np.flatnonzero((block <= high + 2 * self.doubt) ^ below), block.shape[1])
-            kept.append((np.stack([i + rows.start, j + columns.start]).astype(np.int32), block[i, j]))
+            below = torch.lt(block, low - 2 * self.doubt, out=torch.empty_like(block))
+            cells = _cells_between(block, low - 2 * self.doubt, high + 2 * self.doubt)
+            found = below @ weights[columns], weights[rows] @ below, cells, block.take(cells).float()
+            of_rows, of_columns, places, values = (tensor.numpy() for tensor in to_host(*found))
+            counts[rows] += of_rows.astype(np.int64)
+            counts[columns] += of_columns.astype(np.int64)
+            i, j = np.divmod(places, block.shape[1])
+            kept.append((np.stack([i + rows.start, j + columns.start]).astype(np.int32), values.copy()))
         counts = self.copies - 1 + sum(distributed.all_gather(counts))
         ends, rough = (
             np.concatenate(parts, axis=-1) for parts in zip(*chain(*distributed.all_gather(kept)), strict=True)
@@ -94,14 +102,14 @@ class _Cloud:
         self._add(counts, ends[:, exact < cutoff])
         return counts if cutoff > 0 else np.zeros_like(counts)
 
-    def _upper_blocks(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    def _upper_blocks(self) -> Iterator[tuple[slice, slice, Tensor]]:
         """This rank's share of the unordered pairs. The rest of a block on the diagonal is NaN, so never selected."""
-        corners = list(combinations_with_replacement(range(0, len(self.copies), BLOCK), 2))
+        corners = list(combinations_with_replacement(range(0, len(self.copies), self.block), 2))
         for top, left in corners[distributed.rank() :: distributed.world_size()]:
-            rows, columns = slice(top, top + BLOCK), slice(left, left + BLOCK)
+            rows, columns = slice(top, top + self.block), slice(left, left + self.block)
             block = self.distances(rows, columns)
             if top == left:
-                block[np.tri(len(block), dtype=bool)] = np.nan
+                block += torch.full_like(block, torch.nan).tril_()
             yield rows, columns, block
 
     def _value_at(self, rank: int, counts: np.ndarray, ends: np.ndarray, distances: np.ndarray) -> float | None:
@@ -123,3 +131,10 @@ class _Cloud:
             gaps = np.subtract(*self.points[self.first[ends[:, start : start + step]]], dtype=np.float64)
             exact[start : start + step] = np.einsum("pd,pd->p", gaps, gaps)
         return exact
+
+
+def _cells_between(block: Tensor, low: float, high: float) -> Tensor:
+    """The flat places of the values from `low` to `high`. On a CPU, numpy finds them several times as fast."""
+    if block.is_cpu:
+        return torch.from_numpy(np.flatnonzero((block.numpy() >= low) & (block.numpy() <= high)))
+    return ((block >= low) & (block <= high)).flatten().nonzero().squeeze(1)

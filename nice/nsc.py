@@ -9,9 +9,10 @@ from scipy.special import expit, logsumexp
 
 from nice.pos_nsd import CLEAN, NOISY, as_features
 from sgg.errors import UserError
+from sgg.transfers import to_host
 
 NO_NEIGHBOUR = -1
-_DISTANCES_PER_BLOCK = 2**22
+_NUMBERS_PER_BLOCK = 2**22  # of distances, and of the features on either side
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,26 @@ def correct_labels(
     *,
     k: int = 3,
     kernel: Kernel = AUTHORS_KERNEL,
+    device: torch.device | str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every sample's new predicate [N] and its share of the soft label [N]; the old predicate has the rest.
 
     Takes `features` [N, D], `predicates` [N], subject and object classes [N, 2] and Pos-NSD's `subsets` [N].
+    Distances are computed on `device`.
     """
-    votes = vote(as_features(features), np.asarray(predicates), np.asarray(class_pairs), np.asarray(subsets), k, kernel)
+    samples = as_features(features), np.asarray(predicates), np.asarray(class_pairs), np.asarray(subsets)
+    votes = vote(*samples, k, kernel, device)
     return votes.predicates, votes.shares
 
 
 def vote(
-    features: np.ndarray, predicates: np.ndarray, class_pairs: np.ndarray, subsets: np.ndarray, k: int, kernel: Kernel
+    features: np.ndarray,
+    predicates: np.ndarray,
+    class_pairs: np.ndarray,
+    subsets: np.ndarray,
+    k: int,
+    kernel: Kernel,
+    device: torch.device | str = "cpu",
 ) -> Votes:
     count = len(features)
     if (predicates.shape, class_pairs.shape, subsets.shape) != ((count,), (count, 2), (count,)):
@@ -74,7 +84,7 @@ def vote(
         noisy, clean = members[subsets[members] == NOISY], members[subsets[members] == CLEAN]
         if not len(noisy) or not len(clean):
             continue
-        distances, nearest = _nearest(features, noisy, clean, k if len(clean) > k else 1)
+        distances, nearest = _nearest(features, noisy, clean, k if len(clean) > k else 1, device)
         new, shares = weighted_vote(predicates[nearest], kernel.log_weights(distances), predicates[noisy])
         if len(clean) <= k:  # too few to weigh: the nearest decides, with half the label
             shares = np.where(new == predicates[noisy], 1, 0.5)
@@ -97,15 +107,28 @@ def weighted_vote(labels: np.ndarray, log_weights: np.ndarray, old: np.ndarray) 
     return new, np.where(new == old, 1, expit(best - for_old))
 
 
-def _nearest(features: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distances [M, k] to, and rows [M, k] of, each query's nearest samples."""
-    candidates = torch.from_numpy(features[among]).double()
-    step = max(_DISTANCES_PER_BLOCK // max(candidates.shape), 1)
-    found = [
-        torch.cdist(torch.from_numpy(features[queries[start : start + step]]).double(), candidates).topk(
-            k, largest=False
-        )
-        for start in range(0, len(queries), step)
-    ]
-    distances, columns = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
-    return distances, among[columns]
+def _nearest(
+    features: np.ndarray, queries: np.ndarray, among: np.ndarray, k: int, device: torch.device | str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distances [M, k] to, and rows [M, k] of, each query's nearest samples. The device holds one block at a time."""
+
+    def sent(rows: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(features[rows]).to(device).double()
+
+    distances, nearest = np.zeros((len(queries), 0)), np.zeros((len(queries), 0), np.int64)
+    for part in _blocks(among, features.shape[1]):
+        candidates = sent(part)
+        found = [
+            torch.cdist(sent(rows), candidates).topk(min(k, len(part)), largest=False)
+            for rows in _blocks(queries, max(candidates.shape))
+        ]
+        own, columns = (tensor.numpy() for tensor in to_host(*map(torch.cat, zip(*found, strict=True))))
+        distances, nearest = np.hstack([distances, own]), np.hstack([nearest, part[columns]])
+        best = np.argsort(distances, axis=1, kind="stable")[:, :k]
+        distances, nearest = np.take_along_axis(distances, best, axis=1), np.take_along_axis(nearest, best, axis=1)
+    return distances, nearest
+
+
+def _blocks(rows: np.ndarray, numbers_per_row: int) -> list[np.ndarray]:
+    step = max(_NUMBERS_PER_BLOCK // max(numbers_per_row, 1), 1)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]

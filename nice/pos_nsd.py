@@ -1,6 +1,7 @@
 """Pos-NSD: a label is suspect when few samples of its predicate look like it."""
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from nice.distances import count_nearer_than_rank
@@ -11,15 +12,15 @@ SUBSETS = 4
 CLEAN, NOISY = 0, SUBSETS - 1
 
 
-def local_density(features: ArrayLike, quantile: float) -> np.ndarray:
+def local_density(features: ArrayLike, quantile: float, *, device: torch.device | str = "cpu") -> np.ndarray:
     """Eqs. 4 and 5: [N] how many other samples lie strictly nearer than the cutoff, among one predicate's [N, D].
 
-    The cutoff is ranked at `quantile` of all N * N distances, the diagonal included.
+    The cutoff is ranked at `quantile` of all N * N distances, the diagonal included. Any `device` gives the same.
     """
     points = as_features(features)
     if not 0 <= quantile <= 1:
         raise UserError(f"the quantile must be between 0 and 1, not {quantile}")
-    return count_nearer_than_rank(points, max(int(len(points) ** 2 * quantile) - 1, 0))
+    return count_nearer_than_rank(points, max(int(len(points) ** 2 * quantile) - 1, 0), torch.device(device))
 
 
 def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
@@ -38,13 +39,17 @@ def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
 
 
 def screen(
-    features: np.ndarray, predicates: np.ndarray, quantiles: np.ndarray, seed: int = 0
+    features: np.ndarray,
+    predicates: np.ndarray,
+    quantiles: np.ndarray,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every sample's density [N] and subset [N] among those of its predicate, given each one's quantile."""
     densities, subsets = np.zeros((2, len(predicates)), np.int64)
     for predicate in progress(np.unique(predicates), "Pos-NSD"):
         rows = np.flatnonzero(predicates == predicate)
-        densities[rows] = local_density(features[rows], quantiles[predicate])
+        densities[rows] = local_density(features[rows], quantiles[predicate], device=device)
         subsets[rows] = density_subsets(densities[rows], seed=seed)
     return densities, subsets
 
