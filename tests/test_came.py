@@ -1,15 +1,16 @@
 """The mixture of experts."""
 
+import re
 from math import log
 
 import numpy as np
 import pytest
 import torch
-from helpers import MODELS, labelled, read, train, weights
+from helpers import MODELS, labelled, read, run_tiny, train, weights
 
 from sgg.data.batch import Regions
 from sgg.losses import CrossEntropy
-from sgg.models.experts import ExpertsHead, scene_weights
+from sgg.models.experts import ExpertsHead, imbalance, scene_weights
 from sgg.models.heads import Head, Mixture, PairScores
 from sgg.models.model import Outputs
 from sgg.objectives import Supervised
@@ -47,10 +48,26 @@ def test_each_expert_answers_for_its_own_logits():
     assert loss.item() == pytest.approx(-0.75 * log(0.5) - 0.25 * log(0.1))
 
 
+def test_imbalance_is_the_divergence_from_even_weights():
+    weights = torch.tensor([[0.5, 0.5], [0.8, 0.2]])
+    assert imbalance(weights).tolist() == pytest.approx([0, 0.5 * log(0.5 / 0.8) + 0.5 * log(0.5 / 0.2)])
+
+
+def test_the_light_recipe_keeps_all_its_experts_and_opens_a_model_that_did_not(scenes, tmp_path):
+    def least_beta(name, settings):
+        train(scenes, tmp_path / name, {"SOLVER.MAX_ITER": 40} | settings, CAME, ["--skip-test"]).succeeded()
+        return min(map(float, re.findall(r"beta_\d (\S+)", (tmp_path / name / "log.txt").read_text())[-3:]))
+
+    assert least_beta("papers", {"CAME.GATE_WIDTH": 1024, "CAME.BALANCE": 0}) < 0.01
+    assert least_beta("light", {}) > 0.2
+    wide = {"MODEL.WEIGHT": tmp_path / "papers/baseline/model.safetensors"}
+    run_tiny("test_net", scenes, tmp_path / "tested", wide, CAME).succeeded()
+
+
 def test_each_switch_changes_the_result(scenes, tmp_path):
     switches = [
         {},
-        {"EXPERTS": 2},
+        {"BALANCE": 0},
         {"EXPERTS": 4},
         {"EXPERT_WEIGHTING": False},
         {"PREDICATE_WEIGHTING": False},

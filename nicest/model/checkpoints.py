@@ -118,6 +118,8 @@ def _read(
         trained_as = load_config(None, base=checkpoint.settings)
         if cfg.MODEL.RESNETS.STRIDE_IN_1X1:  # the default, which a detector that started from timm's weights overrules
             cfg = changed(cfg, settings_under(trained_as, shared.STRIDE_IN_1X1))
+        if cfg.CAME.ENABLED and trained_as.CAME.ENABLED:  # the light recipes of 0.1.0 had the papers' wide gate
+            cfg = changed(cfg, settings_under(trained_as, "CAME.GATE_WIDTH"))
         for key, value in settings_under(cfg, *(key for key in keys if SCHEMA[key].binds)).items():
             if checkpoint.settings.get(key, value) != value:
                 raise UserError(f"it was trained with {key} {checkpoint.settings[key]!r}, not {value!r}")

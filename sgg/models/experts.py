@@ -23,15 +23,21 @@ class ExpertsHead(Head):
         expert_weighting: bool,
         predicate_weighting: bool,
         gamma: float,
+        gate_width: int = 1024,
+        balance: float = 0,
     ) -> None:
-        """`make_expert` gives one copy of the layers after the edge context. All copies share the frequency `bias`."""
+        """`make_expert` gives one copy of the layers after the edge context. All copies share the frequency `bias`.
+
+        `balance` weighs a loss that holds EW's beta near to even.
+        """
         super().__init__()
         self.experts = nn.ModuleList(make_expert() for _ in range(experts))
-        self.frequency, self.gamma = bias, gamma
+        self.frequency, self.gamma, self.balance = bias, gamma, balance
         self.scene_judge = self.pair_judge = None
         if expert_weighting:
-            layers = (nn.Linear(context.input_width, 1024), nn.ReLU(), nn.Linear(1024, 512), nn.ReLU())
-            self.scene_judge = nn.Sequential(*layers, nn.Linear(512, experts))
+            wide, narrow = gate_width, gate_width // 2
+            layers = (nn.Linear(context.input_width, wide), nn.ReLU(), nn.Linear(wide, narrow), nn.ReLU())
+            self.scene_judge = nn.Sequential(*layers, nn.Linear(narrow, experts))
         if predicate_weighting:
             votes = nn.Sequential(nn.Linear(outputs, experts), SafeBatchNorm1d(experts, momentum=0.1))
             self.pair_judge = nn.ModuleDict({"scorer": make_expert(), "votes": votes})
@@ -59,11 +65,23 @@ class ExpertsHead(Head):
         )
 
     def losses(self, scores: PairScores, batch: Batch) -> dict[str, Tensor]:
-        """The mean of the experts' own losses."""
+        """The mean of the experts' own losses, and the one that balances them."""
         assert scores.mixture
         heads = [expert for expert in self.experts if isinstance(expert, Head)]
         each = [head.losses(own, batch) for head, own in zip(heads, scores.mixture.experts, strict=True)]
-        return {name: torch.stack([losses[name] for losses in each]).mean() for name in each[0]}
+        losses = {name: torch.stack([own[name] for own in each]).mean() for name in each[0]}
+        if self.scene_judge and self.balance:
+            losses["loss_balance"] = self.balance * batch.pair_mean(imbalance(scores.mixture.weights))
+        return losses
+
+
+def imbalance(weights: Tensor) -> Tensor:
+    """[P] KL(even || beta), from `weights` [P, experts].
+
+    CAME's loss is linear in beta, so it is least with all weight on the expert that is ahead, and the others then stop
+    learning. This grows without bound as any weight nears 0.
+    """
+    return -(weights.shape[1] * weights).clamp(min=1e-30).log().mean(dim=1)
 
 
 def scene_weights(votes: Tensor, regions: Regions) -> Tensor:
