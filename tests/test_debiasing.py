@@ -19,6 +19,7 @@ from helpers import (
     editing,
     image_rng,
     labelled,
+    made,
     make_split,
     nicest,
     read,
@@ -162,8 +163,9 @@ class GivenLogits(Head):
         return PairScores(pair_vectors, pair_vectors)
 
 
-def test_dlfe():
-    head = LabelFrequencyHead(GivenLogits(), outputs=3, momentum=0.5)
+@pytest.mark.parametrize("power", [1, 0.5])
+def test_dlfe(power):
+    head = LabelFrequencyHead(GivenLogits(), outputs=3, momentum=0.5, power=power)
     given = torch.tensor([[0.5, 0.4, 0.1], [0.7, 0.2, 0.1], [0.9, 0.05, 0.05]])
     scores = head(None, None, None, given.log())
     assert torch.equal(scores.logits, given.log())
@@ -171,8 +173,23 @@ def test_dlfe():
     assert head.label_frequencies.tolist() == pytest.approx([1, (0.03 + 0.3) / 2, 0.03])
 
     recovered = head.eval()(None, None, None, given.log()).logits.softmax(dim=1)[:, 1:]
-    expected = given[:, 1:] / torch.tensor([0.165, 0.03])
-    torch.testing.assert_close(recovered / 0.03, expected, rtol=1e-3, atol=0)  # one factor for all pairs
+    expected = given[:, 1:] / torch.tensor([0.165, 0.03]) ** power
+    torch.testing.assert_close(recovered / 0.03**power, expected, rtol=1e-3, atol=0)  # one factor for all pairs
+
+
+def test_a_weaker_effect_lies_between_the_plain_logits_and_tdes_and_trains_nothing(scenes, tmp_path):
+    def run_with(**causal):
+        settings = {f"{HEAD}.CAUSAL.{key}": value for key, value in causal.items()}
+        settings |= {"TEST.SAVE_PREDICTIONS": True, "SOLVER.TO_VAL": False}
+        run = train(scenes, tmp_path, settings, "configs/boxes/motifs_tde.yaml")
+        saved = np.load(tmp_path / "baseline/predictions.npz")
+        logits = np.log(np.concatenate([saved[name] for name in saved if name.endswith("predicate_scores")]))
+        return logits - logits[:, :1], made(run)
+
+    (plain, _), (whole, _) = run_with(EFFECT_TYPE="none"), run_with(EFFECT_STRENGTH=1)
+    weaker, stages = run_with(EFFECT_STRENGTH=0.25)
+    assert weaker == pytest.approx(0.75 * plain + 0.25 * whole, abs=1e-3) and np.abs(plain - whole).max() > 0.1
+    assert stages == {"baseline-test"}
 
 
 def test_bi_level():

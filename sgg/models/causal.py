@@ -32,10 +32,14 @@ class CausalHead(Head):
         gated: bool,
         spatial: bool,
         separate_layout: bool,
+        strength: float = 1,
     ) -> None:
-        """With `separate_layout`, half of a pair's vector is visual, and half is a layout that gates its context."""
+        """With `separate_layout`, half of a pair's vector is visual, and half is a layout that gates its context.
+
+        An effect subtracts `strength` times the counterfactual logits.
+        """
         super().__init__()
-        self.effect = effect
+        self.effect, self.strength = effect, strength
         of_context = context.pair_layers(width)
         self.pair = of_context or PairContext(context.width, width)
         self.rectify = nn.Identity() if of_context else nn.ReLU()
@@ -78,7 +82,7 @@ class CausalHead(Head):
         classes = self._expected_bias(contextual, regions, pairs)
         factual = self._fuse(visual, mean_context if self.effect is Effect.NIE else context, classes)
         mean_classes = classes if self.effect is Effect.TDE else self._expected_bias(counterfactual, regions, pairs)
-        return PairScores(factual - self._fuse(visual, mean_context, mean_classes), context)
+        return PairScores(factual - self.strength * self._fuse(visual, mean_context, mean_classes), context)
 
     def _expected_bias(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Tensor | None:
         if not self.frequency:

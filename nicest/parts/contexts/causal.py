@@ -4,6 +4,7 @@ import nicest
 from nicest.build.registry import CONTEXTS
 from nicest.build.relation import region_width
 from nicest.config import HEAD, Config, Setting, Work, section
+from nicest.config.schema import SHARE
 from sgg.errors import UserError
 from sgg.models.causal import CausalHead, Effect
 from sgg.models.context import Context, ContextSizes
@@ -19,6 +20,7 @@ SETTINGS = section(
     f"{HEAD}.CAUSAL",
     CONTEXT_LAYER=Setting("motifs", "the context under the causal head", choices=_counterfactual_contexts),
     EFFECT_TYPE=Setting("none", "the effect that gives the scores", choices=list(Effect), read_by=Work.INFERENCE),
+    EFFECT_STRENGTH=Setting(1.0, "the share of the counterfactual that it subtracts", SHARE, read_by=Work.INFERENCE),
     FUSION_TYPE=Setting("sum", "how the three branches' logits are joined", choices=("sum", "gate")),
     EFFECT_ANALYSIS=Setting(False, "keep the mean inputs that an effect needs"),
     SPATIAL_FOR_VISION=Setting(False, "the pair's boxes gate its context"),
@@ -56,6 +58,7 @@ def build_head(cfg: Config, context: Context, outputs: int, bias: FrequencyBias 
         outputs=outputs,
         bias=bias,
         effect=effect,
+        strength=causal.EFFECT_STRENGTH,
         gated=causal.FUSION_TYPE == "gate",
         spatial=causal.SPATIAL_FOR_VISION,
         separate_layout=context.separate_layout,

@@ -7,14 +7,19 @@ import torch
 from torch import Tensor
 
 import nicest
-from nicest.config import Config, Setting
+from nicest.config import Config, Setting, Work, section
+from nicest.config.schema import SHARE
 from sgg.data.batch import Batch, Regions
 from sgg.errors import UserError
 from sgg.models.context import Context, Contextual
 from sgg.models.heads import Head, PairScores
 from sgg.transfers import to_device
 
-SETTINGS = {"DLFE.MOMENTUM": Setting(0.1, "the weight of each step in the label frequencies", (1e-9, 1))}
+SETTINGS = section(
+    "DLFE",
+    MOMENTUM=Setting(0.1, "the weight of each step in the label frequencies", (1e-9, 1)),
+    POWER=Setting(1.0, "of the label frequencies that testing divides by", SHARE, read_by=Work.INFERENCE),
+)
 
 _FIRST_ESTIMATE = 0.03
 _EPSILON = 1e-5
@@ -27,9 +32,9 @@ class LabelFrequencyHead(Head):
     label_frequencies: Tensor
     can_teach = False
 
-    def __init__(self, inner: Head, outputs: int, momentum: float) -> None:
+    def __init__(self, inner: Head, outputs: int, momentum: float, power: float = 1) -> None:
         super().__init__()
-        self.inner, self.momentum = inner, momentum
+        self.inner, self.momentum, self.power = inner, momentum, power
         self.register_buffer("label_frequencies", torch.tensor([1.0] + [_FIRST_ESTIMATE] * (outputs - 1)))
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
@@ -52,7 +57,7 @@ class LabelFrequencyHead(Head):
 
         Normalising each pair by itself would change how pairs rank against each other.
         """
-        frequencies = self.label_frequencies + _EPSILON
+        frequencies = (self.label_frequencies + _EPSILON) ** self.power
         probabilities, kept = logits.softmax(dim=1), frequencies.min() / frequencies[1:]
         background = probabilities[:, :1] + (probabilities[:, 1:] * (1 - kept)).sum(dim=1, keepdim=True)
         return torch.cat([background, probabilities[:, 1:] * kept], dim=1).log()
@@ -64,4 +69,4 @@ def build(cfg: Config, context: Context, outputs: int, inner: Head) -> Head:
         raise UserError("DLFE estimates its label frequencies during training, and this PREDICTOR takes no step")
     if "nist" in cfg.PIPELINE.STAGES:
         raise UserError("DLFE's scores are no probabilities for NIST to distil, so PIPELINE.STAGES cannot list nist")
-    return LabelFrequencyHead(inner, outputs, cfg.DLFE.MOMENTUM)
+    return LabelFrequencyHead(inner, outputs, cfg.DLFE.MOMENTUM, cfg.DLFE.POWER)
