@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgg.data.batch import Regions
+from sgg.dropout import Dropout
 from sgg.models.context import ContextSizes, TwoPassContext
 from sgg.models.geometry import BOX_FEATURES
 from sgg.models.labelling import classes_after_nms
@@ -32,7 +33,7 @@ class _EncoderLayer(nn.Module):
         self.gather = nn.Linear(sizes.heads * sizes.value, width)  # the output projection
         self.expand, self.contract = nn.Linear(width, sizes.inner), nn.Linear(sizes.inner, width)
         self.after_attention, self.after_mlp = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(sizes.dropout)
+        self.dropout = Dropout(sizes.dropout)
         for layer in (self.query, self.key, self.value):
             nn.init.normal_(layer.weight, std=(2 / (width + layer.out_features / sizes.heads)) ** 0.5)
         nn.init.xavier_normal_(self.gather.weight)
@@ -78,8 +79,8 @@ class Transformer(TwoPassContext[None]):
         super().__init__(sizes)
         self.nms_threshold = nms_threshold
         self.position = PositionEmbedding(
-            *(nn.Linear(BOX_FEATURES, 32), nn.ReLU(), nn.Dropout(attention.dropout)),
-            *(nn.Linear(32, POSITION_WIDTH), nn.ReLU(), nn.Dropout(attention.dropout)),
+            *(nn.Linear(BOX_FEATURES, 32), nn.ReLU(), Dropout(attention.dropout)),
+            *(nn.Linear(32, POSITION_WIDTH), nn.ReLU(), Dropout(attention.dropout)),
         )
         self.object_context = _Encoder(sizes.described, sizes.width, object_layers, attention)
         self.decoder = nn.Linear(sizes.width, sizes.classes)

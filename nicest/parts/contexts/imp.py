@@ -1,7 +1,10 @@
 """Iterative message passing (Xu et al., 2017): objects and pairs refine each other through two GRUs."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 import nicest
 from nicest.compat.weights import ReferenceLayers
@@ -68,12 +71,17 @@ class MessagePassing(Context):
 
     def _exchange(self, nodes: Tensor, edges: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
         """The paper's Eqs. 3 and 4: each side hears a gated sum of the other's states."""
-        to_nodes, to_edges = torch.zeros_like(nodes), torch.zeros_like(edges)
-        for rows, node_gate, edge_gate in zip(pairs.T, self.node_gates, self.edge_gates, strict=True):
-            ends = nodes.index_select(0, rows)
-            both = torch.cat([ends, edges], dim=1)
-            to_edges = to_edges + node_gate(both).sigmoid() * ends
-            to_nodes = to_nodes.index_add(0, rows, edge_gate(both).sigmoid() * edges)
+        # A gate is linear in [node, edge], so its two halves are applied apart, and all four gates' at once.
+        gates: list[Any] = [*self.node_gates, *self.edge_gates]
+        for_node, for_edge = torch.cat([gate.weight for gate in gates]).chunk(2, dim=1)
+        of_nodes = functional.linear(nodes, for_node, torch.cat([gate.bias for gate in gates]))
+        opened = (functional.linear(edges, for_edge) + of_nodes.gather(0, pairs.repeat(1, 2))).float().sigmoid()
+        from_subject, from_object, to_subject, to_object = opened.split(1, dim=1)
+
+        subjects, objects = pairs.T
+        to_edges = from_subject * nodes.index_select(0, subjects) + from_object * nodes.index_select(0, objects)
+        to_nodes = torch.zeros_like(nodes).index_add(0, subjects, to_subject * edges)
+        to_nodes = to_nodes.index_add(0, objects, to_object * edges)
         return self.node_gru(to_nodes, nodes).float(), self.edge_gru(to_edges, edges).float()
 
 

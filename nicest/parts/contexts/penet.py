@@ -14,6 +14,7 @@ from nicest.config.schema import WIDTH
 from sgg.data.annotations import Vocabulary
 from sgg.data.batch import Batch, Regions
 from sgg.detector.pooling import kaiming_linear
+from sgg.dropout import Dropout
 from sgg.linear import Linear
 from sgg.models.context import Context, ContextSizes, Contextual, PairDescriber
 from sgg.models.heads import Head, PairScores
@@ -94,7 +95,7 @@ class MLP(nn.Module):
 class Residual(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.linear, self.dropout, self.norm = Linear(width, width), nn.Dropout(dropout), nn.LayerNorm(width)
+        self.linear, self.dropout, self.norm = Linear(width, width), Dropout(dropout), nn.LayerNorm(width)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.norm(rows + self.dropout(self.linear(rows).relu()))
@@ -124,12 +125,12 @@ class PrototypeHead(Head):
         self.predicates = PredicateEmbedding(len(vocabulary.predicates), embedding)
         self.roles, self.from_union = Linear(inputs, 2 * width), MLP(pair_inputs, width, width)
         self.to_semantic = nn.Sequential(
-            Linear(width, 2 * width), nn.ReLU(), nn.Dropout(dropout), Linear(2 * width, width)
+            Linear(width, 2 * width), nn.ReLU(), Dropout(dropout), Linear(2 * width, width)
         )
         self.subject, self.object = Entity(embedding, width, dropout), Entity(embedding, width, dropout)
         self.gate, self.refine = Linear(2 * width, width), Residual(width, dropout)
         self.prototype = MLP(embedding, width // 2, width)
-        self.dropout, self.project = nn.Dropout(dropout), MLP(width, width, 2 * width)
+        self.dropout, self.project = Dropout(dropout), MLP(width, width, 2 * width)
         self.logit_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:

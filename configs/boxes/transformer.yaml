@@ -1,0 +1,5 @@
+_BASE_: baseline.yaml
+MODEL:
+  ROI_RELATION_HEAD:
+    PREDICTOR: TransformerPredictor
+    TRANSFORMER: {OBJ_LAYER: 1, REL_LAYER: 1, NUM_HEAD: 4, KEY_DIM: 16, VAL_DIM: 16, INNER_DIM: 128}

@@ -1,0 +1,4 @@
+_BASE_: baseline.yaml
+MODEL:
+  ROI_RELATION_HEAD:
+    PREDICTOR: VCTreePredictor
