@@ -11,7 +11,7 @@ from itertools import product
 import pytest
 from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train, write_detections
 
-from nicest.config import settings_under
+from nicest.config import load_config, settings_under
 from nicest.config.settings import DETECTOR
 from nicest.demo.scenes import write_dataset
 from nicest.display import figures
@@ -70,7 +70,16 @@ def test_a_rows_model_is_that_of_the_papers_recipe(small, output, mode):
     assert (head.PREDICTOR, head.CAUSAL.CONTEXT_LAYER) == ("CausalAnalysisPredictor", "vctree")
     assert (head.CAUSAL.EFFECT_TYPE, head.USE_GT_OBJECT_LABEL) == ("TDE", False)
     rate = Runner(small, mode, output).config(Row("a", "transformer"), Task.PREDCLS, 0).SOLVER.BASE_LR
-    assert rate == {"none": 0.005, "online": 0.001}[mode]
+    assert rate == {"none": load_config(ROOT / "configs/boxes/transformer.yaml").SOLVER.BASE_LR, "online": 0.001}[mode]
+
+
+def test_a_rows_model_has_its_light_recipe_whole_and_in_other_modes_without_its_solver(small, output):
+    recipe = load_config(ROOT / "configs/boxes/bi_level.yaml")
+    for mode, epochs in {"none": recipe.SOLVER.MAX_EPOCHS, "cached": 16, "online": 0}.items():
+        cfg = Runner(small, mode, output).config(Row("a", "bi_level"), Task.PREDCLS, 0)
+        assert (mode, "bi_level", epochs) == (cfg.FEATURES.MODE, cfg.DATALOADER.SAMPLER, cfg.SOLVER.MAX_EPOCHS)
+    configs = [Runner(small, mode, output).config(Row("a", "penet"), Task.PREDCLS, 0) for mode in ("cached", "online")]
+    assert [cfg.PENET.WIDTH for cfg in configs] == [load_config(ROOT / "configs/boxes/penet.yaml").PENET.WIDTH, 2048]
 
 
 def test_three_tasks_on_a_detector(small, detector, tmp_path):

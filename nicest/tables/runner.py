@@ -16,7 +16,7 @@ from nicest.run.file_names import MODEL_FILE
 from nicest.run.ood import make_ood_split
 from nicest.run.pipeline import Pipeline, train_detector
 from nicest.run.workspace import Workspace
-from nicest.tables.models import BEST, model_settings, recipe_of
+from nicest.tables.models import BEST, defining_settings, recipe_of
 from nicest.tables.spec import DETECTOR, Row
 from sgg.data.dataset import Dataset
 from sgg.data.readers import split_file
@@ -47,17 +47,12 @@ class Runner:
 
     def config(self, row: Row, task: Task, seed: int) -> Config:
         family = _FAMILY_OF_MODE[self.mode]
-        if row.config:
-            recipe = row.config
-        elif family == "vg" and row.model:
-            recipe = recipe_of(row.model)
-        else:
-            recipe = Path("configs", family, "best.yaml" if row.model == BEST else "baseline.yaml")
+        recipe, method = (row.config, {}) if row.config else recipe_of(row.model or "motifs", family)
         # On VG the rows stand beside the paper's figures, so they take the loss that the paper describes.
         experts = Path("configs", family, "came_reweighted.yaml" if family == "vg" else "came.yaml")
         came = settings_under(load_config(experts), "CAME", "LOSS") if row.came else {}
         own: dict[str, Any] = {
-            **(model_settings(row.model) if row.model else {}),
+            **(defining_settings(row.model) if row.model else {}),
             f"{HEAD}.USE_GT_BOX": task is not Task.SGDET,
             f"{HEAD}.USE_GT_OBJECT_LABEL": task is Task.PREDCLS,
             **_STAGE_SETTINGS[row.stage],
@@ -73,7 +68,7 @@ class Runner:
         if clashes:
             raise UserError(f"the table sets {clashes[0]} for each row; use its flags, or a row's own settings")
         shared = ["CACHE_DIR", str(self.output / "cache")]
-        cfg = load_config(recipe, [*shared, *_as_options(came), *self.options, *_as_options(own)])
+        cfg = load_config(recipe, [*shared, *_as_options(method | came), *self.options, *_as_options(own)])
         if (row.stage == DETECTOR) == cfg.MODEL.RELATION_ON:
             raise UserError(f"MODEL.RELATION_ON {cfg.MODEL.RELATION_ON} contradicts the stage of row {row.name!r}")
         return cfg

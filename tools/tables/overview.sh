@@ -1,4 +1,4 @@
 #!/bin/sh
-# The main methods side by side. Takes --data DIR, --mode, --seeds and the rest of run_table.py.
+# Every method side by side. Takes --data DIR, --mode, --seeds and the rest of run_table.py.
 here=$(dirname "$0")
 exec "${PYTHON:-python}" "$here/../run_table.py" --table "$here/overview.yaml" "$@"
