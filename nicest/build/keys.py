@@ -35,6 +35,7 @@ _BOOKKEEPING = (
     "sgg.files",
     "sgg.interrupts",
     "sgg.progress",
+    "sgg.watchdog",
 )
 _OF_THE_TEST_DATA = (
     "DATASETS.COMMONEST",

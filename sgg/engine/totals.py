@@ -5,19 +5,11 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sgg import distributed
 from sgg.ragged import offsets_of
 
 Field = tuple[str, tuple[int, ...]]  # a name and a shape
-
-
-def to_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
-    """In float64, through one transfer, since each transfer waits for all that a GPU has queued."""
-    flat = torch.cat([tensor.detach().flatten() for tensor in tensors]).cpu().double().numpy()
-    return _unflattened(flat, [tensor.shape for tensor in tensors])
 
 
 class Totals:

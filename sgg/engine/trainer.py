@@ -3,7 +3,7 @@
 import io
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -21,11 +21,12 @@ from torch.nn.parallel import DistributedDataParallel
 from sgg import distributed, interrupts
 from sgg.engine.metric_logger import MetricLogger
 from sgg.engine.schedule import Schedule
-from sgg.engine.totals import Totals, to_host
+from sgg.engine.totals import Totals
 from sgg.errors import UserError, blame, check_format
 from sgg.files import remove_half_written, write_bytes
 from sgg.progress import progress
 from sgg.runtime import Runtime
+from sgg.transfers import to_host
 
 FORMAT_VERSION = 1
 STEPS_BETWEEN_LOGS = 20
@@ -79,6 +80,7 @@ class Trainer(Generic[Item]):
         self._totals = Totals()
         self._parallel = None
         if distributed.world_size() > 1:  # a task leaves some layers unused, such as the class decoder in PredCls
+            distributed.barrier()  # rank 0 may come late, and DDP's own waits are kept short
             self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
 
     def run(self, checkpoint: Path, board_folder: Path) -> None:
@@ -105,10 +107,11 @@ class Trainer(Generic[Item]):
         """The step whose weights were best on validation, and their score, if the best are kept."""
         return (self._best["step"], self._best["score"]) if self._best else None
 
-    def _train(self, start: int, batches: Iterable[Step[Item]], metric_logger: MetricLogger, checkpoint: Path) -> int:
+    def _train(self, start: int, batches: Iterator[Step[Item]], metric_logger: MetricLogger, checkpoint: Path) -> int:
         """Train until the next validation, the end or a signal. Saves a checkpoint there, and returns the step."""
-        for step, microbatches in enumerate(batches, start + 1):
-            losses, signalled = self.step(step, microbatches)
+        for step in range(start + 1, self.schedule.steps + 1):
+            with distributed.watched(f"step {step} of {self.name}"):
+                losses, signalled = self.step(step, next(batches))
             if step % STEPS_BETWEEN_LOGS == 0 or step == self.schedule.steps:
                 rate = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
                 metric_logger.record(logging.DEBUG, "train", step, losses | rate)
@@ -151,17 +154,19 @@ class Trainer(Generic[Item]):
         self.optimizer.zero_grad()
         statistics = [buffer.clone() for buffer in self.module.buffers()] if self._scaler.is_enabled() else []
         own: list[tuple[str, Tensor]] = []
+        distributed.arrive()  # DDP's first forward pass broadcasts the buffers
         for number, (item, share) in enumerate(microbatches, start=1):
             own += self._backward(item, share, last=number == len(microbatches)).items()
         self._scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self._weights, self.clip_norm or math.inf)
 
         names, tensors = zip(*own, strict=True)
-        *values, norm_on_host = to_host([*tensors, norm])  # the step's only wait for the device
+        *fetched, norm = to_host(*tensors, norm)  # the step's only wait for the device
+        values = [tensor.double().numpy() for tensor in fetched]
         totals = self._totals([*zip(names, values, strict=True), (_SIGNALS, np.array(len(self._signals)))])
         signalled = bool(totals.pop(_SIGNALS))
         losses = {name: float(total) for name, total in totals.items() if not total.ndim}
-        figures = losses | {"gradient_norm": float(norm_on_host)}
+        figures = losses | {"gradient_norm": float(norm)}
         self._require_finite(step, figures)
         self._scaler.step(self.optimizer)
         self._scaler.update()
@@ -182,6 +187,8 @@ class Trainer(Generic[Item]):
                 results = (self._parallel or self.module)(item)
             losses = {name: value for name, value in results.items() if not value.ndim}
             shares = torch.stack(list(losses.values())) * share
+            if last:
+                distributed.arrive()
             self._scaler.scale(shares.sum() * distributed.world_size()).backward()
         vectors = {name: value.detach() * share for name, value in results.items() if name not in losses}
         return dict(zip(losses, shares.detach(), strict=True)) | vectors

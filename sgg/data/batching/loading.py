@@ -62,7 +62,8 @@ def over_split(
 
     own = _prefetched(read, order.steps[distributed.rank() :: distributed.world_size()], runtime.workers)
     for _ in progress(order.steps[:: distributed.world_size()], title):
-        results = [work(scenes, runtime.to_device(loaded)) for scenes, loaded in islice(own, 1)]
+        with distributed.watched(f"a batch of {title}"):
+            results = [work(scenes, runtime.to_device(loaded)) for scenes, loaded in islice(own, 1)]
         yield from chain.from_iterable(distributed.gather(results))
 
 
