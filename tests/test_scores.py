@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 import nicest as api
 from sgg import boxes as box_ops
 from sgg.engine.checkpoint import Checkpoint
-from sgg.evaluation.calibration import Calibration
+from sgg.evaluation.calibration import Calibration, outcomes_of
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.repeats import are_new
 
@@ -36,9 +36,9 @@ def test_calibration_finds_the_chances_that_made_the_labels():
         np.ones(len(split.labels)),
     )
     predictions = Predictions(*objects, np.concatenate(pairs), np.column_stack([1 - scores, scores]))
-    fitted = Calibration.fit([(split, predictions)], 0.5)
+    fitted = Calibration.fit(outcomes_of(split, predictions, 0.5))
     assert list(vars(fitted).values()) == pytest.approx([0.6, 1.5, -0.8], abs=0.15)
-    assert Calibration.fit([], 0.5)(np.array([0, 0.3, 1]), np.ones(5)) == pytest.approx([0, 0.3, 1], abs=1e-6)
+    assert Calibration.fit([])(np.array([0, 0.3, 1]), np.ones(5)) == pytest.approx([0, 0.3, 1], abs=1e-6)
 
 
 def graphs_of(predictor, split):

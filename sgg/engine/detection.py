@@ -1,6 +1,7 @@
 """Training and running the detector by itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from sgg.engine.trainer import Step, TrainingModule
 from sgg.evaluation.predictions import Predictions
 from sgg.runtime import Runtime
 from sgg.transfers import to_host
+
+T = TypeVar("T")
 
 
 class DetectorLosses(TrainingModule):
@@ -41,16 +44,23 @@ def detector_batches(
 
 
 def detect(
-    detector: Detector, split: Annotations, resizer: Resizer, runtime: Runtime
-) -> Iterator[tuple[Annotations, Predictions]]:
-    """Each image's annotations and detections. Images go one at a time, so that no padding moves a result."""
+    detector: Detector,
+    split: Annotations,
+    resizer: Resizer,
+    runtime: Runtime,
+    measure: Callable[[Annotations, Predictions], T],
+) -> Iterator[T]:
+    """On rank 0, what `measure` makes of each image's annotations and detections on the rank that detected them.
 
-    def work(scenes: Scenes, loaded: Loaded) -> tuple[Annotations, Predictions]:
+    Images go one at a time, so that no padding moves a result.
+    """
+
+    def work(scenes: Scenes, loaded: Loaded) -> T:
         images, sizes = scenes.annotations, loaded["sizes"]
         with torch.no_grad(), runtime.autocast():
             found = detector.detect(detector.feature_maps(loaded["pixels"], sizes), sizes)
         regions = Regions.found(found.boxes, found.images, *to_host(sizes)).resized(torch.as_tensor(images.sizes))
-        return images, Predictions(
+        detections = Predictions(
             object_counts=regions.counts,
             pair_counts=np.zeros_like(regions.counts),
             boxes=regions.boxes.numpy(),
@@ -59,6 +69,7 @@ def detect(
             pairs=np.zeros((0, 2), np.int64),
             predicate_scores=np.zeros((0, len(split.vocabulary.predicates)), np.float32),
         )
+        return measure(images, detections)
 
     detector.eval()
     return over_split(FileOrder(split, 1), resizer.load, work, runtime, "detecting")

@@ -45,8 +45,12 @@ class Inference:
 
     def predict(self, split: Annotations) -> Iterator[tuple[Annotations, Predictions]]:
         """Batch by batch, on rank 0: the images' annotations, and scores for every ordered pair of their objects."""
+        return self.measure(split, lambda truth, predictions: (truth, predictions))
+
+    def measure(self, split: Annotations, measure: Callable[[Annotations, Predictions], T]) -> Iterator[T]:
+        """As `predict`, but the rank that predicts a batch calls `measure` on it, and only that result travels."""
         return self._over(
-            split, lambda scenes, regions: (scenes.annotations, self._predict(scenes, regions)), "predicting"
+            split, lambda scenes, regions: measure(scenes.annotations, self._predict(scenes, regions)), "predicting"
         )
 
     def store_pairs(

@@ -1,6 +1,6 @@
 """Turning a model's triplet scores into chances, by Platt scaling (Platt, 1999) on held-out images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +14,8 @@ from sgg.evaluation.triplets import Triplets, best_predicates, find_hits, pair_s
 
 _TRIPLETS_PER_IMAGE = 100  # the best ones: nobody thresholds among the rest, which would outweigh them in the fit
 _LEAST_SLOPE = 0.05  # above 0, so that the order of the scores stays
+
+Outcomes = tuple[np.ndarray, np.ndarray]  # of an image's best triplets: features [T, 3], and [T] which are annotated
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,9 @@ class Calibration:
         return expit(_features(scores, object_scores) @ (self.slope, self.intercept, self.crowding))
 
     @classmethod
-    def fit(cls, batches: Iterable[tuple[Annotations, Predictions]], iou_threshold: float) -> Self:
-        """On held-out images with a model's undecoded predictions. With few images it stays near the scores."""
-        images = [image for batch in batches for image in _outcomes(*batch, iou_threshold)]
+    def fit(cls, outcomes: Iterable[Outcomes]) -> Self:
+        """On held-out images. With few of them it stays near the scores."""
+        images = list(outcomes)
         if not images:
             return cls()
         features, hits = (np.concatenate(column) for column in zip(*images, strict=True))
@@ -57,10 +59,9 @@ def _features(scores: np.ndarray, object_scores: np.ndarray) -> np.ndarray:
     return np.stack(np.broadcast_arrays(log_odds, 1, crowd), axis=1)
 
 
-def _outcomes(
-    truth: Annotations, predictions: Predictions, iou_threshold: float
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each image with a relation: its best triplets' features [T, 3], and [T] whether each is annotated."""
+def outcomes_of(truth: Annotations, predictions: Predictions, iou_threshold: float) -> list[Outcomes]:
+    """For each image with a relation, from a model's undecoded predictions."""
+    outcomes = []
     for image, arrays in zip(truth.chunks(1), predictions.images(), strict=True):
         if not len(image.relations):
             continue
@@ -70,4 +71,5 @@ def _outcomes(
         true = Triplets.of(image.labels, image.clipped_boxes, image.relations.pairs, image.relations.predicates)
         candidates = np.indices((len(true), len(found))).reshape(2, -1).T
         matched = find_hits(true, found, candidates, iou_threshold, one_to_one=False)[:, 1]
-        yield _features(scores[best], arrays["scores"]), np.isin(np.arange(len(found)), matched)
+        outcomes.append((_features(scores[best], arrays["scores"]), np.isin(np.arange(len(found)), matched)))
+    return outcomes

@@ -1,6 +1,7 @@
 """Fitting what turns a model's scores into chances, on the validation split."""
 
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from nicest.run.regions import region_source
 from nicest.run.stages.training import Training
 from nicest.run.workspace import Workspace
 from sgg import distributed
-from sgg.evaluation.calibration import Calibration
+from sgg.evaluation.calibration import Calibration, outcomes_of
 from sgg.files import file_fingerprint, write_json
 from sgg.tasks import Task
 
@@ -44,6 +45,7 @@ def _calibrate(workspace: Workspace, checkpoint: Path, folder: Path) -> None:
     model = load_model(checkpoint, val.vocabulary, cfg).to(workspace.runtime.device)
     task = Task.PREDCLS if model.trusts_its_objects else model.task
     inference = model.reading(region_source(workspace, model.frozen, "val", task), workspace.runtime)
-    batches = inference.predict(val.select(np.arange(min(len(val), _MOST_IMAGES))))
-    calibration = Calibration.fit(batches, cfg.TEST.RELATION.IOU_THRESHOLD)
+    images = val.select(np.arange(min(len(val), _MOST_IMAGES)))
+    batches = inference.measure(images, partial(outcomes_of, iou_threshold=cfg.TEST.RELATION.IOU_THRESHOLD))
+    calibration = Calibration.fit(chain.from_iterable(batches))
     distributed.on_main(lambda: write_json(folder / CALIBRATION_FILE, vars(calibration)))

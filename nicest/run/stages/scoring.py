@@ -1,9 +1,10 @@
 """Scoring a model on a split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from nicest.build.data import build_decoding
 from nicest.build.detector import build_resizer
@@ -29,6 +30,8 @@ from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.predictions_file import predictions_writer
 from sgg.files import file_fingerprint, write_json
 
+T = TypeVar("T")
+
 _TESTING = Work.INFERENCE | Work.PREDICTING | Work.SCORING
 _DETECTOR_ALONE = (
     "sgg.detector",
@@ -45,8 +48,8 @@ def load_for_testing(workspace: Workspace, path: Path) -> Model:
 def validation_metrics(workspace: Workspace, model: Model) -> Metrics:
     evaluator = _evaluator(workspace, model.cfg, extras=False)
     decoding = build_decoding(workspace.cfg, workspace.predicate_counts)
-    for truth, raw in _predictions(workspace, model, "val"):
-        evaluator.add(truth, decoding(raw))
+    for measured in _measured(workspace, model, "val", lambda truth, raw: evaluator.measure(truth, decoding(raw))):
+        evaluator.record(measured)
     return distributed.on_main(evaluator.metrics)
 
 
@@ -75,15 +78,20 @@ def score(
     evaluator, details = _evaluator(workspace, cfg, extras=True), None
     if isinstance(main := evaluator.main, Evaluator) and len(workspace.data[split].relations):
         details = Details(workspace.data[split], main.rules, decoding)
+
+    def measure(truth: Annotations, raw: Predictions) -> tuple[Any, Any, Any]:
+        """On every rank. The predictions themselves go to rank 0 only if they are to be saved."""
+        of_details = details.measure(truth, raw) if details else None
+        predictions = decoding(raw)
+        return of_details, evaluator.measure(truth, predictions), (truth, predictions) if predictions_path else None
+
     with predictions_writer(predictions_path) if predictions_path and distributed.is_main() else nullcontext() as save:
-        for truth, raw in _predictions(workspace, model, split):
+        for of_details, of_metrics, batch in _measured(workspace, model, split, measure):
             if details:
-                details.add(truth, raw)
-            predictions = decoding(raw)
-            evaluator.add(truth, predictions)
+                details.record(of_details)
+            evaluator.record(of_metrics)
             if save:
-                save(truth, predictions)
-            del predictions  # a crowded image's scores should not wait for the next one's
+                save(*batch)
 
     def finish() -> Metrics:
         metrics = evaluator.metrics()
@@ -131,12 +139,15 @@ def _test(workspace: Workspace, trained: Stage, checkpoint: Path, folder: Path) 
     score(workspace, load_for_testing(workspace, checkpoint), folder, predictions, made_by=trained)
 
 
-def _predictions(workspace: Workspace, model: Model, split: str) -> Iterator[tuple[Annotations, Predictions]]:
+def _measured(
+    workspace: Workspace, model: Model, split: str, measure: Callable[[Annotations, Predictions], T]
+) -> Iterator[T]:
+    """Each rank predicts and measures its own batches. Rank 0 gets the results, in the split's order."""
     if isinstance(model, SceneGraphModel):
-        return inference_on(workspace, model, split).predict(workspace.data[split])
+        return inference_on(workspace, model, split).measure(workspace.data[split], measure)
     assert isinstance(model, DetectorModel)
     detector = model.detector.to(workspace.runtime.device)
-    return detect(detector, workspace.data[split], build_resizer(model.cfg, training=False), workspace.runtime)
+    return detect(detector, workspace.data[split], build_resizer(model.cfg, training=False), workspace.runtime, measure)
 
 
 def _evaluator(workspace: Workspace, cfg: Config, *, extras: bool) -> Combined:
