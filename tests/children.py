@@ -1,5 +1,6 @@
 """Commands in real processes that start at once, since they are forked from a server that has imported torch."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -19,6 +20,7 @@ from sgg.features import store
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["nicest.commands.train_net", "timm", "sklearn.cluster"])
+_LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
 
 
 @dataclass
@@ -35,36 +37,52 @@ class Child:
     def send(self, signal):
         os.kill(self.process.pid, signal)
 
-    def result(self, seconds=120):
+    def result(self, seconds=240):
         self.process.join(seconds)
         code = self.process.exitcode
         self.process.kill()
-        return Run(code, "", self.log.read_text())
+        return Run(code, self.log.with_suffix(".out").read_text(), self.log.read_text())
 
 
-def start(arguments, logs, environment=None, limits=None):
+def start(arguments, logs, environment=None, limits=None, program=main):
+    """`program` takes the arguments and gives the exit code."""
     log = logs / f"{uuid4().hex}.log"
     log.touch()
-    process = _CONTEXT.Process(target=_run, args=(list(map(str, arguments)), log, environment or {}, limits or {}))
+    log.with_suffix(".out").touch()
+    job = program, list(map(str, arguments)), log, _LOOPBACK | (environment or {}), limits or {}
+    process = _CONTEXT.Process(target=_run, args=job)
     process.start()
     return Child(process, log)
 
 
-def start_training(data, output, settings=None, ranks=1, limits=None):
+def start_ranks(ranks, arguments, logs, environment=None, **options):
     """One child for each rank."""
+    world = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), **(environment or {})}
+    return [start(arguments, logs, world | {"RANK": rank}, **options) for rank in range(ranks)]
+
+
+def training_command(data, output, settings=None):
     settings = {**TINY, "DATASETS.DIR": data, "OUTPUT_DIR": output, **(settings or {})}
-    arguments = ["train_net", "--config-file", ROOT / "configs/boxes/baseline.yaml", *as_arguments(settings)]
+    return ["train_net", "--config-file", ROOT / "configs/boxes/baseline.yaml", *as_arguments(settings)]
+
+
+def start_training(data, output, settings=None, ranks=1, limits=None):
+    return start_ranks(ranks, training_command(data, output, settings), output.parent, limits=limits)
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        world = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": probe.getsockname()[1]}
-    return [start(arguments, output.parent, world | {"RANK": rank}, limits) for rank in range(ranks)]
+        return probe.getsockname()[1]
 
 
-def _run(arguments, log, environment, limits):
+def _run(program, arguments, log, environment, limits):
+    gc.freeze()  # or each collection copies the server's pages
     os.environ.update({name: str(value) for name, value in environment.items()})
-    sys.stderr = log.open("a", buffering=1)
+    for stream, path in ((sys.stdout, log.with_suffix(".out")), (sys.stderr, log)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), stream.fileno())  # its own children write there too
     torch.set_num_threads(1)
     timm.create_model, store.SECONDS_BETWEEN_SAVES = seeded_timm([]), 0.05
     for kind, limit in limits.items():
         resource.setrlimit(kind, (limit, limit))
-    sys.exit(main(arguments))
+    sys.exit(program(arguments))

@@ -3,6 +3,10 @@ import os
 import shutil
 from collections import defaultdict
 
+# The tests and their child processes expect a CPU's exact bits, on any machine. Only `make gpu` sees the GPUs.
+if os.environ.get("GPU_CHECK") != "cuda":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 import pytest
 import timm
 import torch

@@ -1,4 +1,4 @@
-"""Runs that are killed, pre-empted, short of disk or in each other's way."""
+"""Runs that are killed, pre-empted, stalled, short of disk or in each other's way."""
 
 import re
 import resource
@@ -11,8 +11,10 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from children import start_training
-from helpers import EVERYTHING, HEAD, MODELS, made, read, same_weights, train, weights
+from children import free_port, start, start_ranks, start_training, training_command
+from helpers import EVERYTHING, HEAD, MODELS, ROOT, made, read, same_weights, train, weights
+from torch.distributed.run import main as torchrun
+from under_ranks import wait_for_rank_0
 
 STAGES = ("baseline", "nice", "nist")
 WHOLE_RUN = EVERYTHING | {
@@ -23,11 +25,12 @@ WHOLE_RUN = EVERYTHING | {
     "NICE.NEG_NSD.GROUPS": "head,body,tail",
     "TEST.IMS_PER_BATCH": 5,
     "DATALOADER.NUM_WORKERS": 2,
-    "SOLVER.MAX_ITER": 20,
-    "SOLVER.CHECKPOINT_PERIOD": 3,
-    "SOLVER.VAL_PERIOD": 4,
+    "SOLVER.MAX_ITER": 9,
+    "SOLVER.CHECKPOINT_PERIOD": 2,
+    "SOLVER.VAL_PERIOD": 3,
     "SOLVER.SCHEDULE.TYPE": "WarmupReduceLROnPlateau",
     "SOLVER.SCHEDULE.PATIENCE": 1,
+    "SOLVER.SCHEDULE.THRESHOLD": 1,  # so the rate falls at step 6
 }
 # With no dropout and no batch norm, the number of ranks changes only the order in which gradients are summed.
 LONG = MODELS["transformer"] | {
@@ -35,11 +38,13 @@ LONG = MODELS["transformer"] | {
     "FEATURES.DROPOUT": 0,
     "SOLVER.OPTIMIZER": "SGD",
     "SOLVER.BASE_LR": 0.001,
-    "SOLVER.MAX_ITER": 120,
+    "SOLVER.MAX_ITER": 80,
     "SOLVER.MAX_EPOCHS": 0,
     "SOLVER.TO_VAL": False,
     "DATALOADER.NUM_WORKERS": 2,
 }
+MISHAP = ["--plugin", ROOT / "tests/mishap.py"]
+IMPATIENT = {"NICEST_STALL_SECONDS": 2}
 
 
 def finish(children):
@@ -103,15 +108,60 @@ def resumed_at(run):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_first(scenes, long_run, tmp_path, number):
     assert interrupted(scenes, tmp_path / "out", number) == [128 + number]
-    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG))) < 120
+    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG))) < 80
     assert same_weights(weights(tmp_path / "out"), weights(long_run))
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 1), (1, 2)])
 def test_a_run_goes_on_with_another_number_of_ranks(scenes, long_run, tmp_path, before, after):
     assert interrupted(scenes, tmp_path / "out", signal.SIGTERM, before) == [143] * before
-    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG, after))) < 120
+    assert 20 <= resumed_at(finish(start_training(scenes, tmp_path / "out", LONG, after))) < 80
     torch.testing.assert_close(weights(tmp_path / "out"), weights(long_run), atol=1e-4, rtol=0)
+
+
+def test_two_machines_go_on_after_one_is_lost(scenes, long_run, tmp_path):
+    """Each machine is a torchrun agent on loopback. The workers are new interpreters, which must also exit cleanly."""
+
+    def on_two_machines(*flags):
+        launcher = ["--nnodes", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{free_port()}"]
+        launcher += ["--local-addr", "127.0.0.1", "--module", "nicest"]
+        command = training_command(scenes, tmp_path / "out", LONG | {"SOLVER.CHECKPOINT_PERIOD": 25})
+        environment = {"MISHAP": "lose the machine", "OMP_NUM_THREADS": 1}
+        agents = [start([*launcher, *command, *flags], tmp_path, environment, program=torchrun) for _ in range(2)]
+        return [agent.result() for agent in agents]
+
+    assert sorted(run.code for run in on_two_machines(*MISHAP)) == [-signal.SIGKILL, 1]
+    assert "from step 25\n" in "".join(run.succeeded().err for run in on_two_machines())
+    torch.testing.assert_close(weights(tmp_path / "out"), weights(long_run), atol=1e-4, rtol=0)
+
+
+def test_a_rank_that_hangs_in_a_step_is_named(scenes, tmp_path):
+    command = [*training_command(scenes, tmp_path / "out", LONG), *MISHAP]
+    children = start_ranks(2, command, tmp_path, {"NICEST_STALL_SECONDS": 4, "MISHAP": "hang"})
+    assert [child.result(60).code for child in children] == [1, 1]
+    last = (tmp_path / "out/log.txt").read_text().splitlines()[-1]
+    assert re.search(
+        r"error: no progress for 4 s: rank 1 \(.+\) is stuck in step 30 of baseline, at \S+mishap.py", last
+    )
+    assert "rank 0" not in last
+
+
+@pytest.mark.parametrize("stopped", [0, 1])
+def test_a_stopped_rank_is_named(tmp_path, stopped):
+    children = start_ranks(2, [tmp_path / "never"], tmp_path, IMPATIENT, program=wait_for_rank_0)
+    children[0].wait_for("working alone")
+    children[stopped].send(signal.SIGSTOP)
+    run = children[1 - stopped].result(30)
+    children[stopped].process.kill()
+    run.refused(f"rank {stopped} (process {children[stopped].process.pid} on ", "does not answer")
+
+
+def test_ranks_wait_as_long_as_rank_0_works_alone(tmp_path):
+    children = start_ranks(2, [tmp_path / "done"], tmp_path, IMPATIENT, program=wait_for_rank_0)
+    children[0].wait_for("go on waiting, for rank 0")
+    time.sleep(1)  # rank 1 judges later than rank 0
+    (tmp_path / "done").touch()
+    finish(children)
 
 
 def test_two_runs_on_one_folder_or_one_cache_take_turns(scenes, unbroken, tmp_path):

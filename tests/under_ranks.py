@@ -1,21 +1,32 @@
-"""Run by torchrun: the commands in FOLDER/commands.json, with batch norm in eval mode and timm's weights seeded."""
+"""Programs that each of several ranks runs."""
 
 import contextlib
 import json
+import os
 import sys
+import time
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import timm
 import torch
-from helpers import seeded_timm
 
 from nice import local_density
 from nicest.cli import main
+from nicest.display.logs import logging_to_terminal
 from sgg import distributed
+from sgg.engine.totals import Totals
+from sgg.engine.trainer import Trainer
+from sgg.evaluation.evaluator import Evaluator
 
 CLOUD = np.random.default_rng(0).standard_normal((4500, 3))  # several blocks
+# By step and rank. Names come and go, on one rank or on both.
+LOSSES = [
+    [{"a": 1}, {"a": 2}],
+    [{"a": 1}, {"vector": [1, 2], "a": 3}],
+    [{"vector": [5, 5]}, {"vector": [1, 2]}],
+    [{"b": 7, "a": 1}, {"c": 0}],
+]
 
 
 def without_batch_statistics():
@@ -26,14 +37,45 @@ def without_batch_statistics():
     return patch.object(torch.nn.modules.batchnorm._BatchNorm, "train", stay_in_eval_mode)
 
 
-if __name__ == "__main__":
-    folder, timm.create_model = Path(sys.argv[1]), seeded_timm([])
-    with (
-        distributed.process_group(),
-        without_batch_statistics(),
-        patch.object(distributed, "process_group", contextlib.nullcontext),
-    ):
-        for command in json.loads((folder / "commands.json").read_text()):
+def noting(owner, name, note):
+    original = getattr(owner, name)
+
+    def noted(*arguments, **options):
+        note(*arguments)
+        return original(*arguments, **options)
+
+    return patch.object(owner, name, noted)
+
+
+def every_command(arguments):
+    """The commands in FOLDER/commands.json. What this rank saw goes into FOLDER/<rank>.json."""
+    folder, events, scored = Path(*arguments), [], {}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(distributed.process_group())
+        stack.enter_context(without_batch_statistics())
+        stack.enter_context(patch.object(distributed, "process_group", contextlib.nullcontext))
+        stack.enter_context(noting(Trainer, "step", lambda _, step, __: events.append(f"step {step}")))
+        stack.enter_context(noting(Evaluator, "measure", lambda _, truth, __: images.extend(truth.image_ids.tolist())))
+        for collective in ("all_gather_object", "gather_object", "broadcast_object_list"):
+            stack.enter_context(noting(torch.distributed, collective, lambda *_: events.append("pickle")))
+        for name, command in json.loads((folder / "commands.json").read_text()).items():
+            images = scored[name] = []
             assert main(command) == 0
-        densities = local_density(CLOUD, 0.25)
-        distributed.on_main(lambda: np.save(folder / "densities.npy", densities))
+        totals, rank = Totals(), distributed.rank()
+        sums = [totals([(name, np.array(value)) for name, value in step[rank].items()]) for step in LOSSES]
+        seen = {"events": events, "scored": scored, "sums": sums, "densities": local_density(CLOUD, 0.25)}
+    seen["threads"] = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+    (folder / f"{rank}.json").write_text(json.dumps(seen, default=np.ndarray.tolist))
+
+
+def wait_for_rank_0(arguments):
+    """Rank 0 works alone until the FILE exists."""
+
+    def work():
+        print("working alone", flush=True, file=sys.stderr)
+        while not Path(*arguments).exists():
+            time.sleep(0.01)
+
+    with logging_to_terminal(everything=os.environ["RANK"] == "0"), distributed.process_group():
+        distributed.barrier()
+        distributed.on_main(work)

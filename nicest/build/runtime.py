@@ -6,7 +6,7 @@ import torch
 
 from nicest.config import Config
 from sgg import distributed
-from sgg.errors import blame
+from sgg.errors import UserError, blame
 from sgg.runtime import Runtime
 
 
@@ -23,10 +23,21 @@ def build_runtime(cfg: Config) -> Runtime:
 
 
 def _device(name: str) -> torch.device:
-    if name == "cuda" and distributed.world_size() > 1:
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    if name.startswith("cuda") and distributed.world_size() > 1:
+        name = _own_gpu(name)
     with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError, ImportError):
         device = torch.empty(0, device=name).device
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device
+
+
+def _own_gpu(name: str) -> str:
+    """NCCL cannot join two processes on one GPU."""
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count() if name == "cuda" else 1
+    if processes > gpus > 0:
+        raise UserError(
+            f"{processes} processes on this machine need a GPU each, but MODEL.DEVICE {name} gives them {gpus}; "
+            "lower --nproc-per-node, or set MODEL.DEVICE cpu"
+        )
+    return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name

@@ -1,0 +1,29 @@
+"""A plug-in. In its 30th training step, rank 1 does what the variable MISHAP names."""
+
+import itertools
+import os
+import signal
+import time
+
+from sgg import distributed
+from sgg.engine.relation_training import RelationLosses
+
+steps, original = itertools.count(1), RelationLosses.forward
+
+
+def hang():
+    time.sleep(600)
+
+
+def lose_the_machine():
+    for process in (os.getppid(), os.getpid()):  # the parent is its torchrun
+        os.kill(process, signal.SIGKILL)
+
+
+def forward(module, batch):
+    if next(steps) == 30 and distributed.rank() == 1:
+        {"hang": hang, "lose the machine": lose_the_machine}[os.environ["MISHAP"]]()
+    return original(module, batch)
+
+
+RelationLosses.forward = forward
