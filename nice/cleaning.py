@@ -83,12 +83,11 @@ def clean(
     """
     samples, confidences = picked, np.zeros(0)
     if mining:
-        found, confidences = _mine(train, len(picked.relations), mining, scratch / "candidates")
+        found, confidences = _mine(train, picked.relations, mining, scratch / "candidates")
         samples = picked.with_relations(picked.relations + found)
-    mined = samples.relations.origins == Origin.MINED
     before = after = samples.relations
     confidence_of_sample = np.full(len(before), np.nan)
-    confidence_of_sample[mined] = confidences
+    confidence_of_sample[_are_new(before, train)] = confidences
     densities, neighbours = np.full(len(before), -1), np.zeros((len(before), 0), np.int64)
     features = np.zeros((len(before), 0))
     if screening:
@@ -103,18 +102,24 @@ def clean(
             after, neighbours = _relabel(before, votes, correction.soft), votes.neighbours
         else:
             after = replace(before, origins=np.where(subsets == NOISY, np.int8(Origin.DROPPED), before.origins))
-    return Cleaning(_merge(train, after), before, after, confidence_of_sample, densities, neighbours, features)
+    return Cleaning(_merge(train, before, after), before, after, confidence_of_sample, densities, neighbours, features)
 
 
-def _mine(train: Annotations, annotated: int, mining: Mining, folder: Path) -> tuple[Relations, np.ndarray]:
+def _mine(train: Annotations, picked: Relations, mining: Mining, folder: Path) -> tuple[Relations, np.ndarray]:
     pairs, predicates, confidences = score_candidates(folder, mining.model, train)
-    limit = None if mining.max_share is None else int(mining.max_share * annotated)
+    earlier = int((picked.origins == Origin.MINED).sum())
+    limit = None if mining.max_share is None else max(int(mining.max_share * (len(picked) - earlier)) - earlier, 0)
     if mining.plausible_only:
         kept = _plausible(train, pairs, predicates, confidences)
         pairs, predicates, confidences = pairs[kept], predicates[kept], confidences[kept]
     rows = mine(predicates, confidences, mining.thresholds, limit)
     first_id = int(train.relations.ids.max(initial=-1)) + 1
     return Relations.hard(pairs[rows], predicates[rows], Origin.MINED, first_id), confidences[rows]
+
+
+def _are_new(samples: Relations, train: Annotations) -> np.ndarray:
+    """[S] which were mined now. `train` may hold what an earlier cleaning mined."""
+    return samples.ids > train.relations.ids.max(initial=-1)
 
 
 def _plausible(train: Annotations, pairs: np.ndarray, predicates: np.ndarray, confidences: np.ndarray) -> np.ndarray:
@@ -160,9 +165,9 @@ def _relabel(samples: Relations, votes: nsc.Votes, soft: bool) -> Relations:
     )
 
 
-def _merge(train: Annotations, after: Relations) -> Annotations:
+def _merge(train: Annotations, before: Relations, after: Relations) -> Annotations:
     """A pair keeps all its annotated labels, unless its picked one was changed or dropped."""
-    touched = after[after.origins != Origin.ANNOTATED]
+    touched = after[(after.origins != before.origins) | _are_new(before, train)]
     kept = ~np.isin(train.grid.cells(train.relations.pairs), train.grid.cells(touched.pairs))
     return train.with_relations(train.relations[kept] + touched)
 
@@ -170,7 +175,7 @@ def _merge(train: Annotations, after: Relations) -> Annotations:
 def proposed_changes(cleaning: Cleaning, train: Annotations) -> Changes:
     """The net change of each sample. Unlike NICE's own labels, these leave a pair's other labels alone."""
     before, after = cleaning.before, cleaning.after
-    mined, dropped = before.origins == Origin.MINED, after.origins == Origin.DROPPED
+    mined, dropped = _are_new(before, train), after.origins == Origin.DROPPED
     corrected = after.origins == Origin.CORRECTED
     voters = np.column_stack([before.pairs, before.predicates])[cleaning.neighbours]
     voters[(cleaning.neighbours == nsc.NO_NEIGHBOUR) | ~corrected[:, None]] = NO_VOTER

@@ -100,7 +100,7 @@ class Ledger:
         return np.lexsort((kinds == Kind.MINED, places))
 
     def never_in_training(self, changes: Changes) -> np.ndarray:
-        """[C] whether no training label has the new predicate between these two classes."""
+        """[C] whether no person's label has the new predicate between these two classes."""
         return (changes.new > 0) & (SeenTriplets(self.split).times(changes.pairs, changes.new) == 0)
 
     def made_in(self, labels: Annotations) -> np.ndarray:

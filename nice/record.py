@@ -3,6 +3,7 @@
 import io
 import json
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -34,12 +35,17 @@ def load_labels(path: Path, original: Annotations) -> Annotations:
     with blame(path, SafetensorError, KeyError, TypeError), safe_open(path, "np") as file:
         header = json.loads(file.metadata()["nicest"])
         check_format(header["format"], FORMAT_VERSION)
-        if header["data"] != original.fingerprint:
+        if header["data"] != original.fingerprint and header["data"] != _without_origins(original).fingerprint:
             raise UserError("these labels were cleaned from other annotations")
         arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         if header["relations"] != fingerprint(*Relations(**arrays).arrays().values()):
             raise UserError("it is damaged")
         return original.with_relations(Relations(**arrays))
+
+
+def _without_origins(split: Annotations) -> Annotations:
+    """As release 0.1.0 read an export."""
+    return replace(split, relations=replace(split.relations, origins=np.zeros_like(split.relations.origins)))
 
 
 def save_proposals(path: Path, changes: Changes, label_chances: np.ndarray, original: Annotations) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from sgg.data.annotations import Annotations
+from sgg.data.annotations import Annotations, Origin
 
 
 def triplet_numbers(split: Annotations, pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
@@ -18,9 +18,10 @@ def positions(among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 class SeenTriplets:
-    """How often each predicate joins each subject class to each object class in a split.
+    """How often people gave each predicate to each subject class and object class in a split.
 
-    Pairs [M, 2] are rows of that split's objects.
+    What an earlier cleaning mined does not count, or it would vouch for more of its kind. Pairs [M, 2] are rows
+    of that split's objects.
     """
 
     def __init__(self, split: Annotations) -> None:
@@ -28,7 +29,8 @@ class SeenTriplets:
         relations = split.relations
         self._class_pairs, rows = np.unique(self._numbers(relations.pairs), return_inverse=True)
         shape = len(self._class_pairs) + 1, len(split.vocabulary.predicates)  # the last row is for all unseen ones
-        self._counts = csr_array((np.ones(len(rows), np.int32), (rows, relations.predicates)), shape=shape)
+        by_people = (relations.origins != Origin.MINED).astype(np.int32)
+        self._counts = csr_array((by_people, (rows, relations.predicates)), shape=shape)
 
     def counts(self, pairs: np.ndarray) -> np.ndarray:
         """[M, predicates] labels of each predicate between the classes of each pair."""
@@ -36,7 +38,7 @@ class SeenTriplets:
 
     def has_classes(self, pairs: np.ndarray) -> np.ndarray:
         """[M] whether any label joins the classes of each pair."""
-        return np.isin(self._numbers(pairs), self._class_pairs)
+        return self._counts.sum(axis=1)[self.rows(pairs)] > 0
 
     def times(self, pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
         """[M] labels that join the classes of each pair by its predicate."""

@@ -13,10 +13,11 @@ from test_benchmark_files import write_gqa, write_rel_json, write_vg
 
 from nice.changes import Changes, apply_changes
 from nice.ledger import data_fingerprint
-from nice.record import load_labels
+from nice.record import load_labels, save_labels
+from nice.triplets import SeenTriplets
 from nicest.build.data import pooled, read_source
 from nicest.config import load_config
-from sgg.data.annotations import BACKGROUND, Vocabulary
+from sgg.data.annotations import BACKGROUND, Origin, Vocabulary
 from sgg.data.documents import read_documents
 
 SPLITS = ("train", "val", "test")
@@ -362,3 +363,24 @@ def test_a_training_run_logs_the_same_ids(own, tmp_path):
     settings = {"PIPELINE.STAGES": "nice", "NICE.LABELS": tmp_path / "out/cleaned/labels.safetensors"}
     train(own, tmp_path / "trained", settings, flags=["--skip-test"]).succeeded()
     assert log_of(tmp_path / "trained/nice") == log_of(tmp_path / "out/cleaned")
+
+
+def test_cleaning_an_export_again_takes_no_mined_label_for_a_persons(scenes, tmp_path):
+    clean(scenes, tmp_path / "first").succeeded()
+    train = load_dataset(export := tmp_path / "first/cleaned").train
+    mined, given = (train.relations[(train.relations.origins == Origin.MINED) == wanted] for wanted in (True, False))
+    assert len(mined) == sum(one.get("origin") == "mined" for one in relations_by_id(export).values()) > 0
+    seen, by_people = SeenTriplets(train), SeenTriplets(train.with_relations(given))
+    assert np.array_equal(seen.counts(mined.pairs), by_people.counts(mined.pairs))
+    assert np.array_equal(seen.has_classes(mined.pairs), by_people.has_classes(mined.pairs))
+
+    # There is room for exactly the additions that the export has already, so NICE mines no more.
+    settings = {"NICE.NEG_NSD.GROUPS": "head,body,tail", "NICE.NEG_NSD.MAX_MINED_SHARE": len(mined) / len(given)}
+    run_tiny("clean_labels", export, tmp_path / "second", settings).succeeded()
+    assert "mined" not in {line["change"] for line in log_of(tmp_path / "second/cleaned")}
+    labels = load_labels(tmp_path / "second/cleaned/labels.safetensors", train).relations
+    assert set(labels.ids[labels.origins == Origin.MINED]) <= set(mined.ids)
+
+    as_once_read = replace(train, relations=replace(train.relations, origins=0 * train.relations.origins))
+    save_labels(tmp_path / "old.safetensors", as_once_read, as_once_read)
+    assert len(load_labels(tmp_path / "old.safetensors", train).relations) == len(train.relations)

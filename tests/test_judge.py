@@ -20,6 +20,7 @@ from nice.judge.proposals import propose
 from nice.judge.verdicts import Judge, Policy
 from nice.record import load_proposals
 from nicest.demo.scenes import TRUE_LABELS, write_dataset
+from sgg.data.annotations import Origin
 from sgg.data.readers.coco import FILE_NAME, read_coco
 from sgg.errors import UserError
 
@@ -263,3 +264,11 @@ def test_it_reads_the_vectors_that_a_config_stores(scenes, tmp_path, downloads):
         assert "nice-judge" in made(run)
         chances.append(judged(scenes, tmp_path)[2])
     assert not np.array_equal(*chances)
+
+
+def test_what_earlier_cleanings_mined_takes_up_a_predicates_room():
+    split = make_split([(row_of_boxes(2), [1, 2], [(0, 1, 1)] * 9 + [(0, 1, 2)] * 7 + [(0, 1, 3)] * 4)])
+    split.relations.origins[[0, 9, 10, 11]] = Origin.MINED
+    judge = Judge.__new__(Judge)
+    judge.split, judge.policy = split, Policy(0.5, max_growth=0.25)
+    assert judge.room.tolist() == [0, 8 / 4 - 1, 0, 4 / 4]

@@ -9,6 +9,7 @@ from nice.changes import Changes, Kind
 from nice.judge.chances import judge_labels, related_chances, swap_chances
 from nice.judge.folds import HeldOut, Opinions
 from nice.triplets import SeenTriplets, positions, triplet_numbers
+from sgg.data.annotations import Origin
 from sgg.ragged import rank_within
 
 DOUBTFUL = 0.5  # a label with less of a chance is shown for review, whatever the cleaner thinks of it
@@ -106,9 +107,11 @@ class Judge:
 
     @cached_property
     def room(self) -> np.ndarray:
-        """[predicates] the most additions of each that are exported."""
-        counts = np.bincount(self.split.relations.predicates, minlength=len(self.split.vocabulary.predicates))
-        return np.ceil(self.policy.max_growth * counts)
+        """[predicates] the most additions of each that are exported. Those of earlier cleanings count too."""
+        labels, size = self.split.relations, len(self.split.vocabulary.predicates)
+        is_mined = labels.origins == Origin.MINED
+        mined, given = (np.bincount(labels.predicates[rows], minlength=size) for rows in (is_mined, ~is_mined))
+        return (np.ceil(self.policy.max_growth * given) - mined).clip(min=0)
 
     def _swap_chances_of(self, added: Changes) -> np.ndarray:
         """[C] that of the label which each addition reverses; 0 if there is none."""

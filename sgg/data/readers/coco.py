@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary, is_name
+from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary, is_name
 from sgg.data.readers.box_forms import BoxForm
 from sgg.data.readers.validation import MALFORMED, validated
 from sgg.errors import UserError, blame
@@ -170,6 +170,8 @@ def _parse(
         np.argsort(by_image)[pairs],
         look_up(relations, "predicate_id", predicate_ids, "rel_annotations"),
     )
+    is_mined = [relation.get("origin") == "mined" and relation.get("reviewed") is not True for relation in relations]
+    labelled.origins[is_mined] = Origin.MINED
     return Annotations(
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
