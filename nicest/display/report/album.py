@@ -12,7 +12,7 @@ from sgg.data.annotations import Annotations
 from sgg.data.images import read_image
 from sgg.errors import UserError
 
-MOST_BYTES = 2_200_000
+MOST_BYTES = 5_000_000
 
 
 class Album:

@@ -16,7 +16,7 @@ from sgg.data.annotations import Annotations
 from sgg.evaluation.evaluator import Metrics
 from sgg.evaluation.misses import Misses, Outcome
 
-MOST_EXAMPLES, MOST_PICTURES = 2_000, 400  # in the whole page
+MOST_EXAMPLES, MOST_PICTURES = 2_000, 800  # in the whole page
 _MOST_CONFUSIONS, _EXAMPLES_OF_EACH = 8, 3
 _EXAMPLE_WIDTH = 260  # in pixels
 _CLEAR_SIDE = 0.2  # of its pair's extent: a smaller box is hard to make out

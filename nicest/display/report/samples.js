@@ -47,12 +47,10 @@ function fateCell([outcome, rank, said]) {
 
 // `titles` head the table's columns, and `cellsOf` gives what stands beside a triplet.
 function panelElement(sample, panel, title, titles, cellsOf) {
-  const pictures = () => element("span", { class: "pictures" }, drawing(sample, panel.things), panel.graph && nodesAndArrows(panel));
-  const drawn = pictures();
   const isolate = place => {
     const ends = panel.triplets[place]?.ends;
-    for (const mark of drawn.querySelectorAll("[data-triplet]")) mark.classList.toggle("dim", Boolean(ends) && Number(mark.dataset.triplet) !== place);
-    for (const mark of drawn.querySelectorAll("[data-thing]")) mark.classList.toggle("dim", Boolean(ends) && !ends.includes(Number(mark.dataset.thing)));
+    for (const mark of whole.querySelectorAll("[data-triplet]")) mark.classList.toggle("dim", Boolean(ends) && Number(mark.dataset.triplet) !== place);
+    for (const mark of whole.querySelectorAll("[data-thing]")) mark.classList.toggle("dim", Boolean(ends) && !ends.includes(Number(mark.dataset.thing)));
   };
   const named = thing => [element("span", { class: "swatch", style: `background: ${thing.colour}` }), thing.name];
   const rows = panel.triplets.map((triplet, place) => {
@@ -64,14 +62,17 @@ function panelElement(sample, panel, title, titles, cellsOf) {
     );
     return element("tr", { onmouseenter: show, onmouseleave: restore }, element("td", {}, button), ...cellsOf(triplet, place));
   });
-  const enlargePhoto = () => showInViewer([`Image ${sample.picture.id}: ${title}`], pictures());
-  return element(
+  const enlargeable = (what, draw) => element("button", {
+    class: "plain picture", "aria-label": `Enlarge the ${what}: ${title}`, onclick: () => showInViewer([`Image ${sample.picture.id}: ${title}`], draw()),
+  }, draw());
+  const whole = element(
     "div", { class: "panel" },
     element("h4", {}, title),
-    element("button", { class: "plain", style: "width: 100%", "aria-label": `Enlarge the photo: ${title}`, onclick: enlargePhoto }, drawn),
-    !panel.graph && rows.length && element("small", {}, "Too many relations to draw as a graph. The table has them all."),
+    enlargeable("photo", () => drawing(sample, panel.things)),
     element("table", {}, element("thead", {}, element("tr", {}, ...titles.map(text => element("th", {}, text)))), element("tbody", {}, ...rows)),
+    panel.graph ? enlargeable("graph", () => nodesAndArrows(panel)) : rows.length && element("small", {}, "Too many relations to draw as a graph."),
   );
+  return whole;
 }
 
 for (const sample of scores.samples) {
