@@ -237,6 +237,10 @@ def test_latex_sets_the_best_of_our_own_rows_in_bold():
     latex = Sheet("T", ["method", "R", "mR"], lines, "", rivals=[0, 1, 3]).latex()
     assert r"b & \textbf{10.5} $\pm$ 2.0 & \textbf{3.0}" in latex and r"$\beta$ & \textbf{10.5} & 2.0" in latex
     assert latex.count("textbf") == 3 and r"\toprule" in latex
+    assert (
+        r"\begin{table}" in latex
+        and r"\begin{table*}" in Sheet("T", ["a"] * 7, [["1.0 (+0.1 to +0.2)"] * 7], "").latex()
+    )
     table = Table("t", "T", columns=["per_rank.all.var/m@100"], rows=[Row("λ", "motifs"), Row("b", "motifs")])
     results = {(row, "predcls"): [{"per_rank": {"all": {"var/m@100": value}}}] for row, value in enumerate([4, 8])}
     assert r"$\lambda$ & \textbf{4.0}" in metrics_sheet(table, results, "", quote=False).latex()

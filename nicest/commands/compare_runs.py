@@ -3,7 +3,7 @@ from pathlib import Path
 
 from nicest.display import figures
 from nicest.display.canvas import save_for_paper
-from nicest.display.sheets import Sheet
+from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.display.terminal import task_title
 from nicest.run.file_names import HITS_FILE, METRICS_FILE, RESULTS_FILE, ROWS_FILE
 from sgg.errors import UserError, blame
@@ -48,8 +48,9 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
         if others
         else f"Scored on {base_hits.image_count:,} images."
     )
+    task, split = base["protocol"]["task"], base["protocol"]["split"]
     sheet = Sheet(
-        f"{task_title(base)} on the {base['protocol']['split']} split",
+        f"{task_title(base).replace(task, TASK_NAMES[task], 1)} on the {split} split",
         ["run", *HEADLINE],
         lines,
         note,

@@ -9,7 +9,7 @@ from nice.neighbourhoods import load_neighbourhoods
 from nicest.display import figures
 from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
-from nicest.display.sheets import Sheet
+from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.run.file_names import METRICS_FILE, NEIGHBOURHOODS_FILE
 from nicest.run.ood import STATISTICS, split_statistics
 from nicest.run.pipeline import Pipeline
@@ -95,7 +95,9 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
     if any(row.ood for row in table.rows) and not runner.ood_data:
         note += " The OOD split is generated here, and is not the paper's own."
     if winners:
-        choices = (f"{table.label(number)} under {task}, {row.point}" for (number, task), row in winners.items())
+        choices = (
+            f"{table.label(number)} under {TASK_NAMES[task]}, {row.point}" for (number, task), row in winners.items()
+        )
         note += f" Chosen by {table.pick} on the val split: {'; '.join(choices)}."
     papers_protocol = all(protocol_name(runs[0]) == ScoringProtocol.VG for runs in results.values())
     return metrics_sheet(table, results, note, quote=papers_protocol and runner.is_paper_data(table.paper_data))
@@ -122,7 +124,7 @@ def _checked_cells(table: Table, runner: Runner, seed: int, only: int | None) ->
 
 def _scoring_note(runs: list[Metrics], seeds: list[int]) -> str:
     splits = sorted({metrics["protocol"]["split"] for metrics in runs})
-    tasks = dict.fromkeys(metrics["protocol"]["task"] for metrics in runs)
+    tasks = dict.fromkeys(TASK_NAMES[metrics["protocol"]["task"]] for metrics in runs)
     note = f"On the {' or '.join(splits)} split, under {' and '.join(tasks)}; " if runs else ""
     listed = ", ".join(map(str, seeds))
     note += f"mean and standard deviation over the seeds {listed}." if len(seeds) > 1 else f"seed {listed}."

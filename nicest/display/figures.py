@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # importing nice would import torch
 _MOST_PREDICATES = 9  # as many as there are distinct colours, beside grey for the others
 _MOST_TICKS = 120
 _MARKERS = "osD^vP"
-_LEGEND_WIDTH, _INCHES_A_LEGEND_LINE = 36, 0.23
+_LEGEND_WIDTH, _INCHES_A_LEGEND_LINE = 26, 0.23
 
 
 def class_pair(split: Annotations, names: list[str] | None) -> np.ndarray:
@@ -124,7 +124,8 @@ def recall_trade_off(points: Mapping[str, np.ndarray], curves: Mapping[str, np.n
         if name in curves:
             labels.append(fill(f"{name}, from t = 0 to 1", _LEGEND_WIDTH))
     legend_lines = sum(label.count("\n") + 1 for label in labels)
-    with canvas(8, max(4.5, _INCHES_A_LEGEND_LINE * legend_lines + 0.3)) as figure:
+    # Narrow, with the legend below, so that it can still be read in one column of a paper.
+    with canvas(5.4, 3.6 + _INCHES_A_LEGEND_LINE * legend_lines / 2) as figure:
         axes, handles = figure.subplots(), []
         for number, (name, (recall, mean_recall, *spreads)) in enumerate(points.items()):
             colour, marker = f"C{number}", _MARKERS[number % len(_MARKERS)]
@@ -135,7 +136,7 @@ def recall_trade_off(points: Mapping[str, np.ndarray], curves: Mapping[str, np.n
                 handles += axes.plot(*curves[name].T, ".-", color=colour, linewidth=1, markersize=4, alpha=0.7)
         axes.set(xlabel="R@100", ylabel="mR@100")
         axes.grid(alpha=0.3)
-        figure.legend(handles, labels, loc="outside right upper")
+        figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

@@ -27,8 +27,9 @@ _LATEX = {
     "]": "{]}",
     **{html5[f"{name};"]: f"$\\{name}$" for name in _GREEK.split()},
 }
+TASK_NAMES = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet", "detection": "object detection"}  # in captions
 _SUFFIXES = ("md", "csv", "tex")
-_MOST_NARROW_COLUMNS = 7  # a wider table takes both columns of a paper
+_MOST_NARROW_CHARACTERS = 90  # a wider table takes both columns of a paper, or it would shrink past reading
 _LEADING_FIGURE = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -64,13 +65,15 @@ class Sheet:
         for line, column in self._best_cells():
             cells[line][column] = _LEADING_FIGURE.sub(r"\\textbf{\g<0>}", cells[line][column], count=1)
         header, *rows = (" & ".join(line) + r" \\" for line in [list(map(_latex_text, self.header)), *cells])
-        table = "table*" if len(self.header) > _MOST_NARROW_COLUMNS else "table"
+        width = sum(max(map(len, column)) + 2 for column in zip(self.header, *self.lines, strict=False))
+        table = "table*" if width > _MOST_NARROW_CHARACTERS else "table"
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs,graphicx}",
                 rf"\begin{{{table}}}",
                 r"\centering",
                 rf"\caption{{{_latex_text(f'{self.title}. {self.note}')}}}",
+                r"\smallskip",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
                 *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
