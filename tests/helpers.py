@@ -3,7 +3,6 @@ import io
 import json
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -215,11 +214,6 @@ def labelled(predicates, second=None, shares=None, progress=0, draws=None):
 
 def image_rng(images, seed=0):
     return PerImageRNG(seed, places=range(len(images)))
-
-
-def in_process_of_its_own(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
-    return Run(done.returncode, done.stdout, done.stderr)
 
 
 def seeded_timm(asked):

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nicest.build.data import read_data
+from nicest.build.data import pooled, read_data
 from nicest.commands import train_net
-from nicest.config import Config, load_config
+from nicest.config import load_config
 from nicest.model.checkpoints import load_model
 from nicest.predicting import starter
 from nicest.predicting.new_classes import add_classes
 from nicest.run.file_names import MODEL_FILE
-from sgg.data.annotations import Annotations
 from sgg.data.readers import split_file
 from sgg.engine.checkpoint import Checkpoint
 from sgg.files import write_bytes, write_json
@@ -24,8 +23,8 @@ _HELD_OUT_SHARE = 0.05  # of the images for validation, which calibrates the sco
 
 def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]) -> None:
     cfg = load_config(_RECIPE, settings)
-    images = _all_images(cfg, dataset)
-    unseen = {Path(file).name for file in _all_images(cfg, leave_out).files} if leave_out else set()
+    images = pooled(read_data(cfg, dataset))
+    unseen = {Path(file).name for file in pooled(read_data(cfg, leave_out)).files} if leave_out else set()
     rows = np.random.default_rng(0).permutation(np.flatnonzero([Path(one).name not in unseen for one in images.files]))
     held_out = max(round(_HELD_OUT_SHARE * len(rows)), 1)
     val, test, train = map(images.select, np.split(rows, [held_out, 2 * held_out]))
@@ -41,8 +40,3 @@ def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]
     add_classes(model, [names[0] for names in starter.everyday_classes()], partial(TextEncoder, cfg.TEXT_ENCODER))
     write_bytes(output / MODEL_FILE, replace(saved, weights=model.state_dict(), vocabulary=model.vocabulary).to_bytes())
     print(f"\n{output / MODEL_FILE} is the starter; {len(images) - len(rows)} of {len(images)} images were left out")
-
-
-def _all_images(cfg: Config, folder: Path) -> Annotations:
-    data = read_data(cfg, folder)
-    return split_file.pool({name: data[name] for name in split_file.SPLITS})
