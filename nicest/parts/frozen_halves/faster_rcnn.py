@@ -35,7 +35,8 @@ class FasterRCNN(FrozenHalf):
 
     def on_pixels(self, job: Job) -> OnlineRegions:
         resizer = build_resizer(self.cfg, training=job.training)
-        return OnlineRegions(self._for_inference, resizer, job.runtime, job.detects, job.training)
+        detector = self._for_inference.to(job.runtime.device)  # it is no submodule, so moving this half leaves it
+        return OnlineRegions(detector, resizer, job.runtime, job.detects, job.training)
 
 
 @nicest.register_frozen_half("online", shares=SHARED_KEYS)
