@@ -13,6 +13,7 @@ from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batching.sampling import unlabelled_pairs
 from sgg.progress import progress
+from sgg.transfers import to_device
 
 _EMBEDDING, _HIDDEN, _DROPOUT = 48, 256, 0.3
 _LEARNING_RATE, _NOISE_LEARNING_RATE = 0.015, 0.075
@@ -55,7 +56,7 @@ class PairModel(nn.Module):
         """The logit [M] of having a label, among pairs as training draws them, and its predicate's logits [M, P]."""
         around = clues.neighbours
         pairs, measures, columns, offsets, counts = (
-            torch.as_tensor(array, device=self.classes.device)
+            to_device(array, self.classes.device)
             for array in (clues.pairs, clues.measures, around.indices, around.indptr, around.data)
         )
         subjects, objects = self.subjects(self.classes[pairs[:, 0]]), self.objects(self.classes[pairs[:, 1]])
@@ -141,8 +142,7 @@ def _loss(model: PairModel, examples: Examples, labelled: np.ndarray, background
     related, logits = model(Clues.joined([examples.labelled[labelled], examples.background[background]]))
     count = len(labelled)
     columns, weights = (
-        torch.as_tensor(array, device=logits.device)
-        for array in (examples.predicates[labelled] - 1, examples.weights[labelled])
+        to_device(array, logits.device) for array in (examples.predicates[labelled] - 1, examples.weights[labelled])
     )
     which = nll_loss(model.with_noise(logits[:count]).log(), columns, reduction="none") @ weights
     whether = softplus(-related[:count]) @ weights + softplus(related[count:]).sum()

@@ -9,6 +9,7 @@ from torchvision.ops import batched_nms, nms
 from sgg.detector.constants import constant
 
 BOXES_PER_CALL = 25_000  # a GPU compares every two boxes of a call, and keeps one bit for each pair
+_MOST_IN_AN_IMAGE = 100_000  # whose bits take 1.25 GB; beyond that, waiting for each group is the lesser evil
 
 
 def top_k_per_group(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
@@ -27,7 +28,7 @@ def nms_per_group(boxes: Tensor, scores: Tensor, groups: Tensor, counts: Sequenc
     """
     # torchvision's widths have no +1. Groups are kept apart by adding large offsets, which float32 would round.
     edges, scores = boxes.double() + constant([0, 0, 1, 1], boxes), scores.double()
-    if boxes.is_cpu or not len(boxes):
+    if boxes.is_cpu or not 0 < max(counts) <= _MOST_IN_AN_IMAGE:
         return batched_nms(edges, scores, groups, threshold)
     edges = edges.nan_to_num()
     apart = edges + groups[:, None] * (edges.max() - edges.min() + 1)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 from torch import Tensor, nn
 
 from sgg.data.batch import Regions
@@ -9,6 +10,7 @@ from sgg.dropout import Dropout
 from sgg.linear import Linear
 from sgg.models.geometry import BOX_FEATURES, PAIR_FEATURES, box_geometry, pair_geometry
 from sgg.models.layers import linear_on_pairs
+from sgg.transfers import to_host
 
 
 class RegionEncoder(nn.Module, ABC):
@@ -84,7 +86,9 @@ class StoredEncoder(GeometryEncoder):
     def _cues(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
         cues = super()._cues(regions, pairs, labels)
         if self.union_look:
-            distinct, rows = regions.features["union_rows"][regions.cells(pairs)].unique(return_inverse=True)
+            # On the host, which would otherwise wait for a GPU to tell it how many are distinct.
+            union_rows, ends = (tensor.numpy() for tensor in to_host(regions.features["union_rows"], pairs))
+            distinct, rows = map(regions.tensor, np.unique(union_rows[regions.grid.cells(ends)], return_inverse=True))
             visual = self.union_look(self.normalise(regions.features["unions"][distinct].float()))
             cues = cues + visual.index_select(0, rows)
         if self.ends_look:
