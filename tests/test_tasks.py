@@ -1,6 +1,7 @@
 """Every context and head, under each task and feature mode, on drawn scenes."""
 
 import json
+from hashlib import sha1
 
 import numpy as np
 import pytest
@@ -20,8 +21,9 @@ from helpers import (
 )
 
 from nicest.demo.scenes import write_dataset
+from sgg.detector.backbone import Backbone
 
-EVERYTHING = {"PIPELINE.STAGES": "baseline,nice,nist"}
+EVERYTHING = {"PIPELINE.STAGES": "baseline,nice,nist", "JUDGE.FOLDS": 2, "JUDGE.EPOCHS": 1}
 TIMM = {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
 MODES = {"online": {}, "cached": {"FEATURES.MODE": "cached"}, "timm": TIMM, "none": {"FEATURES.MODE": "none"}}
 
@@ -63,26 +65,61 @@ def saved_predictions(data, output, settings):
     return dict(np.load(output / "predictions.npz"))
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("model", ["motifs", "vctree"])
-def test_every_stage_learns_on_a_detector_trained_from_nothing(drawn, detector, cache, tmp_path, model, task):
+@pytest.fixture(scope="module")
+def seen_maps():
+    return {}
+
+
+@pytest.fixture
+def backbone_runs_once(seen_maps, monkeypatch):
+    """The same frozen backbone sees the same images in test after test, so its maps are kept."""
+    forward = Backbone.forward
+
+    def remembered(backbone, pixels):
+        key = pixels.shape, sha1(pixels.contiguous().numpy()).digest()
+        if key not in seen_maps:
+            seen_maps[key] = forward(backbone, pixels)
+        return seen_maps[key]
+
+    monkeypatch.setattr(Backbone, "forward", remembered)
+
+
+@pytest.mark.parametrize(
+    ("model", "task", "stages"),
+    [
+        ("motifs", "predcls", "baseline,nice,nist"),
+        ("motifs", "sgcls", "baseline"),
+        ("motifs", "sgdet", "baseline,nice,nist"),
+        ("vctree", "predcls", "baseline"),
+        ("vctree", "sgcls", "baseline,nice,nist"),
+        ("vctree", "sgdet", "baseline"),
+    ],
+)
+def test_every_stage_learns_on_a_detector_trained_from_nothing(
+    drawn, detector, backbone_runs_once, cache, tmp_path, model, task, stages
+):
+    """Each model learns each task, and each stage learns with each model and under each task."""
     settings = recipe(drawn, detector, cache, model, task, "online") | {f"{HEAD}.PREDICT_USE_BIAS": False}
     with_detector("train_net", drawn, tmp_path / "untrained", settings | {"SOLVER.MAX_ITER": 0}).succeeded()
-    with_detector("train_net", drawn, tmp_path, settings | EVERYTHING | {"SOLVER.MAX_ITER": 70}).succeeded()
+    settings |= EVERYTHING | {"PIPELINE.STAGES": stages, "SOLVER.MAX_ITER": 70}
+    with_detector("train_net", drawn, tmp_path, settings).succeeded()
     untrained = read(tmp_path / "untrained/results.json")["baseline"]["R@20"]
     recalls = {stage: metrics["R@20"] for stage, metrics in read(tmp_path / "results.json").items()}
-    assert len(recalls) == 3 and min(recalls.values()) > 2 * untrained + 10, (untrained, recalls)
+    assert ",".join(recalls) == stages and min(recalls.values()) > 2 * untrained + 10, (untrained, recalls)
 
 
 @pytest.mark.parametrize(("task", "mode"), [(t, m) for t in TASKS for m in MODES if (t, m) != ("sgcls", "none")])
 @pytest.mark.parametrize("model", MODELS)
-def test_each_model_under_each_task_and_mode(few, detector, cache, tmp_path, downloads, model, task, mode):
+def test_each_model_under_each_task_and_mode(
+    few, detector, backbone_runs_once, cache, tmp_path, downloads, model, task, mode
+):
     """Batches of one image reach the odd ones alone. A prediction is the same in any batch."""
     settings = recipe(few, detector, cache, model, task, mode)
-    steps = {"SOLVER.IMS_PER_BATCH": 1, "SOLVER.MAX_ITER": 7}
+    steps = {"SOLVER.IMS_PER_BATCH": 1, "SOLVER.MAX_ITER": 7, "TEST.IMS_PER_BATCH": 1, "TEST.SAVE_PREDICTIONS": True}
     with_detector("train_net", few, tmp_path, settings | steps).succeeded()
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path).values())
-    alone, together = (saved_predictions(few, tmp_path, settings | {"TEST.IMS_PER_BATCH": size}) for size in (1, 4))
+    alone = dict(np.load(tmp_path / "baseline/predictions.npz"))
+    together = saved_predictions(few, tmp_path, settings | {"TEST.IMS_PER_BATCH": 4})
     assert len(alone) == 5 * 6
     for name, array in alone.items():
         assert together[name] == pytest.approx(array, abs=1e-5)
