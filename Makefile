@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test faults lint
+.PHONY: install demo test faults gpu lint
 
 install: .venv/installed
 
@@ -19,6 +19,11 @@ test: install
 
 faults: install
 	$(PYTEST) -m faults
+
+gpu: install
+	@$(BIN)/python -W ignore -c 'import sys, torch; torch.cuda.is_available() or sys.exit("make gpu needs a GPU, and torch finds none")'
+	GPU_CHECK=cuda OMP_NUM_THREADS=1 $(BIN)/python -m pytest tests/test_devices.py --numprocesses 2; \
+	checked=$$?; $(BIN)/python -m benchmarks.throughput && exit $$checked
 
 lint: install
 	$(BIN)/ruff check .

@@ -58,7 +58,7 @@ def start(arguments, logs, environment=None, limits=None, program=main):
 def start_ranks(ranks, arguments, logs, environment=None, **options):
     """One child for each rank."""
     world = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), **(environment or {})}
-    return [start(arguments, logs, world | {"RANK": rank}, **options) for rank in range(ranks)]
+    return [start(arguments, logs, world | {"RANK": rank, "LOCAL_RANK": rank}, **options) for rank in range(ranks)]
 
 
 def training_command(data, output, settings=None):
