@@ -15,6 +15,7 @@ from sgg.features.sources import RegionSource
 from sgg.features.store import Store
 from sgg.models.model import RelationModel
 from sgg.ragged import offsets_of
+from sgg.transfers import to_device, to_host
 
 Teacher = Callable[[Batch], Tensor]
 
@@ -33,7 +34,8 @@ class OnlineTeacher:
     def __call__(self, batch: Batch) -> Tensor:
         regions = batch.regions
         if self.source:
-            loaded = {name: tensor.to(batch.pairs.device) for name, tensor in self.source.load(batch.scenes).items()}
+            device = batch.pairs.device
+            loaded = {name: to_device(tensor, device) for name, tensor in self.source.load(batch.scenes).items()}
             regions = self.source.regions(batch.scenes, loaded)
         return self.model(regions, batch.pairs).pairs.logits.log_softmax(dim=1)
 
@@ -45,7 +47,7 @@ class OfflineTeacher:
     stores: Sequence[Store]
 
     def __call__(self, batch: Batch) -> Tensor:
-        scenes, pairs = batch.scenes, batch.pairs.cpu().numpy()
+        scenes, pairs = batch.scenes, to_host(batch.pairs)[0].numpy()
         grid, images = scenes.annotations.grid, scenes.annotations.object_images[pairs[:, 0]]
         cells = grid.cells(pairs) - offsets_of(grid.cell_counts)[images]
         outputs = np.empty((len(pairs), len(scenes.annotations.vocabulary.predicates)), np.float32)

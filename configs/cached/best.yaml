@@ -1,4 +1,4 @@
-# configs/boxes/best.yaml on stored features.
+# The baseline with more dropout and weight decay, decoded for recall and mean recall alike.
 _BASE_: baseline.yaml
 FEATURES:
   DROPOUT: 0.3

@@ -5,9 +5,19 @@ import math
 import torch
 from torch import nn
 
-from nicest.config import Config
+from nicest.config import Config, changed
 from nicest.config.settings import COSINE, PLATEAU, STEP_DECAY
 from sgg.engine.schedule import CosineDecay, Decay, PlateauDecay, Schedule, StepDecay
+
+_STEPS_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 80, 4, 1024
+
+
+def with_batch_size(cfg: Config, training_images: int) -> Config:
+    """Fill in a batch size of 0. With as many steps on any data, a recipe's rate and weight decay carry over."""
+    if cfg.SOLVER.IMS_PER_BATCH:
+        return cfg
+    size = min(max(round(training_images / _STEPS_PER_EPOCH), _SMALLEST_BATCH), _LARGEST_BATCH)
+    return changed(cfg, {"SOLVER.IMS_PER_BATCH": size})
 
 
 def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:

@@ -29,7 +29,8 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool, force: l
             workspace, cleaned = Workspace(cfg, force), None
             pipeline = Pipeline(workspace) if cfg.MODEL.RELATION_ON else None
         name_unread(cfg, settings, also=keys_of_absent_parts(used) if pipeline else ())
-        if "SOLVER.MAX_ITER" in settings[::2] and step_count(cfg, len(workspace.data.train)) < cfg.SOLVER.MAX_ITER:
+        steps = step_count(workspace.cfg, len(workspace.data.train))
+        if "SOLVER.MAX_ITER" in settings[::2] and steps < cfg.SOLVER.MAX_ITER:
             logger.warning("SOLVER.MAX_EPOCHS ends training before SOLVER.MAX_ITER; set it to 0 to take every step")
         if pipeline:
             results = pipeline.run(test=not skip_test)

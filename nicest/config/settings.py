@@ -138,7 +138,11 @@ SOLVER = {
         "SOLVER",
         Work.TRAINING,
         OPTIMIZER=Setting("SGD", "the optimizer", choices=("SGD", "AdamW")),
-        IMS_PER_BATCH=Setting(16, "images in one step, over all ranks", POSITIVE),
+        IMS_PER_BATCH=Setting(
+            16,
+            "images in one step, over all ranks; 0 takes an 80th of the training images, from 4 to 1,024",
+            NOT_NEGATIVE,
+        ),
         IMS_PER_PASS=Setting(
             0,
             "the largest microbatch, whose gradients are accumulated; 0 for no limit",

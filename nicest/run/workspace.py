@@ -7,6 +7,7 @@ from pathlib import Path
 from nicest.build.data import images_trained_on, predicate_groups, read_data, split_to_score
 from nicest.build.name_vectors import NameVectors
 from nicest.build.runtime import build_runtime
+from nicest.build.solver import with_batch_size
 from nicest.compat.datasets import named_folder, named_split
 from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
@@ -39,6 +40,7 @@ class Workspace:
         self.data = read_data(cfg, self.data_folder)
         if not names.VAL_FROM:
             self.data = with_their_validation(self.data, self.given)
+        self.cfg = cfg = with_batch_size(cfg, len(self.data.train))
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
             self.predicate_counts = recorded_counts(self.given.get(tested, {}), self.predicate_counts)
