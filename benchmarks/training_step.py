@@ -34,6 +34,8 @@ from sgg.data.batching.sampling import PairSampler
 from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.engine.trainer import Trainer
 
+Steps = dict[str, tuple[str, list[str]]]  # by name, a recipe and further settings
+
 PAPERS, CACHED, BOXES = "vg/motifs_predcls.yaml", "cached/baseline.yaml", "boxes/baseline.yaml"
 FC7 = ["FEATURES.MODE", "cached"]
 NARROW = ["FEATURES.WIDTH", "128", f"{HEAD}.CONTEXT_POOLING_DIM", "128"]
@@ -97,19 +99,19 @@ def training_step(data: Path, output: Path, images: int, recipe: str, settings: 
     return lambda: trainer.step(1, *batches([next(steps)]))
 
 
-def time_modes(data: Path, output: Path, images: int) -> list[list[Cell]]:
+def time_modes(data: Path, output: Path, images: int, modes: Steps) -> list[list[Cell]]:
     """One by one, since the papers' models are large. Each takes all of an image's pairs, as the reference does."""
     rows: list[list[Cell]] = []
-    for name, (recipe, settings) in MODES.items():
+    for name, (recipe, settings) in modes.items():
         step = training_step(data, output, images, recipe, [*settings, f"{HEAD}.BATCH_SIZE_PER_IMAGE", "1024"])
         first, megabytes = cost(step)
         rows.append([name, images, 1000 * seconds(step, 1 if first > 5 else 5), megabytes])
     return rows
 
 
-def time_parts(data: Path, output: Path, images: int) -> list[list[Cell]]:
+def time_parts(data: Path, output: Path, images: int, parts: Steps) -> list[list[Cell]]:
     """The parts take turns, so that a change in the machine's load falls on all alike."""
-    steps = {name: training_step(data, output, images, *row) for name, row in PARTS.items()}
+    steps = {name: training_step(data, output, images, *row) for name, row in parts.items()}
     for step in steps.values():
         step()
     rounds = [
@@ -124,14 +126,17 @@ def main() -> None:
     parser.add_argument("rows", choices=("modes", "parts"), help="feature modes, or the methods of configs/boxes")
     parser.add_argument("--images", type=int, nargs="+", default=[12], help="in the batch")
     parser.add_argument("--data", type=Path, help="a data set, in place of random images of 15 boxes and 600 x 800")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the rows with one in their names")
     options = parser.parse_args()
+    steps = MODES if options.rows == "modes" else PARTS
+    chosen = {name: step for name, step in steps.items() if any(text in name for text in options.only)}
     measure, columns = (time_modes, ["ms", "peak MB"]) if options.rows == "modes" else (time_parts, ["CPU ms", "ratio"])
     rows: list[list[Cell]] = []
     for images in options.images:
         with TemporaryDirectory() as folder:
             if not options.data:
                 write_random_dataset(Path(folder), images)
-            rows += measure(options.data or Path(folder), Path(folder, "output"), images)
+            rows += measure(options.data or Path(folder), Path(folder, "output"), images, chosen)
     print(format_table(["step", "images", *columns], rows))
 
 

@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64encode
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,23 @@ _SMALL_SHARE = 0.1  # of its pair's window: a box below this gets a close-up
 _OVERVIEW_WIDTH = 160
 _WEBP_LONGEST_SIDE = 16_383
 _MOST_LOSSLESS_PIXELS = 64 * 48
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """The plan of a piece. Most are dropped for one sharp copy, so none has pixels until it is embedded."""
+
+    region: np.ndarray  # x, y, width and height in the annotations' frame
+    corners: tuple[float, float, float, float]  # in the photo's pixels
+    size: tuple[int, int]  # once it is shrunk
+
+    @property
+    def pixels(self) -> int:
+        return self.size[0] * self.size[1]
+
+    @property
+    def sharpness(self) -> float:
+        return self.size[0] / self.region[2]
 
 
 def pair_windows(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -32,20 +50,20 @@ def patches(photo: Image.Image, size: np.ndarray, views: list[tuple[list[int], i
     """Pieces of a photo, to draw over one another, that cover it and show each window at the width asked for."""
     whole = [0, 0, *size.tolist()]
     cuts = {tuple(window): _cut(photo, size, window, width) for window, width in views}
-    sharpest = max(piece.width / region[2] for region, piece in cuts.values())
+    sharpest = max(cut.sharpness for cut in cuts.values())
     overview = _cut(photo, size, whole, _OVERVIEW_WIDTH)
     # One sharp copy is smaller than many pieces that overlap. Tiny pieces stay, as compression would blur them.
-    is_smaller = size.prod() * sharpest**2 <= sum(_pixels(piece) for _, piece in [overview, *cuts.values()])
+    is_smaller = size.prod() * sharpest**2 <= sum(cut.pixels for cut in [overview, *cuts.values()])
     if is_smaller and max(photo.size) <= _WEBP_LONGEST_SIDE:
         overview = _cut(photo, size, whole, round(size[0] * sharpest))
-        cuts = {window: cut for window, cut in cuts.items() if _pixels(cut[1]) <= _MOST_LOSSLESS_PIXELS}
-    blurred_first = sorted(cuts.values(), key=lambda cut: cut[1].width / cut[0][2])
-    return [_embedded(*cut) for cut in [overview, *blurred_first]]
+        cuts = {window: cut for window, cut in cuts.items() if cut.pixels <= _MOST_LOSSLESS_PIXELS}
+    blurred_first = sorted(cuts.values(), key=lambda cut: cut.sharpness)
+    return [_embedded(photo, cut) for cut in [overview, *blurred_first]]
 
 
 def patch(photo: Image.Image, size: np.ndarray, window: list[int], width: int) -> Patch:
     """One window alone."""
-    return _embedded(*_cut(photo, size, window, width))
+    return _embedded(photo, _cut(photo, size, window, width))
 
 
 def _windows(near: np.ndarray, far: np.ndarray, sizes: np.ndarray, margin: float, narrowest: int) -> np.ndarray:
@@ -58,23 +76,19 @@ def _windows(near: np.ndarray, far: np.ndarray, sizes: np.ndarray, margin: float
     return np.concatenate([starts.round(), extents], axis=-1).astype(int)
 
 
-def _cut(photo: Image.Image, size: np.ndarray, window: list[int], width: int) -> tuple[np.ndarray, Image.Image]:
-    """The region that the window covers, and its pixels, never enlarged. The photo need not be of the listed size."""
+def _cut(photo: Image.Image, size: np.ndarray, window: list[int], width: int) -> _Cut:
+    """The piece that covers the window, never enlarged. The photo need not be of the listed size."""
     scale, start = np.array(photo.size) / size, np.array(window[:2])
     near = np.floor(start * scale).clip(0, np.array(photo.size) - 1)
     far = np.ceil((start + window[2:]) * scale).clip(near + 1, photo.size)
     zoom = min(width / (window[2] * scale[0]), 1)
     shrunk = ((far - near) * zoom).round().clip(1, _WEBP_LONGEST_SIDE).astype(int)
-    piece = photo.resize(tuple(shrunk.tolist()), box=(*near.tolist(), *far.tolist()), reducing_gap=2)
-    return np.concatenate([near / scale, (far - near) / scale]), piece
+    region = np.concatenate([near / scale, (far - near) / scale])
+    return _Cut(region, (*near.tolist(), *far.tolist()), tuple(shrunk.tolist()))
 
 
-def _embedded(region: np.ndarray, piece: Image.Image) -> Patch:
-    buffer = io.BytesIO()
-    piece.save(buffer, "WEBP", quality=68, method=2, lossless=_pixels(piece) <= _MOST_LOSSLESS_PIXELS)
-    x, y, width, height = region.round(2).tolist()
+def _embedded(photo: Image.Image, cut: _Cut) -> Patch:
+    buffer, piece = io.BytesIO(), photo.resize(cut.size, box=cut.corners, reducing_gap=2)
+    piece.save(buffer, "WEBP", quality=68, method=2, lossless=cut.pixels <= _MOST_LOSSLESS_PIXELS)
+    x, y, width, height = cut.region.round(2).tolist()
     return x, y, width, height, f"data:image/webp;base64,{b64encode(buffer.getvalue()).decode()}"
-
-
-def _pixels(piece: Image.Image) -> int:
-    return piece.width * piece.height
