@@ -122,16 +122,18 @@ def test_a_run_goes_on_with_another_number_of_ranks(scenes, long_run, tmp_path, 
 def test_two_machines_go_on_after_one_is_lost(scenes, long_run, tmp_path):
     """Each machine is a torchrun agent on loopback. The workers are new interpreters, which must also exit cleanly."""
 
-    def on_two_machines(*flags):
+    def on_two_machines(mishap):
         launcher = ["--nnodes", 2, "--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{free_port()}"]
         launcher += ["--local-addr", "127.0.0.1", "--module", "nicest"]
         command = training_command(scenes, tmp_path / "out", LONG | {"SOLVER.CHECKPOINT_PERIOD": 25})
-        environment = {"MISHAP": "lose the machine", "OMP_NUM_THREADS": 1}
-        agents = [start([*launcher, *command, *flags], tmp_path, environment, program=torchrun) for _ in range(2)]
+        environment = {"MISHAP": mishap, "OMP_NUM_THREADS": 1}
+        agents = [start([*launcher, *command, *MISHAP], tmp_path, environment, program=torchrun) for _ in range(2)]
         return [agent.result() for agent in agents]
 
-    assert sorted(run.code for run in on_two_machines(*MISHAP)) == [-signal.SIGKILL, 1]
-    assert "from step 25\n" in "".join(run.succeeded().err for run in on_two_machines())
+    assert sorted(run.code for run in on_two_machines("lose the machine")) == [-signal.SIGKILL, 1]
+    resumed = [run.succeeded() for run in on_two_machines("")]
+    assert any("from step 25\n" in run.err for run in resumed)
+    assert all("gloo threads at exit: []" in run.out for run in resumed)
     torch.testing.assert_close(weights(tmp_path / "out"), weights(long_run), atol=1e-4, rtol=0)
 
 

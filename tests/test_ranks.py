@@ -1,7 +1,6 @@
 """Several processes, and gradient accumulation, against one process that takes each batch whole."""
 
 import json
-import sys
 from functools import cache
 
 import numpy as np
@@ -183,12 +182,6 @@ def test_nothing_is_pickled_after_the_first_step(seen, cases):
 def test_a_loss_that_some_ranks_lack_is_summed(seen):
     sums = [{"a": 3}, {"a": 4, "vector": [1, 2]}, {"vector": [6, 7]}, {"a": 1, "b": 7, "c": 0}]
     assert [rank["sums"] for rank in seen] == [sums, sums]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_no_gloo_thread_is_left_to_abort_the_exit(seen):
-    for rank in seen:
-        assert rank["threads"] and not [name for name in rank["threads"] if "gloo" in name]
 
 
 def test_ranks_share_the_blocks_of_pos_nsd(seen):

@@ -64,7 +64,6 @@ def every_command(arguments):
         totals, rank = Totals(), distributed.rank()
         sums = [totals([(name, np.array(value)) for name, value in step[rank].items()]) for step in LOSSES]
         seen = {"events": events, "scored": scored, "sums": sums, "densities": local_density(CLOUD, 0.25)}
-    seen["threads"] = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
     (folder / f"{rank}.json").write_text(json.dumps(seen, default=np.ndarray.tolist))
 
 
