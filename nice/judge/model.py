@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, nll_loss, relu, softplus
+from torch.nn.functional import linear, nll_loss, relu, softplus
 
 from nice.judge.clues import MEASURES, ROLES, Clues, chunks_of
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batching.sampling import unlabelled_pairs
+from sgg.dropout import dropout
 from sgg.progress import progress
 from sgg.transfers import to_device
 
@@ -52,8 +53,11 @@ class PairModel(nn.Module):
         nn.init.normal_(self.objects.weight, std=0.3)
         nn.init.zeros_(self.neighbours.weight)
 
-    def forward(self, clues: Clues) -> tuple[Tensor, Tensor]:
-        """The logit [M] of having a label, among pairs as training draws them, and its predicate's logits [M, P]."""
+    def forward(self, clues: Clues, labelled: int | None = None) -> tuple[Tensor, Tensor]:
+        """The logit [M] of having a label, among pairs as training draws them, and its predicate's logits [M, P].
+
+        Training needs the second for its first `labelled` pairs alone.
+        """
         around = clues.neighbours
         pairs, measures, columns, offsets, counts = (
             to_device(array, self.classes.device)
@@ -68,8 +72,9 @@ class PairModel(nn.Module):
             relu(self.measures(measures)),
             self.visual[pairs].flatten(1),
         ]
-        logits = self.output(relu(self.hidden(dropout(torch.cat(inputs, dim=1), _DROPOUT, self.training))))
-        return logits[:, 0], logits[:, 1:]
+        features = relu(self.hidden(dropout(torch.cat(inputs, dim=1), _DROPOUT, self.training)))
+        weight, bias = self.output.weight, self.output.bias
+        return features @ weight[0] + bias[0], linear(features[:labelled], weight[1:], bias[1:])
 
     def with_noise(self, logits: Tensor) -> Tensor:
         """[M, P] the probability of each label, be it right or a mistake."""
@@ -139,12 +144,12 @@ def fit(model: PairModel, examples: Examples, allowed: np.ndarray, epochs: int, 
 
 
 def _loss(model: PairModel, examples: Examples, labelled: np.ndarray, background: np.ndarray) -> Tensor:
-    related, logits = model(Clues.joined([examples.labelled[labelled], examples.background[background]]))
     count = len(labelled)
+    related, logits = model(Clues.joined([examples.labelled[labelled], examples.background[background]]), count)
     columns, weights = (
         to_device(array, logits.device) for array in (examples.predicates[labelled] - 1, examples.weights[labelled])
     )
-    which = nll_loss(model.with_noise(logits[:count]).log(), columns, reduction="none") @ weights
+    which = nll_loss(model.with_noise(logits).log(), columns, reduction="none") @ weights
     whether = softplus(-related[:count]) @ weights + softplus(related[count:]).sum()
     return (which + _RELATED_WEIGHT * whether) / count
 
