@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,7 +32,7 @@ def compare_recipe(other: Path, recipe: str, data: Path) -> list[Cell]:
             times.append(train(checkout, recipe, data, Path(output)))
             *_, last_stage = read_json(Path(output, "results.json")).values()
             means.append(last_stage["Mean"])
-    return _row(recipe, *times, "Mean {:.1f} there, {:.1f} here".format(*means))
+    return _row(recipe, times, "Mean {:.1f} there, {:.1f} here".format(*means))
 
 
 def compare_extraction(other: Path, photos: Path) -> list[Cell]:
@@ -39,16 +40,17 @@ def compare_extraction(other: Path, photos: Path) -> list[Cell]:
     times, vectors = [], []
     for checkout in (other, HERE):
         with TemporaryDirectory() as output:
-            run = checkout, "cached/baseline.yaml", photos, Path(output), *_EXTRACTION_ALONE
-            times.append(train(*run, "SEED", 0) - train(*run, "SEED", 1))
+            run = partial(train, checkout, "cached/baseline.yaml", photos, Path(output), *_EXTRACTION_ALONE)
+            times.append(run("SEED", 0) - run("SEED", 1))
             stores = [Store(manifest.parent) for manifest in Path(output).glob(f"cache/*/{MANIFEST}")]
             store = max(stores, key=lambda store: len(store.arrays["objects"]))
             vectors.append(store.arrays["objects"].astype(float))
     difference = np.linalg.norm(vectors[1] - vectors[0]) / np.linalg.norm(vectors[0])
-    return _row("timm extraction", *times, f"features differ by {difference:.0e} of their norm")
+    return _row("timm extraction", times, f"features differ by {difference:.0e} of their norm")
 
 
-def _row(name: str, there: np.ndarray, here: np.ndarray, quality: str) -> list[Cell]:
+def _row(name: str, times: list[np.ndarray], quality: str) -> list[Cell]:
+    there, here = times
     return [name, float(there[0]), float(here[0]), *(f"{ratio:.2f}" for ratio in there / here), quality]
 
 

@@ -1,6 +1,7 @@
 """Reading each layout of annotations, and what is counted on them before training."""
 
 import argparse
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
@@ -26,7 +27,7 @@ def counting(images: int) -> tuple[float, float, float]:
     return _measured(partial(frequency_bias, random_split(images * 7 // 10, BOXES)))
 
 
-def _measured(work: partial[object]) -> tuple[float, float, float]:
+def _measured(work: Callable[[], object]) -> tuple[float, float, float]:
     start = process_time()
     elapsed, megabytes = cost(work)
     return elapsed, process_time() - start, megabytes
