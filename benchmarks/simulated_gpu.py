@@ -49,7 +49,7 @@ def waits_listed() -> Iterator[list[str]]:
 
 @contextmanager
 def _simulating(placement: "_Placement") -> Iterator[None]:
-    group = torch._C._group_tensors_by_device_and_dtype
+    group: Any = torch._C._group_tensors_by_device_and_dtype
 
     def by_reported_device(*arguments: Any) -> Any:
         """Optimizers and clipping read the gradients' device from these keys, which no mode sees being made."""

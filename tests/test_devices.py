@@ -218,7 +218,7 @@ def test_a_killed_run_goes_on_to_the_same_weights(scenes, tmp_path, ranks):
     """Two GPUs exchange their gradients through NCCL. Child processes cannot be simulated, so they take the CPU."""
     if IS_CUDA and torch.cuda.device_count() < ranks:
         pytest.skip("NCCL needs two GPUs")
-    settings = {"MODEL.DEVICE": "cuda" if IS_CUDA else "cpu", "SOLVER.MAX_ITER": 120 if IS_CUDA else 16}
+    settings = {"MODEL.DEVICE": "cuda" if IS_CUDA else "cpu", "SOLVER.MAX_ITER": 120 if IS_CUDA else 40}
     # Unlike Adam, SGD does not magnify the rounding of a GPU's unordered sums.
     settings |= {
         "SOLVER.OPTIMIZER": "SGD",
