@@ -21,6 +21,7 @@ from helpers import (
 )
 
 from nicest.parts.contexts.penet import matching_loss, separation_loss, similarity_loss
+from sgg.data.statistics import predicate_counts
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions import Predictions
 from sgg.models.encoders import GeometryEncoder
@@ -148,6 +149,14 @@ def test_an_authors_checkpoint_of_any_widths_is_tested_and_fine_tuned(scenes, tm
     }[model]
     tuned = weights(tmp_path / "tuned")[f"relation.{ours}.weight"]
     torch.testing.assert_close(tuned, saved[f"predictor.{theirs}.weight"], atol=0.002, rtol=0)
+
+
+def test_imp_starts_from_the_prior_of_the_predicates(scenes, tmp_path):
+    untrained = {"SOLVER.MAX_ITER": 1, "SOLVER.BASE_LR": 0, "SOLVER.TO_VAL": False}
+    train(scenes, tmp_path, LATER["imp"] | untrained, flags=["--skip-test"]).succeeded()
+    prior, counts = weights(tmp_path)["relation.head.classify.bias"].exp(), predicate_counts(load_dataset(scenes).train)
+    assert (prior[1:] / prior[1:].sum()).numpy() == pytest.approx((counts[1:] + 1) / (counts[1:] + 1).sum(), rel=1e-4)
+    assert prior[0] > 0.8
 
 
 def test_pe_nets_losses():

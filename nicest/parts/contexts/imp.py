@@ -10,12 +10,13 @@ import nicest
 from nicest.compat.weights import ReferenceLayers
 from nicest.config import HEAD, Config, Setting
 from sgg.data.batch import Regions
+from sgg.data.statistics import LabelCounts
 from sgg.detector.pooling import kaiming_linear
 from sgg.errors import UserError
 from sgg.models.context import Context, ContextSizes, Contextual, PairDescriber
 from sgg.models.heads import Head, PairScores
 from sgg.models.labelling import likeliest_classes
-from sgg.models.layers import FrequencyBias, xavier_linear
+from sgg.models.layers import CountedPrior, FrequencyBias, xavier_linear
 
 SETTINGS = {"IMP.ROUNDS": Setting(3, "rounds of message passing", (0, 100), binds=True)}
 
@@ -37,6 +38,8 @@ REFERENCE = ReferenceLayers(
     widths={f"{HEAD}.CONTEXT_HIDDEN_DIM": "context_layer.rel_fc.weight"},
     by_predicate="context_layer.rel_fc.weight",
 )
+
+_BACKGROUND_ODDS = 8  # roughly, among sampled pairs
 
 
 class MessagePassing(Context):
@@ -85,10 +88,16 @@ class MessagePassing(Context):
         return self.node_gru(to_nodes, nodes).float(), self.edge_gru(to_edges, edges).float()
 
 
-class EdgeClassifier(Head):
+class EdgeClassifier(Head, CountedPrior):
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         self.classify = kaiming_linear(width, outputs)
+
+    def start_from(self, counts: LabelCounts) -> None:
+        """The bias starts at the log prior, which the GRU's few, bounded units would otherwise have to supply."""
+        labels = torch.from_numpy(counts.predicates + 1)
+        labels[0] = _BACKGROUND_ODDS * labels.sum()
+        self.classify.bias.data.copy_((labels / labels.sum()).log())
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
         edges = pair_vectors.reshape(len(pairs), self.classify.in_features)  # without objects, no context ran
