@@ -32,7 +32,7 @@ def test_it_beats_the_frequency_bias_and_its_checkpoint_scores_the_same(scenes, 
 
 @pytest.mark.parametrize("images", [400, 5_200, 57_723])
 def test_it_takes_as_many_steps_on_any_data(images):
-    assert step_count(with_batch_size(load_config(BEST), images), images) == pytest.approx(800, abs=10)
+    assert step_count(with_batch_size(load_config(BEST), images), images) == pytest.approx(1280, abs=16)
 
 
 def test_a_given_batch_size_stays():

@@ -17,9 +17,9 @@ DATALOADER:
   ALL_LABELS: true
 SOLVER:
   IMS_PER_BATCH: 0  # it grows with the data, so that the rate and the weight decay suit any size
-  MAX_EPOCHS: 10
+  MAX_EPOCHS: 16
   BASE_LR: 0.015
-  WEIGHT_DECAY: 0.4
+  WEIGHT_DECAY: 0.32
   WARMUP_ITERS: 75
 TEST:
   TRADE_OFF: 0.5

@@ -16,6 +16,8 @@ from sgg.models.geometry import PAIR_FEATURES, pair_geometry
 from sgg.models.heads import Head, PairScores
 from sgg.models.layers import ClassEmbedding
 
+_GEOMETRY_NOISE = 0.1  # or it learns the boxes of a rare predicate's few pairs by heart
+
 
 class ClassesAlone(NoContext):
     own_head = "pair_mlp"
@@ -27,7 +29,7 @@ class PairMLP(Head):
         super().__init__()
         self.as_subject, self.as_object = ClassEmbedding(classes, embedding), ClassEmbedding(classes, embedding)
         self.geometry = nn.Linear(PAIR_FEATURES, 2 * embedding)
-        self.mix = nn.Sequential(Dropout(dropout), nn.Linear(5 * embedding, width), nn.ReLU())
+        self.mix = nn.Sequential(Dropout(dropout), nn.Linear(5 * embedding, width), nn.ReLU(), Dropout(dropout / 2))
         self.classify = nn.Linear(width, outputs)
         # A rare predicate often goes with one class, as "skiing on" does with snow. These learn that from few labels.
         self.subject_logits, self.object_logits = nn.Embedding(classes, outputs), nn.Embedding(classes, outputs)
@@ -39,8 +41,10 @@ class PairMLP(Head):
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
         subject_classes, object_classes = contextual.labels[pairs.T]
         subjects, objects = self.as_subject(subject_classes), self.as_object(object_classes)
-        geometry = self.geometry(pair_geometry(regions, pairs)).relu()
-        features = self.mix(torch.cat([subjects, objects, subjects * objects, geometry], dim=1))
+        geometry = pair_geometry(regions, pairs)
+        if self.training:
+            geometry = geometry + _GEOMETRY_NOISE * torch.randn_like(geometry)
+        features = self.mix(torch.cat([subjects, objects, subjects * objects, self.geometry(geometry).relu()], dim=1))
         logits = self.classify(features) + self.subject_logits(subject_classes) + self.object_logits(object_classes)
         return PairScores(whether_then_which(logits.float()), features)
 
