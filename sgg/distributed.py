@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sgg.errors import blame
+from sgg.errors import UserError, blame
 from sgg.watchdog import Watchdog, stall_seconds
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def process_group() -> Iterator[None]:
     with blame("the processes cannot join", RuntimeError):
         _world = _join()
     try:
-        with _world.watchdog:
+        with _world.watchdog, _lost_peers_blamed():
             yield
             barrier()  # a rank that left early would look stalled
     finally:
@@ -58,6 +58,19 @@ def process_group() -> Iterator[None]:
     # After a failure the default group stays, since NCCL would wait for the other ranks. Its last work is long past.
     gc.collect()  # frees DDP, which holds it
     torch.distributed.destroy_process_group()
+
+
+@contextmanager
+def _lost_peers_blamed() -> Iterator[None]:
+    """For torch's own collectives, such as DDP's in a backward pass. Only its text tells gloo's error from a bug."""
+    from torch.distributed import DistError
+
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, DistError) or "gloo/transport" in str(error):
+            raise UserError(f"another process has stopped, or cannot be reached: {error}") from error
+        raise
 
 
 def _join() -> _World:

@@ -17,6 +17,10 @@ def hang():
     time.sleep(600)
 
 
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def lose_the_machine():
     for process in (os.getppid(), os.getpid()):  # the parent is its torchrun
         os.kill(process, signal.SIGKILL)
@@ -24,7 +28,7 @@ def lose_the_machine():
 
 def forward(module, batch):
     if next(steps) == 30 and distributed.rank() == 1 and os.environ["MISHAP"]:
-        {"hang": hang, "lose the machine": lose_the_machine}[os.environ["MISHAP"]]()
+        {"hang": hang, "die": die, "lose the machine": lose_the_machine}[os.environ["MISHAP"]]()
     return original(module, batch)
 
 

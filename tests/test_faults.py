@@ -148,6 +148,14 @@ def test_a_rank_that_hangs_in_a_step_is_named(scenes, tmp_path):
     assert "rank 0" not in last
 
 
+def test_a_rank_that_dies_before_its_backward_pass_gives_the_other_one_line(scenes, tmp_path):
+    command = [*training_command(scenes, tmp_path / "out", LONG), *MISHAP]
+    survivor, dead = (child.result(60) for child in start_ranks(2, command, tmp_path, {"MISHAP": "die"}))
+    assert dead.code == -signal.SIGKILL
+    assert survivor.code == 1 and "Traceback" not in survivor.err, survivor.err
+    assert survivor.err.splitlines()[-1].startswith("error: another process has stopped, or cannot be reached")
+
+
 @pytest.mark.parametrize("stopped", [0, 1])
 def test_a_stopped_rank_is_named(tmp_path, stopped):
     children = start_ranks(2, [tmp_path / "never"], tmp_path, IMPATIENT, program=wait_for_rank_0)
