@@ -2,7 +2,8 @@
 
 Tensors that are sent to DEVICE stay in the CPU's memory, but are marked, and so is all that is computed from them.
 A marked tensor reports that device and is not `is_cpu`, so the code takes the paths that it takes on a GPU. As there,
-it refuses `numpy()` and arithmetic with the host's tensors. The kernels and autocast's rules remain the CPU's.
+it refuses `numpy()` and arithmetic with the host's tensors, draws other random numbers than the host, and gives the
+types that CUDA's autocast gives. The kernels remain the CPU's.
 """
 
 import traceback
@@ -17,6 +18,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 DEVICE = torch.device("cpu", 1)  # a real tensor on a CPU never reports an index
 
@@ -29,6 +31,19 @@ _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 _TAKE_BOTH = {"lstm", "_has_compatible_shallow_copy_type", "__set__", "expand_as", "view_as"}
 _NO_WAIT_ON_CUDA = {"one_hot"}  # only the CPU's kernel reads its input, to check it
 _READS_RESULTS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_RANDOM = {
+    *("rand", "rand_like", "randint", "randn", "randn_like", "randperm", "multinomial", "bernoulli", "dropout"),
+    *("bernoulli_", "exponential_", "kaiming_uniform_", "normal_", "random_", "uniform_"),
+}
+# Where CUDA's autocast differs from the CPU's (ATen/autocast_mode.h), by the calls that reach those kernels.
+_CAST_TO_FLOAT32 = {
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "__pow__", "__rpow__", "square", "softplus"),
+    *("reciprocal", "__rdiv__", "rsqrt", "sum", "cumsum", "cumprod", "logsumexp", "softmax", "log_softmax"),
+    *("norm", "linalg_vector_norm", "normalize", "cosine_similarity", "layer_norm", "group_norm", "interpolate"),
+}
+_CAST_TO_HALF = {"einsum", "mv", "gru_cell", "lstm_cell"}
+_NOT_CAST = {"index_copy"}
+_CASTABLE = {torch.float16, torch.bfloat16, torch.float32}
 
 
 @contextmanager
@@ -60,8 +75,13 @@ def _simulating(placement: "_Placement") -> Iterator[None]:
 
 
 def _is_marked(tensor: Tensor) -> bool:
-    has_memory = tensor.layout == torch.strided and not torch.nn.parameter.is_lazy(tensor)
-    return has_memory and tensor.untyped_storage() in _marked
+    tensor = _plain(tensor)
+    return tensor.layout == torch.strided and tensor.untyped_storage() in _marked
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """A lazy layer's parameter answers no question itself. It takes its device from this empty tensor."""
+    return tensor.data if torch.nn.parameter.is_lazy(tensor) else tensor
 
 
 def _tensors(values: Any) -> Iterator[Tensor]:
@@ -75,6 +95,18 @@ def _tensors(values: Any) -> Iterator[Tensor]:
 def _mark(result: Any) -> Any:
     _marked.update(tensor.untyped_storage() for tensor in _tensors(result) if tensor.layout == torch.strided)
     return result
+
+
+def _as_cuda_casts(func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Make a call under autocast."""
+    name = func.__name__
+    if name in _NOT_CAST:
+        with torch.autocast("cpu", enabled=False):
+            return func(*args, **kwargs)
+    if name in _CAST_TO_FLOAT32 | _CAST_TO_HALF:
+        dtype = torch.float32 if name in _CAST_TO_FLOAT32 else torch.get_autocast_dtype("cpu")
+        args = tree_map_only(Tensor, lambda one: one.to(dtype) if one.dtype in _CASTABLE else one, args)
+    return func(*args, **kwargs)
 
 
 class _Placement(TorchFunctionMode):
@@ -116,9 +148,11 @@ class _Placement(TorchFunctionMode):
         return _mark(result)
 
     def _on_device(self, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if func.__name__ in _RANDOM:
+            torch.rand(1)  # puts the generator out of step with a run on the host
         self.on_device = func.__name__ not in _NO_WAIT_ON_CUDA
         try:
-            return func(*args, **kwargs)
+            return _as_cuda_casts(func, args, kwargs) if torch.is_autocast_enabled("cpu") else func(*args, **kwargs)
         finally:
             self.on_device = False
 
@@ -142,13 +176,13 @@ class _Placement(TorchFunctionMode):
             result = func(*plain, **kwargs)
         else:
             result = func(*args, **kwargs).clone()
-            if tensor.numel() and not (kwargs.get("non_blocking") or any(one is True for one in args)):
+            if _plain(tensor).numel() and not (kwargs.get("non_blocking") or any(one is True for one in args)):
                 self.wait("a blocking copy")
         return _mark(result) if goes_to_device else result
 
     def _check(self, name: str, args: Any, kwargs: Any, on_host: list[Tensor]) -> None:
         """Of a call that takes a tensor of the device, and perhaps some of the host's."""
-        arrays = [tensor for tensor in on_host if tensor.ndim]  # a lone number goes along with the call
+        arrays = [tensor for tensor in on_host if tensor.ndim or name == "stack"]  # others take a lone number along
         if name in ("numpy", "__array__") and not kwargs.get("force"):
             raise TypeError("can't convert a tensor on the device to numpy")
         if name in ("numpy", "tolist") or (name == "copy_" and on_host and not kwargs.get("non_blocking")):

@@ -46,6 +46,7 @@ METHODS = MODELS | {
     "VCTree under TDE": MODELS["CausalAnalysisPredictor"] | {f"{HEAD}.CAUSAL.CONTEXT_LAYER": "vctree"},
     **{name: objective | BOXES for name, objective in every_objective().items()},
 }
+METHODS["gcl"] |= {"GCL.RATIO": 1}  # or so few labels would make one group, which has no classifier of its own
 ONE_STEP_WITHOUT_CHANCE = {
     "SOLVER.MAX_ITER": 1,
     "SOLVER.BASE_LR": 1e-9,  # so that both devices go on to test the same weights
@@ -104,6 +105,13 @@ def median_gap(expected, found):
     return np.median(gaps)
 
 
+def start_alike_on_any_device(layer):
+    """A lazy layer is filled where it lies, and a GPU's generator would draw other weights than the CPU's."""
+    if not layer.has_uninitialized_params() and layer.in_features:
+        for parameter in layer.parameters():
+            parameter.data.copy_(torch.rand(parameter.shape, generator=torch.Generator().manual_seed(0)) - 0.5)
+
+
 @pytest.fixture(scope="module")
 def on_the_cpu():
     """By method and task, as the precisions share them."""
@@ -115,6 +123,7 @@ def test_a_gpu_trains_and_predicts_as_the_cpu_does(
     on_detector, on_the_cpu, computed_in, tmp_path, monkeypatch, name, task, dtype
 ):
     monkeypatch.setattr(torch.Tensor, "exponential_", lambda noise: noise.fill_(1))  # VCTree's draws of classes
+    monkeypatch.setattr(torch.nn.LazyLinear, "reset_parameters", start_alike_on_any_device)
     # From its usual start, float16's loss scale would overflow at the only step.
     monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=16.0))
     settings = on_detector | TASKS[task] | METHODS[name] | {"DATALOADER.NUM_WORKERS": 2}
@@ -275,6 +284,23 @@ def test_the_simulated_gpu_tells_waits_and_misplaced_tensors():
         for misplaced in (sent.numpy, lambda: sent + host, lambda: host[sent.long()]):
             with pytest.raises((TypeError, RuntimeError), match="device"):
                 misplaced()
+
+
+def test_the_simulated_gpu_draws_and_casts_as_cuda_does():
+    def drawn_on(device):
+        torch.manual_seed(0)
+        return torch.rand(4, device=device).tolist()
+
+    half, rows = torch.ones(2, dtype=torch.bfloat16), torch.arange(2)
+    with simulated_gpu(), torch.autocast("cpu", torch.bfloat16):
+        assert drawn_on(DEVICE) != drawn_on("cpu")
+        sent, sent_rows = half.to(DEVICE), rows.to(DEVICE)
+        assert (half.exp().dtype, sent.exp().dtype) == (torch.bfloat16, torch.float32)
+        half.float().index_copy(0, rows, half)
+        with pytest.raises(RuntimeError, match="dtype"):
+            sent.float().index_copy(0, sent_rows, sent)
+        with pytest.raises(RuntimeError, match="both the host and the device"):
+            torch.stack([sent.sum(), half.sum()])
 
 
 def test_throughput_is_measured(capsys):
