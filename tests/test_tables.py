@@ -42,8 +42,9 @@ def run_table(table, data, output, *options, settings=ONE_STEP):
     return nicest("run_table", "--table", table, "--data", data, "--output", output, *options, *as_arguments(settings))
 
 
-@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [path for path in TABLES if path.stem != "search"], ids=lambda path: path.stem)
 def test_every_row_takes_a_step(small, output, path):
+    """The search has the overview's models."""
     run_table(path, small, output).succeeded()
     table = read_table(path)
     if table.kind == "tsne":
@@ -58,7 +59,7 @@ def test_every_row_takes_a_step(small, output, path):
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
 def test_every_row_has_a_config_in_every_mode(small, output, path):
     table = read_table(path)
-    rows = [row for row in table.rows if row.model not in (None, "best")]
+    rows = [one for row in table.rows if row.model not in (None, "best") for one in row.candidates()]
     for mode, row, task in product(("cached", "online"), rows, map(Task, table.tasks)):
         assert Runner(small, mode, output).serves(row, task) == (mode == "online" or task is not Task.SGDET)
 

@@ -5,3 +5,4 @@ CAME:
   BALANCE: 0.1
 LOSS:
   NAME: class_balanced
+  BETA: 0.995

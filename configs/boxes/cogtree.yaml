@@ -2,3 +2,5 @@
 _BASE_: baseline.yaml
 LOSS:
   NAME: cogtree
+COGTREE:
+  BETA: 0.98

@@ -2,3 +2,5 @@
 _BASE_: baseline.yaml
 LOSS:
   NAME: rtpb
+RTPB:
+  POWER: 0.5

@@ -14,7 +14,8 @@ rows:
   - {name: GCL, model: gcl}
   - {name: CogTree, model: cogtree}
   - {name: RTPB, model: rtpb}
-  - {name: DLFE, model: dlfe}
+  - {name: DLFE, model: dlfe, settings: {DLFE.POWER: 1}}
+  - {name: "DLFE, damped", model: dlfe}
   - {name: Bi-level resampling, model: bi_level}
   - {name: IETrans, model: ietrans, stage: nice}
   - {name: NICE, model: motifs, stage: nice}
