@@ -19,6 +19,11 @@ def blame(subject: object, *kinds: type[Exception]) -> Iterator[None]:
         raise UserError(f"{subject}: {cause}") from error
 
 
+def some_of(names: list[str], shown: int = 4) -> str:
+    """A list that is short enough for one line."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
+
+
 def check_format(found: int, supported: int) -> None:
     if found > supported:
         raise UserError(f"format version {found} is newer than this release reads ({supported}); upgrade nicest")

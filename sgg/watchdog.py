@@ -74,8 +74,8 @@ class Watchdog:
             thread.join(self._seconds)
 
     def _keep_reporting(self) -> None:
-        with suppress(RuntimeError):  # the store is gone, which `_judge` sees as silence
-            while not self._stopped.wait(self._seconds / _CHECKS_PER_LIMIT):
+        while not self._stopped.wait(self._seconds / _CHECKS_PER_LIMIT):
+            with suppress(RuntimeError):  # if the store is gone for good, `_judge` sees that as silence
                 self._reports = self._exchange_reports()
 
     def _exchange_reports(self) -> list[_Report]:

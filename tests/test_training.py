@@ -7,6 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sgg.engine.schedule import CosineDecay, PlateauDecay, Schedule, StepDecay
 from sgg.engine.trainer import Trainer, TrainingModule
+from sgg.errors import UserError
 from sgg.models.layers import RunningMean
 from sgg.runtime import Runtime
 
@@ -77,6 +78,17 @@ def test_the_loss_scaler_skips_steps_that_overflow_float16(computed_in):
         trainer.step(step, [(torch.ones(1, 1), 1.0)])
         states.append((module.layer.weight.item(), module.mean.updates.item(), module.steps_taken))
     assert states == [(1, 0, 0), (1, 0, 0), (1, 0, 0), (0.5, 1, 1), (0, 2, 2)]
+
+
+def test_a_loss_that_lacks_its_mean_is_refused():
+    class Unreduced(Steep):
+        def forward(self, rows):
+            return super().forward(rows) | {"loss_rows": self.layer(rows).flatten()}
+
+    module, schedule = Unreduced(), Schedule(1, 0, 1, StepDecay([], 1))
+    optimizer, runtime = torch.optim.SGD(module.parameters(), 0.1), Runtime(torch.device("cpu"))
+    with pytest.raises(UserError, match="loss_rows is not one number"):
+        Trainer("steep", module, None, optimizer, schedule, None, 0, 1, 0, runtime).step(1, [(torch.ones(2, 1), 1.0)])
 
 
 def test_logs_and_tensorboard(scenes, tmp_path):

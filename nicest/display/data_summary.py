@@ -10,6 +10,7 @@ from sgg.data.dataset import Dataset
 from sgg.data.mirrors import NO_MIRROR
 from sgg.data.readers.split_file import SPLITS
 from sgg.data.statistics import Group
+from sgg.errors import some_of
 
 _NAMES_SHOWN = 4
 
@@ -61,19 +62,15 @@ def flips(train: Annotations, shown: int = _NAMES_SHOWN) -> list[str]:
     names, mirrors, lines = train.vocabulary.predicates, train.mirrors, []
     swaps = [f"{names[label]!r} with {names[other]!r}" for label, other in enumerate(mirrors) if other > label]
     if swaps:
-        lines.append(f"A flip swaps {_some(swaps, shown)}.")
+        lines.append(f"A flip swaps {some_of(swaps, shown)}.")
     stopping = np.flatnonzero(mirrors[train.relations.predicates] == NO_MIRROR)
     if len(stopping):
         sided = [repr(names[label]) for label in np.unique(train.relations.predicates[stopping])]
         images = len(np.unique(train.relation_images[stopping]))
         lines.append(
-            f"{images} training images are never flipped, since these seem to name a side: {_some(sided, shown)}."
+            f"{images} training images are never flipped, since these seem to name a side: {some_of(sided, shown)}."
         )
     return lines or ["A flip changes no predicate, since none keeps to one side."]
-
-
-def _some(names: list[str], shown: int) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
 
 
 def _counts(data: Dataset) -> np.ndarray:

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from sgg.data.annotations import Vocabulary
-from sgg.errors import UserError, blame, check_format
+from sgg.errors import UserError, blame, check_format, some_of
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "nicest"
@@ -70,9 +70,5 @@ def load_strictly(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
         ],
     }
     if any(faults.values()):
-        raise UserError("; ".join(f"{fault} {_some_of(names)}" for fault, names in faults.items() if names))
+        raise UserError("; ".join(f"{fault} {some_of(names)}" for fault, names in faults.items() if names))
     module.load_state_dict(weights)
-
-
-def _some_of(names: list[str], shown: int = 4) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")

@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 class TrainingModule(nn.Module):
     """Holds all that trains. Its `forward` takes a microbatch and returns named losses, which are summed.
 
-    An entry that is a vector is a statistic for `after_step`, which gets it as an array. It is not trained or logged.
+    A vector without a gradient is a statistic for `after_step`, which gets it as an array. It is not logged.
     """
 
     def after_step(self, losses: dict[str, Any]) -> None:
@@ -185,6 +185,8 @@ class Trainer(Generic[Item]):
         with self._parallel.no_sync() if self._parallel and not last else nullcontext():
             with self.runtime.autocast():
                 results = (self._parallel or self.module)(item)
+            if unreduced := [name for name, value in results.items() if value.ndim and value.requires_grad]:
+                raise UserError(f"{unreduced[0]} is not one number; average a loss, or detach a statistic")
             losses = {name: value for name, value in results.items() if not value.ndim}
             shares = torch.stack(list(losses.values())) * share
             if last:
