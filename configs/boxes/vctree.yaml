@@ -2,3 +2,5 @@ _BASE_: baseline.yaml
 MODEL:
   ROI_RELATION_HEAD:
     PREDICTOR: VCTreePredictor
+SOLVER:
+  BASE_LR: 0.003
