@@ -274,6 +274,9 @@ def with_labels(scenes, folder, predicates):
 def test_the_gradient_of_all_labels_is_the_mean_of_each_labels(scenes, tmp_path):
     one_step = {"SOLVER.MAX_ITER": 1, "SOLVER.GRAD_NORM_CLIP": 0, f"{HEAD}.PREDICT_USE_BIAS": False}
     one_step[f"{HEAD}.PREDICTOR"] = "IMPPredictor"  # its messages run along the pairs, and must do so once
+    # IMP starts from the labels' prior, which differs among these copies.
+    trained(scenes, tmp_path / "start", one_step)
+    one_step["MODEL.WEIGHT"] = tmp_path / "start/baseline/model.safetensors"
     each = [trained(with_labels(scenes, tmp_path / str(n), [n]), tmp_path / str(n), one_step) for n in range(3)]
     mean = {name: sum(one[name] for one in each) / 3 for name in each[0]}
     data = with_labels(scenes, tmp_path, [0, 1, 2])

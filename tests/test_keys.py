@@ -171,7 +171,7 @@ def test_a_store_follows_its_own_code_and_one_of_0_1_0_stays_in_use(scenes, tmp_
     edit("sgg/models/encoders.py", "std=0.1", "std=0.2")
     assert run() == {"baseline"}
     (store / "objects").write_bytes(bytes((store / "objects").stat().st_size))  # as if other code had made it
-    edit("sgg/features/timm_backbone.py", "aligned=True", "aligned=False")
+    edit("sgg/features/box_means.py", "(steps + 0.5)", "steps")
     assert run() == {"features-train-check", "features-train", "baseline"}
 
 

@@ -41,6 +41,7 @@ def test_it_learns(scenes, tmp_path, model):
         f"{HEAD}.PREDICT_USE_BIAS": False,
         f"{HEAD}.CONTEXT_DROPOUT_RATE": 0,
         "MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM": 32,
+        "FEATURES.DROPOUT": 0.1,  # the scenes are few
     }
     settings |= {"DATALOADER.SAMPLER": "without_background", "SOLVER.MAX_EPOCHS": 0, "SOLVER.MAX_ITER": 120}
     train(

@@ -47,9 +47,11 @@ def graphs_of(predictor, split):
     return predictor([image.path(0) for image in images], [image.boxes for image in images], names)
 
 
-def test_scores_add_up_to_the_hits_on_validation(finished, scenes, tmp_path):
-    """The model's own scores, after its few steps, are far from that."""
-    val, path = load_dataset(scenes).val, finished / "baseline/model.safetensors"
+def test_scores_add_up_to_the_hits_on_validation(scenes, tmp_path):
+    """The own scores of a model that never saw an unrelated pair are far from that."""
+    settings = {"DATALOADER.SAMPLER": "without_background", f"{HEAD}.PREDICT_USE_BIAS": False}
+    train(scenes, tmp_path, settings, flags=["--skip-test"]).succeeded()
+    val, path = load_dataset(scenes).val, tmp_path / "baseline/model.safetensors"
     raw = replace(Checkpoint.load(path), calibration=vars(Calibration()))
     (tmp_path / "raw").write_bytes(raw.to_bytes())
 

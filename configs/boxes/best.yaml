@@ -16,7 +16,7 @@ CAME:  # with neither weighting, its experts are a plain ensemble
 DATALOADER:
   ALL_LABELS: true
 SOLVER:
-  IMS_PER_BATCH: 0  # it grows with the data, so that the rate and the weight decay suit any size
+  IMS_PER_BATCH: -1  # it grows with the data, so that the rate and the weight decay suit any size
   MAX_EPOCHS: 16
   BASE_LR: 0.015
   WEIGHT_DECAY: 0.32

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, nll_loss, relu, softplus
+from torch.nn.functional import dropout, linear, nll_loss, relu, softplus
 
 from nice.judge.clues import MEASURES, ROLES, Clues, chunks_of
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batching.sampling import unlabelled_pairs
-from sgg.dropout import dropout
 from sgg.progress import progress
 from sgg.transfers import to_device
 

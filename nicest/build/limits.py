@@ -12,7 +12,6 @@ from torch import nn
 
 from sgg.errors import UserError
 from sgg.models.layers import FrequencyBias
-from sgg.models.vctree import LinkScorer
 
 # For each entry of the frequency bias: its weight, its gradient, the optimizer's state, and a copy that is being saved.
 _BYTES_ON_CPU, _BYTES_BESIDE_A_GPU = 36, 28
@@ -28,7 +27,8 @@ def require_memory_for_priors(model: nn.Module, predicate_count: int, device: to
             f"the frequency bias has {entries:,} entries (classes² x predicates), and needs {needed / 1e9:.1f} GB to "
             f"train, but {left / 1e9:.1f} GB are left; set MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS False"
         )
-    links = sum(layer.class_prior.numel() for layer in model.modules() if isinstance(layer, LinkScorer))
+    # By its name, since importing VCTree would put its code into every model's key.
+    links = sum(weight.numel() for name, weight in model.named_parameters() if name.endswith("links.class_prior"))
     needed += links * (_BYTES_ON_CPU + _BYTES_OF_A_COUNT * predicate_count)
     if links and needed > left:
         raise UserError(

@@ -140,8 +140,8 @@ SOLVER = {
         OPTIMIZER=Setting("SGD", "the optimizer", choices=("SGD", "AdamW")),
         IMS_PER_BATCH=Setting(
             16,
-            "images in one step, over all ranks; 0 takes an 80th of the training images, from 4 to 1,024",
-            NOT_NEGATIVE,
+            "images in one step, over all ranks; -1 takes an 80th of the training images, from 4 to 1,024",
+            OR_MINUS_ONE,
         ),
         IMS_PER_PASS=Setting(
             0,
