@@ -74,6 +74,19 @@ def test_a_rows_model_is_that_of_the_papers_recipe(small, output, mode):
     assert rate == {"none": load_config(ROOT / "configs/boxes/transformer.yaml").SOLVER.BASE_LR, "online": 0.001}[mode]
 
 
+@pytest.mark.parametrize("mode", ["none", "cached", "online"])
+def test_tde_is_the_published_method_unless_its_row_says_damped(small, output, mode):
+    rows = [row for path in TABLES for row in read_table(path).rows if not row.grid]
+    rows += [Row(row.name, row.tail_teacher) for row in rows if row.tail_teacher]
+    configs = [
+        (row.name, Runner(small, mode, output).config(row, Task.PREDCLS, 0))
+        for row in rows
+        if row.model in ("motifs_tde", "vctree_tde")
+    ]
+    strengths = {("damped" in name, cfg.MODEL.ROI_RELATION_HEAD.CAUSAL.EFFECT_STRENGTH) for name, cfg in configs}
+    assert strengths == {(False, 1), (True, 0.5)}
+
+
 def test_a_rows_model_has_its_light_recipe_whole_and_in_other_modes_without_its_solver(small, output):
     recipe = load_config(ROOT / "configs/boxes/bi_level.yaml")
     for mode, epochs in {"none": recipe.SOLVER.MAX_EPOCHS, "cached": 16, "online": 0}.items():

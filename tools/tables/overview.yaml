@@ -9,8 +9,8 @@ rows:
   - {name: IMP, model: imp}
   - {name: VTransE, model: vtranse}
   - {name: PE-Net, model: penet}
-  - {name: TDE, model: motifs_tde, settings: {MODEL.ROI_RELATION_HEAD.CAUSAL.EFFECT_STRENGTH: 1}}
-  - {name: "TDE, damped", model: motifs_tde}
+  - {name: TDE, model: motifs_tde}
+  - {name: "TDE, damped", model: motifs_tde, settings: {MODEL.ROI_RELATION_HEAD.CAUSAL.EFFECT_STRENGTH: 0.5}}
   - {name: GCL, model: gcl}
   - {name: CogTree, model: cogtree}
   - {name: RTPB, model: rtpb}
