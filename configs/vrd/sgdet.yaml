@@ -4,7 +4,7 @@ DATASETS:
   DIR: datasets/vrd
 DETECTOR:
   NAME: google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72
-SOLVER:  # as in predcls.yaml
+SOLVER:
   IMS_PER_BATCH: 32
   BASE_LR: 0.01
 TEST:

@@ -15,7 +15,7 @@ SETTINGS = section(
     "CAME",
     EXPERTS=Setting(3, "how many experts there are", (2, 4)),
     EXPERT_WEIGHTING=Setting(True, "each image weighs the experts (EW)"),
-    GATE_WIDTH=Setting(1024, "of the first layer of EW's MLP; the second has half", (2, 2**16)),
+    GATE_WIDTH=Setting(1024, "width of the first layer of EW's MLP; the second is half as wide", (2, 2**16)),
     BALANCE=Setting(0.0, "weight of a loss that keeps EW from collapsing onto one expert", NOT_NEGATIVE),
     PREDICATE_WEIGHTING=Setting(True, "each pair weighs the experts (PW)"),
     GAMMA=Setting(0.25, "sharpness of PW's weights", NOT_NEGATIVE, binds=True),

@@ -18,7 +18,9 @@ from sgg.transfers import to_device
 SETTINGS = section(
     "DLFE",
     MOMENTUM=Setting(0.1, "the weight of each step in the label frequencies", (1e-9, 1)),
-    POWER=Setting(1.0, "of the label frequencies that testing divides by", SHARE, read_by=Work.INFERENCE),
+    POWER=Setting(
+        1.0, "testing divides by the label frequencies to this power; 0 changes nothing", SHARE, read_by=Work.INFERENCE
+    ),
 )
 
 _FIRST_ESTIMATE = 0.03
