@@ -45,8 +45,9 @@ class Detector(nn.Module):
     def for_inference(self) -> "Detector":
         """A frozen, faster detector that computes the same. All but its ResNet is shared with this one."""
         body = self.backbone.body
-        shared = {id(tensor): tensor for tensor in self.parameters()}
-        return deepcopy(self, shared | {id(body): body.with_batch_norm_folded()}).requires_grad_(False).eval()
+        # deepcopy takes what its memo holds in place of making a copy.
+        memo = {id(tensor): tensor for tensor in self.parameters()} | {id(body): body.with_batch_norm_folded()}
+        return deepcopy(self, memo).requires_grad_(False).eval()
 
     def feature_maps(self, pixels: Tensor, image_sizes: Tensor) -> Sequence[Tensor]:
         """The FPN's maps, from RGB bytes [B, 3, H, W]."""

@@ -32,6 +32,8 @@ def load_imagenet_weights(body: ResNet, name: str, pixels: PixelFormat) -> None:
         for key, tensor in network.state_dict().items()
         if not key.endswith("num_batches_tracked")
     }
+    # Either format is (byte - mean) / std, in our order of channels. conv1 takes on the ratio of the two stds, and
+    # bn1 the shift that the two means leave in its output.
     order = pixels.channel_order
     mean, std = (255 * torch.tensor(recipe[key])[order, None, None] for key in ("mean", "std"))
     our_mean, our_std = (pixels.unit * torch.tensor(values)[:, None, None] for values in (pixels.mean, pixels.std))

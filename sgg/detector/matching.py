@@ -25,7 +25,8 @@ def match(candidates: Tensor, truth: Regions) -> Matches:
     """
     ious = candidates.new_zeros(len(truth.counts), candidates.shape[-2])
     targets, low_quality = torch.zeros_like(ious, dtype=torch.long), torch.zeros_like(ious, dtype=torch.bool)
-    for rows in truth.pad(torch.arange(len(truth), device=ious.device), -1).T[:, :, None]:
+    true_rows = truth.pad(torch.arange(len(truth), device=ious.device), -1)  # [B, most boxes]
+    for rows in true_rows.T[:, :, None]:  # [B, 1], with -1 for an image that has no more
         overlaps = box_ops.iou(truth.boxes[rows], candidates) * (rows >= 0)
         low_quality |= (overlaps == overlaps.amax(dim=1, keepdim=True)) & (overlaps > 0)
         targets = torch.where(overlaps > ious, rows, targets)
@@ -53,6 +54,7 @@ class BalancedSampler:
 
 def _draw(eligible: Tensor, counts: Tensor, most: int) -> Tensor:
     """A mask of up to `counts` [B, 1] eligible places in each row, at random."""
-    places = (torch.rand(eligible.shape, device=eligible.device) + eligible).topk(min(most, eligible.shape[1])).indices
+    priorities = torch.rand(eligible.shape, device=eligible.device) + eligible  # the eligible come first
+    places = priorities.topk(min(most, eligible.shape[1])).indices
     wanted = torch.arange(places.shape[1], device=places.device) < counts
     return torch.zeros_like(eligible).scatter_(1, places, wanted) & eligible

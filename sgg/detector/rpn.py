@@ -107,7 +107,7 @@ def proposal_losses(scores: AnchorScores, truth: Regions, sampler: BalancedSampl
     objectness_loss = functional.binary_cross_entropy_with_logits(
         logits[images, places], objects.float(), reduction="sum"
     )
-    images, places = torch.stack([images, places])[:, objects]
+    images, places = torch.stack([images, places])[:, objects]  # one mask for both, since each waits for a GPU
     targets = BoxCoder().encode(truth.boxes[matches.targets[images, places]], anchors[places])
     box_loss = functional.smooth_l1_loss(offsets[images, places], targets, beta=1 / 9, reduction="sum")
     return {"loss_objectness": objectness_loss / count, "loss_rpn_box_reg": box_loss / count}
