@@ -1,8 +1,7 @@
 """Finding a Hugging Face model's files: in a folder, in the hub's cache, or else by downloading them once."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -57,22 +56,6 @@ def weight_files(folder: Path) -> list[Path]:
         if files := sorted(folder.glob(pattern)):
             return files
     return []
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide the progress bar and the report that transformers prints whenever it loads a model."""
-    from transformers.utils import logging as their_logging
-
-    verbosity, bars = their_logging.get_verbosity(), their_logging.is_progress_bar_enabled()
-    their_logging.set_verbosity_error()
-    their_logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        their_logging.set_verbosity(verbosity)
-        if bars:
-            their_logging.enable_progress_bar()
 
 
 def _snapshot(name: str, *, download: bool) -> Path:

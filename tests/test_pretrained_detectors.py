@@ -1,5 +1,6 @@
 """Hugging Face detectors against transformers' own post-processing, and choosing among their candidates."""
 
+import json
 import shutil
 from functools import cache
 
@@ -19,6 +20,7 @@ from sgg.errors import UserError
 from sgg.pretrained.class_names import match_names
 from sgg.pretrained.detector import Candidates, Selection
 from sgg.pretrained.loading import load_detector, vector_width
+from sgg.pretrained.text_encoder import TextEncoder
 
 CLASSES = ["person", "table", "dog", "bag"]
 COMMIT = "a" * 40
@@ -148,6 +150,34 @@ def test_a_folder_with_damaged_missing_or_other_weights_is_refused(saved, tmp_pa
     weights.unlink()
     with pytest.raises(UserError, match=r"holds no model\.safetensors"):
         load_detector(str(weights.parent), CLASSES)
+
+
+def test_a_text_encoder_that_cannot_serve_is_refused(saved, tmp_path, monkeypatch):
+    def refused(folder, words):
+        with pytest.raises(UserError, match=f"(?s)the text encoder {folder}.*{words}"):
+            TextEncoder(str(folder))(["dog"], 4)
+
+    def remove(part):
+        save_file({name: tensor for name, tensor in load_file(weights).items() if part not in name}, weights)
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "dog"]
+    transformers.BertTokenizer(vocab={word: place for place, word in enumerate(words)}).save_pretrained(tmp_path)
+    transformers.BertModel(transformers.BertConfig(vocab_size=6, **tiny_detectors.TEXT)).save_pretrained(tmp_path)
+    weights, expected = tmp_path / "model.safetensors", TextEncoder(str(tmp_path))(["dog"], 4)
+    remove("pooler")  # as in a masked language model
+    assert np.array_equal(TextEncoder(str(tmp_path))(["dog"], 4), expected)
+    remove("attention")
+    refused(tmp_path, "its weights lack encoder")
+    weights.write_bytes(weights.read_bytes()[:1000])
+    refused(tmp_path, "header")
+    refused(saved("owlvit"), "text alone")
+
+    questions = []
+    monkeypatch.setattr("builtins.input", lambda question: questions.append(question) or "n")
+    own_code = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+    (tmp_path / "config.json").write_text(json.dumps(own_code))
+    refused(tmp_path, "custom code")
+    assert not questions
 
 
 @pytest.fixture

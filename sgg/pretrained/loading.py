@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
-from sgg.errors import UserError, blame
-from sgg.hub import model_folder, quietly
+from sgg.errors import UserError
+from sgg.hub import model_folder
 from sgg.pretrained.class_names import Renamed, match_names
 from sgg.pretrained.closed import ClosedDetector
 from sgg.pretrained.detector import PretrainedDetector
+from sgg.pretrained.from_folder import load, load_network, loading
 from sgg.pretrained.grounded import GroundingDino, OmDetTurbo
 from sgg.pretrained.network import TransformersDetector
 from sgg.pretrained.owl import Owl
@@ -65,8 +65,9 @@ def load_detector(
             raise UserError(f"none of its classes, such as {theirs[-1]!r}, has the name of one that is asked for")
         if known < len(classes):
             logger.info("%s knows %d of the %d classes", name, known, len(classes))
-        processor = transformers.AutoProcessor.from_pretrained(folder)
-        return Renamed(kind(_network(auto_class, folder), processor, texts, image_size), classes, places)
+        processor = load(transformers.AutoProcessor, folder)
+        network = load_network(auto_class, folder, dtype=torch.float32)
+        return Renamed(kind(network, processor, texts, image_size), classes, places)
 
 
 def vector_width(name: str) -> int:
@@ -79,18 +80,11 @@ def vector_width(name: str) -> int:
 def _opened(name: str) -> Iterator[tuple[Path, Any, type[TransformersDetector]]]:
     """The detector's folder and config, and the class that runs it."""
     folder = model_folder(name)
-    with blame(f"the detector {name}", SafetensorError, RuntimeError), quietly():
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    with loading(f"the detector {name}"):
+        config = load(transformers.AutoConfig, folder)
         if config.model_type in _OPEN_VOCABULARY:
             yield folder, config, _OPEN_VOCABULARY[config.model_type]
         elif type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
             yield folder, config, ClosedDetector
         else:
             raise UserError(f"a {config.model_type} model is no object detector")
-
-
-def _network(auto_class: Any, folder: Path) -> Any:
-    network, report = auto_class.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
-    if report["missing_keys"]:  # transformers would leave them random
-        raise UserError(f"its weights lack {min(report['missing_keys'])}")
-    return network.requires_grad_(False).eval()

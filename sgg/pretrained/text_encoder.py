@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from sgg.errors import blame
-from sgg.hub import model_folder, quietly
+from sgg.hub import model_folder
+from sgg.pretrained.from_folder import load, load_network, loading
 
 _MOST_TOKENS = 64  # of a name
 
@@ -17,15 +18,19 @@ class TextEncoder:
         from transformers import AutoModel, AutoTokenizer  # it takes seconds to import
 
         folder = model_folder(name)
-        with blame(f"the text encoder {name}", KeyError), quietly(), torch.random.fork_rng(devices=[]):
-            self._tokenizer, self._model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+        self._subject = f"the text encoder {name}"
+        with loading(self._subject), torch.random.fork_rng(devices=[]):
+            self._model = load_network(AutoModel, folder, unused=("pooler.",))
+            self._tokenizer = load(AutoTokenizer, folder)
 
     @torch.no_grad()
     def __call__(self, names: Sequence[str], width: int) -> np.ndarray:
         """[names, width] the mean of each name's tokens, with a mean square of 1. No name affects another's vector."""
         texts = [name.replace("_", " ") for name in names]
-        tokens = self._tokenizer(texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
-        sums = (self._model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1)
+        with blame(f"{self._subject} must be an encoder of text alone, as BERT is", AttributeError, TypeError):
+            tokens = self._tokenizer(texts, padding=True, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
+            states = self._model(**tokens).last_hidden_state
+        sums = (states * tokens["attention_mask"][..., None]).sum(dim=1)
         vectors = _at_width(sums.double().numpy(), width)
         return (vectors / np.sqrt(np.square(vectors).mean(axis=1, keepdims=True))).astype(np.float32)
 
