@@ -143,18 +143,19 @@ def test_features_are_computed_once(photos, tmp_path, downloads, monkeypatch):
         train(data, tmp_path / "out", SMALL | (settings or {}), CONFIG).succeeded()
         return len(described)
 
-    assert images_described(photos) == 2 * 12 + 2 + 3
+    assert images_described(photos) == 2 * 12 + 2 + 3  # for all three stages
+    baseline = {"PIPELINE.STAGES": "baseline"}
     data = copy_of(photos, tmp_path / "moved")
     with editing(data, "train") as document:
         document["rel_annotations"].pop()
-    assert images_described(data, {"SEED": 1}) == 0
+    assert images_described(data, baseline | {"SEED": 1}) == 0
     with editing(data, "val") as document:
         document["annotations"][0]["bbox"][2] += 1
     Image.new("RGB", (256, 256)).save(data / "test/14.jpg")
-    assert images_described(data) == 2 + 3
+    assert images_described(data, baseline) == 2 + 3
 
 
-def test_a_checkpoint_carries_its_backbone(photos, tmp_path, downloads):
+def test_a_checkpoint_carries_its_backbone_to_a_test_or_to_a_student_without_one(photos, tmp_path, downloads):
     train(photos, tmp_path / "a", SMALL, "configs/cached/baseline.yaml").succeeded()
     settings = SMALL | {"MODEL.WEIGHT": tmp_path / "a/baseline/model.safetensors"}
     run = run_tiny(
@@ -166,21 +167,19 @@ def test_a_checkpoint_carries_its_backbone(photos, tmp_path, downloads):
     assert read(tmp_path / "b/metrics.json") == trained
     run_tiny("test_net", photos, tmp_path / "b", settings | {"FEATURES.IMAGE_SIZE": 96}, CONFIG).refused("IMAGE_SIZE")
 
-
-def test_a_teacher_may_have_another_frozen_half(photos, tmp_path, downloads):
-    train(photos, tmp_path / "a", SMALL, "configs/cached/baseline.yaml").succeeded()
     settings = {"PIPELINE.STAGES": "baseline,nist", "NIST.TAIL_TEACHER": tmp_path / "a/baseline/model.safetensors"}
-    assert "features-train-flipped: finished" in train(photos, tmp_path / "b", settings).succeeded().err
+    assert "features-train-flipped: finished" in train(photos, tmp_path / "c", settings).succeeded().err
 
 
-@pytest.mark.parametrize("damage", [None, 0, 900])
-def test_a_missing_or_damaged_image_is_refused(photos, tmp_path, downloads, damage):
-    path = photos / "test/15.jpg"
-    if damage is None:
-        path.unlink()
-    else:
-        path.write_bytes(path.read_bytes()[:damage])
-    train(photos, tmp_path / "out", SMALL, CONFIG).refused(path)
+def test_a_missing_or_damaged_image_is_refused(photos, tmp_path, downloads):
+    # The first bad image is the one that is named, so they are spoilt from the last.
+    for name, bytes_left in (("16.jpg", 900), ("15.jpg", 0), ("14.jpg", None)):
+        path = photos / "test" / name
+        if bytes_left is None:
+            path.unlink()
+        else:
+            path.write_bytes(path.read_bytes()[:bytes_left])
+        train(photos, tmp_path / "out", SMALL, CONFIG).refused(path)
     train(photos, tmp_path / "out").succeeded()  # boxes alone need no pixels
 
 

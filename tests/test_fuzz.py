@@ -12,6 +12,7 @@ from helpers import ROOT, load_dataset, nicest, write_detections
 from test_benchmark_files import write_gqa, write_rel_json, write_vg
 
 from nice.record import load_labels
+from nicest.build.data import read_data
 from nicest.config import load_config
 from nicest.predicting.predictor import Predictor
 from nicest.tables.spec import read_table
@@ -90,10 +91,11 @@ def targets(tmp_path_factory):
         shutil.copy(ROOT / "configs/vg/x101.yaml", root / "c.yaml"),
     )
     table = shutil.copy(ROOT / "tools/tables/nicest_02.yaml", root / "t.yaml")
+    defaults = load_config(None)
 
     def data_set(place):
         def use():
-            train = load_dataset(place).train
+            train = read_data(defaults, place).train
             return train.fingerprint, predicate_counts(train), frequency_bias(train)
 
         return use
