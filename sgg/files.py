@@ -4,16 +4,23 @@ import gc
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from uuid import uuid4
+from zipfile import BadZipFile
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from sgg.errors import UserError, blame
+
+# What reading a damaged .npz archive raises.
+ARCHIVE_DAMAGE = (BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, OverflowError, MemoryError)
 
 
 @contextmanager
@@ -51,6 +58,12 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez_compressed(file, **arrays)
 
 
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Those of an .npz archive."""
+    with blame(path, *ARCHIVE_DAMAGE), np.load(path) as archive:
+        return dict(archive)
+
+
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="backslashreplace"))
 
@@ -84,6 +97,12 @@ def json_text(value: object, indent: int | None = 1) -> str:
 
 def write_json(path: Path, value: object, indent: int | None = 1) -> None:
     write_text(path, json_text(value, indent))
+
+
+def relative_paths(files: Iterable[str], folder: Path) -> list[str]:
+    """The way from `folder` to each file. Links to folders are followed, so that ".." leads where it says."""
+    way_to = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
+    return [(way_to(file.parent) / file.name).as_posix() for file in map(Path, files)]
 
 
 def fingerprint(*parts: object) -> str:

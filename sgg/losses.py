@@ -99,7 +99,7 @@ class ClassBalanced(PairLoss):
         return super().forward(logits, batch) / mean_weight.clamp(min=1e-12)
 
 
-class SelfCorrection(PairLoss):
+class SelfCorrection(CrossEntropy):
     """ProSelfLC (Wang et al., 2021): the target moves from the label toward the model's own prediction.
 
     It moves further as training goes on, and as the prediction grows confident.
@@ -111,9 +111,6 @@ class SelfCorrection(PairLoss):
         by_time = 1 / (1 + math.exp(-_TRUST_STEEPNESS * (batch.progress - 0.5)))
         by_confidence = 1 - entropy.detach() / math.log(logits.shape[1])
         return super().forward(logits, batch).lerp(entropy, by_time * by_confidence)
-
-    def against(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return functional.cross_entropy(logits, labels, reduction="none")
 
 
 def _with_background(counts: np.ndarray) -> np.ndarray:

@@ -26,6 +26,11 @@ def rows_of(offsets: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return spans(offsets[groups], offsets[groups + 1] - offsets[groups])
 
 
+def pairs_within(groups: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[1, 0], [1, 2] -> [0, 0, 1], [1, 2, 0]: each item of `groups` beside each row of its group."""
+    return owners_of(counts[groups]), rows_of(offsets_of(counts), groups)
+
+
 def blocks_of(table: np.ndarray) -> list[np.ndarray]:
     """Views of its rows, a few million numbers each, so that work on a large table needs little scratch memory."""
     return np.array_split(table, table.size // 2**22 + 1)

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plain_scoring import in_batches, plain_iou, plain_ranking, random_guess
 
+from sgg.errors import UserError
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.metric import Combined
+from sgg.evaluation.misses import Misses
+from sgg.evaluation.recalls import Hits
 from sgg.tasks import Task
 
 TRAIN = [(row_of_boxes(2), [1, 1], [(0, 1, 1)])] * 2
@@ -133,6 +136,21 @@ def test_bad_predictions_are_refused(tmp_path, change, words):
 
 def test_predictions_for_another_split_are_refused(tmp_path):
     evaluate(tmp_path, [ONE_RELATION], {77: RIGHT}).refused("image 77")
+
+
+@pytest.mark.parametrize("load", [Hits.load, Misses.load])
+def test_saved_hits_with_a_damaged_byte_load_or_are_refused(tmp_path, load):
+    path, column = tmp_path / "hits.npz", np.arange(50)
+    Hits(column, column, column, 50).save(path, outcomes=column, said=column)
+    whole, refusals = path.read_bytes(), 0
+    for place in range(0, len(whole), 13):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
+        try:
+            load(path)
+        except UserError as error:
+            assert "hits.npz" in str(error)
+            refusals += 1
+    assert refusals > 50
 
 
 def plain_hits(image, guess, k, constrained):

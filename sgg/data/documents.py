@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,11 @@ from typing import Any
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
-from sgg.data.readers.coco import Id, Records, as_id
+from sgg.data.readers.coco import Records
+from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.split_file import SPLITS
 from sgg.errors import UserError
-from sgg.files import collector_paused
+from sgg.files import collector_paused, relative_paths
 
 Contents = dict[str, Any]
 
@@ -52,10 +53,9 @@ class Document:
 
     def moved_to(self, folder: Path) -> Contents:
         """The contents for a file in `folder`, whose file names still lead to the images."""
-        from_here = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
         moved = {
-            image["id"]: image | {"file_name": (from_here(file.parent) / file.name).as_posix()}
-            for image, file in zip(self.images, map(Path, self.split.files), strict=True)
+            image["id"]: image | {"file_name": file}
+            for image, file in zip(self.images, relative_paths(self.split.files, folder), strict=True)
             if not os.path.isabs(image["file_name"])
         }
         return self.contents | {"images": [moved.get(image["id"], image) for image in self.contents["images"]]}

@@ -20,10 +20,12 @@ def listed_relations(pooled: Annotations, *, crossing: bool = True) -> np.ndarra
     types, type_of, counts = np.unique(triplet_types(pooled), return_inverse=True, return_counts=True)
     _, class_pair = np.unique(types // len(pooled.vocabulary.predicates), return_inverse=True)
     totals, rarest_first = np.bincount(class_pair, counts), np.lexsort((counts, class_pair))
-    reached = np.empty(len(types))
+    reached = np.empty(len(types))  # triplets of the same class pair, up to and including each type's own
     reached[rarest_first] = np.cumsum(counts[rarest_first])
     reached -= (np.cumsum(totals) - totals)[class_pair]
-    return ((reached - counts * crossing) / totals[class_pair] < RAREST_SHARE)[type_of]
+    if crossing:
+        reached -= counts  # only the rarer triplets count against a predicate
+    return (reached / totals[class_pair] < RAREST_SHARE)[type_of]
 
 
 def is_test_image(pooled: Annotations, *, crossing: bool = True) -> np.ndarray:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sgg import boxes as box_ops
-from sgg.data.annotations import Annotations, Origin
+from sgg.data.annotations import Annotations, Origin, Vocabulary
 from sgg.errors import UserError
 
 # The paper's 10,000 and 500 of VG150's 297,318 training pairs.
@@ -70,9 +70,13 @@ def groups_by_name(predicates: Sequence[str], head: Sequence[str], tail: Sequenc
 
 def triplet_types(split: Annotations) -> np.ndarray:
     """[R] one number for each relation's subject class, object class and predicate."""
-    classes, predicates = len(split.vocabulary.classes), len(split.vocabulary.predicates)
-    subjects, objects = split.labels[split.relations.pairs].T
-    return (subjects * classes + objects) * predicates + split.relations.predicates
+    return types_of(split.labels[split.relations.pairs], split.relations.predicates, split.vocabulary)
+
+
+def types_of(classes: np.ndarray, predicates: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    """The same for any triplets, from their subjects' and objects' `classes` [..., 2] and their `predicates` [...]."""
+    class_pairs = classes[..., 0].astype(np.int64) * len(vocabulary.classes) + classes[..., 1]
+    return class_pairs * len(vocabulary.predicates) + predicates
 
 
 def counts_by_class_pair(split: Annotations) -> tuple[np.ndarray, np.ndarray]:

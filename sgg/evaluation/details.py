@@ -39,7 +39,8 @@ class Details(ParallelMetric):
         self._sampled = set(split.image_ids[rich[:: math.ceil(len(rich) / _SAMPLE_IMAGES)]].tolist())
 
     def measure(self, truth: Annotations, raw: Predictions) -> _Batch:
-        rules, rankings, own = self._rules, self._rankings(truth, raw), self._trade_offs.index(self._decoding.trade_off)
+        rules, rankings = self._rules, self._rankings(truth, raw)
+        own = self._trade_offs.index(self._decoding.trade_off)
         hit_ranks = HitRanks(truth, raw, rules)
         ranks = hit_ranks.in_ranking(rankings)
         is_found = objects_found(truth, raw, rules.task, rules.iou_threshold)

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sgg.data.annotations import Annotations
+from sgg.data.statistics import triplet_types, types_of
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.protocols import ScoringRules
 from sgg.evaluation.ranking import TOP, Ranking, take_padded, top_rows
@@ -66,8 +67,8 @@ class HitRanks:
         if not len(self._pairs):
             return ranks
         # Only a triplet of a relation's own image, predicate and classes can hit it.
-        true_types = self._types(truth.labels[relations.pairs], relations.predicates)
-        types = self._types(self._labels[self._pairs.take(ranking.pairs, axis=0)], ranking.predicates)
+        true_types = triplet_types(truth)
+        types = types_of(self._labels[self._pairs.take(ranking.pairs, axis=0)], ranking.predicates, truth.vocabulary)
         types[ranking.pairs < 0] = -1
         agreeing = np.flatnonzero(types[..., truth.relation_images, :] == true_types[:, None])
         if not len(agreeing):
@@ -110,12 +111,6 @@ class HitRanks:
         # PE-Net's published figures count the subject's score twice, and the object's not at all.
         subjects = predictions.scores[predictions.pair_rows[:, 0]]
         return predicates, scores[np.arange(len(ends)), predicates] * subjects**2 * (predicates > 0)
-
-    def _types(self, classes: np.ndarray, predicates: np.ndarray) -> np.ndarray:
-        """One number for each type of triplet, from its subject's and object's `classes` [..., 2]."""
-        names = self._truth.vocabulary
-        class_pairs = classes[..., 0].astype(np.int64) * len(names.classes) + classes[..., 1]
-        return class_pairs * len(names.predicates) + predicates
 
     def _triplets(self, pairs: np.ndarray, predicates: np.ndarray) -> Triplets:
         return Triplets.of(self._labels, self._boxes, self._pairs[pairs], predicates)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 from typing import Self
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from sgg.errors import blame
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.ranking import TOP
 from sgg.evaluation.triplets import Triplets, find_hits
-from sgg.ragged import offsets_of, owners_of, rows_of
+from sgg.files import read_arrays
+from sgg.ragged import pairs_within
 from sgg.tasks import Task
 
 
@@ -36,7 +36,8 @@ class Misses:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with blame(path, BadZipFile, EOFError, KeyError), np.load(path) as arrays:
+        arrays = read_arrays(path)
+        with blame(path, KeyError):
             return cls(arrays["outcomes"], arrays["said"])
 
 
@@ -57,8 +58,8 @@ def explain_misses(
     outcomes[ranks < TOP] = Outcome.FOUND
 
     missed = np.flatnonzero(outcomes == Outcome.RANKED_TOO_LOW)
-    images = truth.relation_images[missed]
-    candidates = np.stack([missed.repeat(best_counts[images]), rows_of(offsets_of(best_counts), images)], axis=1)
+    places, triplets = pairs_within(truth.relation_images[missed], best_counts)
+    candidates = np.stack([missed[places], triplets], axis=1)
     # Relation NMS can leave a pair no predicate, and under VRD's protocol another relation can take the right one.
     offered = best.predicates[candidates[:, 1]]
     candidates = candidates[(offered > 0) & (offered != relations.predicates[candidates[:, 0]])]
@@ -80,7 +81,7 @@ def objects_found(truth: Annotations, predictions: Predictions, task: Task, iou_
     counts, boxes = predictions.object_counts, predictions.boxes
     if task is Task.SGCLS:
         boxes = truth.clipped_boxes[counts[truth.object_images] > 0]
-    true, found = owners_of(counts[truth.object_images]), rows_of(offsets_of(counts), truth.object_images)
+    true, found = pairs_within(truth.object_images, counts)
     same_class = truth.labels[true] == predictions.labels[found]
     true, found = true[same_class], found[same_class]
     is_close = box_ops.iou(truth.clipped_boxes[true], boxes[found]) >= iou_threshold

@@ -2,33 +2,31 @@
 
 import logging
 import math
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from tokenize import TokenError
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
-from sgg.data.readers.agreement import MAX_SCORE, require_agreement, require_same_numbering, require_whole, sample_of
+from sgg.data.readers.agreement import require_agreement, require_same_numbering, sample_of
 from sgg.data.readers.box_forms import BoxForm
-from sgg.data.readers.coco import Id, as_id
-from sgg.data.readers.validation import MAX_BOXES_PER_IMAGE
+from sgg.data.readers.coverage import require_whole
+from sgg.data.readers.ids import Id, as_id
+from sgg.data.readers.validation import MAX_BOXES_PER_IMAGE, MAX_SCORE
 from sgg.errors import UserError, blame
 from sgg.evaluation.predicate_agreement import require_same_predicates, scores_of_true_pairs
 from sgg.evaluation.predictions import Predictions
-from sgg.files import atomically
+from sgg.files import ARCHIVE_DAMAGE, atomically
 from sgg.tasks import Task
 
 _IMAGES_PER_CHUNK = 16
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
 _NPY_PREFIX = 12  # bytes before the text of a header, which ends with a newline
-_DAMAGE = (OverflowError, BadZipFile, EOFError, TokenError, zlib.error, NotImplementedError, MemoryError)
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ def predictions_writer(path: Path) -> Iterator[Callable[[Annotations, Prediction
 
 def read_predictions(path: Path, split: Annotations, task: Task) -> Iterator[tuple[Annotations, Predictions]]:
     """The split and its predictions, a few images at a time. An image that the file lacks has no prediction."""
-    with blame(path, *_DAMAGE), ZipFile(path) as archive:
+    with blame(path, *ARCHIVE_DAMAGE), ZipFile(path) as archive:
         file = _File(archive, split)
         _require_right_reading(file, split, task)
         for chunk in map(split.select, split.batches(_IMAGES_PER_CHUNK, file.pair_counts())):

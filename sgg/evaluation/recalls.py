@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
-from zipfile import BadZipFile
 
 import numpy as np
 from scipy.sparse import coo_array
 
 from sgg.errors import blame
-from sgg.files import write_arrays
+from sgg.files import read_arrays, write_arrays
 
 KS = (20, 50, 100)
 HEADLINE = ("R@50", "R@100", "mR@50", "mR@100", "F@100", "Mean")
@@ -35,7 +34,8 @@ class Hits:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with blame(path, BadZipFile, EOFError, KeyError), np.load(path) as arrays:
+        arrays = read_arrays(path)
+        with blame(path, KeyError):
             rows = arrays["images"], arrays["predicates"], arrays["ranks"]
             return cls(*rows, int(arrays["predicate_count"]), bool(arrays.get("pooled", False)))
 

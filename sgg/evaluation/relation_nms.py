@@ -17,8 +17,9 @@ def predicates_after_nms(
     if both classes agree and both boxes reach `iou_threshold`. The best score chooses first.
     """
     predicates = predicate_scores[:, 1:].argmax(axis=1) + 1
+    class_pairs = classes[:, 0] * (int(classes.max(initial=0)) + 1) + classes[:, 1]
     for start, end in pairwise(offsets_of(pair_counts)):
-        kinds = classes[start:end] @ [classes.max(initial=0) + 1, 1]
+        kinds = class_pairs[start:end]
         order = np.argsort(kinds, kind="stable")
         for alike in np.split(start + order, np.flatnonzero(np.diff(kinds[order])) + 1):
             if len(alike) > 1:

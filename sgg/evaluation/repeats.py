@@ -31,9 +31,14 @@ def _are_first(pairs: np.ndarray, alike: np.ndarray) -> np.ndarray:
     """[T] whether no earlier one of the distinct `pairs` has ends that are `alike` [N, N] to a pair's own."""
     places = np.full(alike.shape, len(pairs))
     places[*pairs.T] = np.arange(len(pairs))
-    for _ in ("subjects", "objects"):  # the earliest place among the like subjects, and then among the like objects
-        earliest = places.copy()
-        for row in np.flatnonzero(alike.sum(axis=1) > 1):
-            earliest[row] = places[alike[row]].min(axis=0)
-        places = earliest.T
-    return places[*pairs.T] == np.arange(len(pairs))
+    over_subjects = _least_of_alike_rows(places, alike)
+    over_both = _least_of_alike_rows(over_subjects.T, alike).T
+    return over_both[*pairs.T] == np.arange(len(pairs))
+
+
+def _least_of_alike_rows(table: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """[N, N] in place of each row, the minimum of all the rows that are `alike` to it."""
+    least = table.copy()
+    for row in np.flatnonzero(alike.sum(axis=1) > 1):
+        least[row] = table[alike[row]].min(axis=0)
+    return least

@@ -5,7 +5,7 @@ from typing import Any
 
 import nicest
 from nicest.config import Config
-from sgg.data.readers.coco import as_id
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.records import name_at
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame

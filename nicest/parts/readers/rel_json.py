@@ -10,6 +10,7 @@ from nicest.config import Config
 from sgg.data.annotations import BACKGROUND, Annotations, Vocabulary
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
+from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.split_file import SPLITS
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
@@ -36,7 +37,7 @@ def read(cfg: Config, folder: Path) -> Dataset:
     if not paths:
         raise UserError(f"{folder} has {_TRIPLETS}, but neither train.json nor test.json")
 
-    def parse(split: str, vocabulary: Vocabulary | None) -> tuple[Annotations, dict[coco.Id, int]]:
+    def parse(split: str, vocabulary: Vocabulary | None) -> tuple[Annotations, dict[Id, int]]:
         document = _document(paths[split], triplets)
         with blame(f"{paths[split]} with {_TRIPLETS}", *MALFORMED):
             return coco.parse_coco(document, folder / "images", vocabulary)
@@ -58,10 +59,10 @@ def _with_relations(document: dict[str, Any], triplets: dict[str, Any], names: l
     """The COCO form. A triplet counts its subject and object among its image's annotations, in the file's order."""
     box_ids = defaultdict(list)
     for box in document["annotations"]:
-        box_ids[coco.as_id(box["image_id"])].append(box["id"])
-    by_image = {coco.as_id(image_id): listed for image_id, listed in triplets.items()}
+        box_ids[as_id(box["image_id"])].append(box["id"])
+    by_image = {as_id(image_id): listed for image_id, listed in triplets.items()}
     relations = []
-    for image_id in (coco.as_id(image["id"]) for image in document["images"]):
+    for image_id in (as_id(image["id"]) for image in document["images"]):
         if image_id not in by_image:
             raise UserError(f"image {image_id} has no list of triplets")
         boxes = box_ids[image_id]

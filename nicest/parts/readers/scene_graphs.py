@@ -11,7 +11,8 @@ from nicest.config import Config, Setting, Work, section
 from nicest.config.schema import POSITIVE
 from sgg.data.dataset import Dataset
 from sgg.data.readers import gqa, visual_genome
-from sgg.data.readers.coco import IGNORE_EXIF, as_id
+from sgg.data.readers.coco import IGNORE_EXIF
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.records import read_splits
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame

@@ -12,19 +12,14 @@ import numpy as np
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.readers.box_forms import BoxForm, frames, other_readings, require_pixel_boxes
-from sgg.data.readers.coco import Id, as_id
+from sgg.data.readers.ids import Id, as_id
 from sgg.errors import UserError
-from sgg.ragged import offsets_of, owners_of, rows_of
+from sgg.ragged import offsets_of, owners_of, pairs_within
 
 _SAMPLE_IMAGES = 200
 _SAMPLE_BOXES = 50  # of each image, the surest
 _MATCH_IOU = 0.5
-MAX_SCORE = 1.001  # rounding can carry a probability past 1
 FAR_FETCHED = 0.9  # the weight of a reading that assumes more, so that a simpler one as good is named as the cause
-
-_FEWEST_MISSING = 5  # images, for a file to look incomplete
-_TELLING_SHARE = 0.1  # of the images: to cover no more, or to lack a run of so many
-_CHANCE = 1e-4
 
 _WELL_MATCHED = 0.25  # of the annotated boxes. Boxes under wrong ids find far fewer
 _TRACED_IMAGES = 50  # whose boxes are looked for in the whole split
@@ -58,40 +53,19 @@ class _Found:
         return cls(np.array(list(map(len, labels))), np.concatenate(boxes), np.concatenate(labels))
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """Something else that the file may have meant."""
+
+    cause: str  # what to tell the user
+    matched: int  # true boxes that the file then finds
+    weight: float = 1
+
+
 def sample_of(split: Annotations) -> Annotations:
     """A few hundred of the images with boxes, from all over the split."""
     images = np.flatnonzero(split.object_counts)
     return split.select(images[:: len(images) // _SAMPLE_IMAGES + 1])
-
-
-def require_some_images(split: Annotations, covered: np.ndarray, what: str) -> None:
-    """Refuse a file that has `what` for hardly any of the images with boxes. `covered` [I] marks those."""
-    covered = covered[split.object_counts > 0]
-    is_sparse = (~covered).sum() >= _FEWEST_MISSING and covered.mean() <= _TELLING_SHARE
-    if is_sparse or (len(covered) and not covered.any()):
-        raise UserError(f"only {covered.sum():,} of the split's {len(covered):,} images have {what}")
-
-
-def require_whole(split: Annotations, covered: np.ndarray, what: str) -> None:
-    """Refuse also a file that lacks a long run of images. Those in which a model finds nothing lie scattered."""
-    require_some_images(split, covered, what)
-    images = np.flatnonzero(split.object_counts)
-    total, missing = len(images), int((~covered[images]).sum())
-    shortest = max(_FEWEST_MISSING, _TELLING_SHARE * total)
-    if missing < shortest:
-        return
-    by_id = np.lexsort((split.image_ids[images], np.char.str_len(split.image_ids[images])))
-    for order in (images, images[by_id], images[np.argsort(split.files[images])]):
-        bounds = np.flatnonzero(np.r_[True, covered[order], True])
-        runs = np.diff(bounds) - 1
-        steps = np.arange(runs.max())
-        chance = len(runs) * np.prod((missing - steps) / (total - steps))
-        if runs.max() >= shortest and chance < _CHANCE:
-            raise UserError(
-                f"it seems cut short: {runs.max():,} images in a row are missing, from image "
-                f"{split.image_ids[order[bounds[runs.argmax()]]]} on, and only {total - missing:,} of the split's "
-                f"{total:,} images have {what}"
-            )
 
 
 def require_agreement(split: Annotations, objects_of: ObjectsOf, form: BoxForm) -> None:
@@ -102,21 +76,14 @@ def require_agreement(split: Annotations, objects_of: ObjectsOf, form: BoxForm) 
     found = _Found.under(list(map(as_id, truth.image_ids)), objects_of)
     require_pixel_boxes(found.boxes, truth.sizes[owners_of(found.counts)], form)
     matched = _matched(truth, found)
-    meanings = _other_meanings(truth, found, objects_of, form)
-    others = [(cause, _matched(truth, other), weight) for cause, other, weight in meanings]
-    cause, most, _ = max(others, key=lambda other: other[1] * other[2])
-    if is_clearly_more(most, matched, len(truth.labels)):
-        before, after = (count / len(truth.labels) for count in (matched, most))
-        raise UserError(f"its boxes find {before:.0%} of the annotated ones, but would find {after:.0%}: {cause}")
+    best = max(_readings(truth, found, objects_of, form), key=lambda reading: reading.weight * reading.matched)
+    if is_clearly_more(best.matched, matched, len(truth.labels)):
+        before, after = (count / len(truth.labels) for count in (matched, best.matched))
+        raise UserError(f"its boxes find {before:.0%} of the annotated ones, but would find {after:.0%}: {best.cause}")
     if matched < _WELL_MATCHED * len(truth.labels):
         _require_own_images(split, truth.image_ids, found)
-
-    true, rows = _pairs(truth, found)
-    ious = _ious(truth.clipped_boxes[true], found.boxes[rows])
-    close = np.flatnonzero(ious >= _MATCH_IOU)
-    close = close[np.argsort(-ious[close], kind="stable")]
-    closest = close[np.unique(true[close], return_index=True)[1]]
-    require_same_numbering(truth.labels[true[closest]], found.labels[rows[closest]], truth.vocabulary.classes)
+    true, rows = _closest(truth, found)
+    require_same_numbering(truth.labels[true], found.labels[rows], truth.vocabulary.classes)
 
 
 def require_same_numbering(true: np.ndarray, given: np.ndarray, names: tuple[str, ...]) -> None:
@@ -154,7 +121,7 @@ def is_clearly_more(other: int, given: int, cases: int) -> bool:
     """Whether another reading gets far more of the `cases` right than the given one, and not by chance."""
     gain = other - given
     is_large = (other >= 1.5 * given and gain >= 0.15 * cases) or (other >= 4 * given and gain >= 0.05 * cases)
-    return is_large and gain > 2.5 * (other + given) ** 0.5
+    return is_large and gain > 2.5 * (other + given) ** 0.5  # standard deviations, were both counts Poisson
 
 
 def _require_own_images(split: Annotations, image_ids: np.ndarray, found: _Found) -> None:
@@ -162,7 +129,8 @@ def _require_own_images(split: Annotations, image_ids: np.ndarray, found: _Found
     offsets, by_class = offsets_of(found.counts), np.argsort(split.labels, kind="stable")
     traced = np.flatnonzero(found.counts)
     traced = traced[:: len(traced) // _TRACED_IMAGES + 1]
-    own, strays = 0, {}  # by owner, since a detector that says the same of every image has one owner for all
+    own = 0
+    strays = {}  # by owner, so that a detector which says the same of every image has only one
     for image in traced:
         rows = slice(*offsets[image : image + 2])
         owner = _owner(split, by_class, found.boxes[rows], found.labels[rows])
@@ -182,8 +150,8 @@ def _owner(split: Annotations, by_class: np.ndarray, boxes: np.ndarray, labels: 
     """The id of the image that one image's objects fit far better than any other. `by_class` sorts `split.labels`."""
     first, after = (np.searchsorted(split.labels, labels, side, by_class) for side in ("left", "right"))
     best = np.zeros(len(split.labels))
-    for box, rows in zip(boxes, map(slice, first, after), strict=True):
-        true = by_class[rows]
+    for box, start, stop in zip(boxes, first, after, strict=True):
+        true = by_class[start:stop]  # the split's objects of this box's class
         best[true] = np.fmax(best[true], _ious(split.clipped_boxes[true], box[None]))
     matches = np.flatnonzero(best >= _MATCH_IOU)
     fits = np.bincount(split.object_images[matches], best[matches], minlength=2)
@@ -191,22 +159,22 @@ def _owner(split: Annotations, by_class: np.ndarray, boxes: np.ndarray, labels: 
     return split.image_ids[fits.argmax()] if most >= max(_OWNER_FIT, _OWNER_LEAD * second) else None
 
 
-def _other_meanings(
-    truth: Annotations, found: _Found, objects_of: ObjectsOf, form: BoxForm
-) -> Iterator[tuple[str, _Found, float]]:
-    """What the file may have meant, between the cause of that misreading and its weight."""
+def _readings(truth: Annotations, found: _Found, objects_of: ObjectsOf, form: BoxForm) -> Iterator[_Reading]:
+    """With the boxes in another form, another frame or both, and then with other image ids."""
     if len(found.boxes):
         forms = other_readings(found.boxes, form)
         for cause, boxes in (forms | _other_frames(truth, found)).items():
-            yield cause, replace(found, boxes=boxes), 1
+            yield _Reading(cause, _matched(truth, replace(found, boxes=boxes)))
         for form_cause, reformed in forms.items():
             for frame_cause, boxes in _other_frames(truth, replace(found, boxes=reformed)).items():
-                yield f"{form_cause}, and {frame_cause}", replace(found, boxes=boxes), FAR_FETCHED
+                cause = f"{form_cause}, and {frame_cause}"
+                yield _Reading(cause, _matched(truth, replace(found, boxes=boxes)), FAR_FETCHED)
     stems = [as_id(truth.path(image).stem) for image in range(len(truth))]
-    yield "its image ids seem to be the files' names, not the annotations' ids", _Found.under(stems, objects_of), 1
+    cause = "its image ids seem to be the files' names, not the annotations' ids"
+    yield _Reading(cause, _matched(truth, _Found.under(stems, objects_of)))
     for shift, side in ((1, "high"), (-1, "low")):
         shifted = [key + shift if isinstance(key, int) else key for key in map(as_id, truth.image_ids)]
-        yield f"its image ids seem to be one too {side}", _Found.under(shifted, objects_of), 1
+        yield _Reading(f"its image ids seem to be one too {side}", _matched(truth, _Found.under(shifted, objects_of)))
 
 
 def _other_frames(truth: Annotations, found: _Found) -> dict[str, np.ndarray]:
@@ -224,15 +192,20 @@ def _other_frames(truth: Annotations, found: _Found) -> dict[str, np.ndarray]:
 
 def _matched(truth: Annotations, found: _Found) -> int:
     """How many true boxes a found one of their class matches."""
-    true, rows = _pairs(truth, found)
+    true, rows = pairs_within(truth.object_images, found.counts)
     alike = truth.labels[true] == found.labels[rows]
     true, rows = true[alike], rows[alike]
     return len(np.unique(true[_ious(truth.clipped_boxes[true], found.boxes[rows]) >= _MATCH_IOU]))
 
 
-def _pairs(truth: Annotations, found: _Found) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of every true and found box of one image."""
-    return owners_of(found.counts[truth.object_images]), rows_of(offsets_of(found.counts), truth.object_images)
+def _closest(truth: Annotations, found: _Found) -> tuple[np.ndarray, np.ndarray]:
+    """The true boxes that a found one of any class matches, and for each the one that overlaps it most."""
+    true, rows = pairs_within(truth.object_images, found.counts)
+    ious = _ious(truth.clipped_boxes[true], found.boxes[rows])
+    close = np.flatnonzero(ious >= _MATCH_IOU)
+    close = close[np.argsort(-ious[close], kind="stable")]
+    closest = close[np.unique(true[close], return_index=True)[1]]
+    return true[closest], rows[closest]
 
 
 def _ious(true: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from itertools import chain, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -12,14 +11,14 @@ import numpy as np
 
 from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary, is_name
 from sgg.data.readers.box_forms import BoxForm
+from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.validation import MALFORMED, validated
 from sgg.errors import UserError, blame
-from sgg.files import read_json, write_json
+from sgg.files import read_json, relative_paths, write_json
 
 FILE_NAME = "_annotations.coco.json"
 IGNORE_EXIF = "ignore_exif"  # a key of the file, for boxes that were drawn on the pixels as they are stored
 _FOLDERS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
-Id = int | str
 Records = list[dict[str, Any]]
 
 
@@ -79,8 +78,9 @@ def write_coco(path: Path, split: Annotations) -> None:
 def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | None = None) -> dict[str, Any]:
     """The split as a file in `folder` would hold it. Images stay where they are, and keep their ids, as do classes."""
     names, image_ids = split.vocabulary, [as_id(name) for name in split.image_ids.tolist()]
-    ids = {label: label for label in range(1, len(names.classes))} | {v: k for k, v in (class_ids or {}).items()}
-    from_here = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
+    ids: dict[int, Id] = {label: label for label in range(1, len(names.classes))}
+    ids |= {label: key for key, label in (class_ids or {}).items()}
+    files, sizes = relative_paths(split.files, folder), split.sizes.astype(int).tolist()
     relations = _numbered(
         image_id=[image_ids[row] for row in split.relation_images],
         subject_id=split.relations.pairs[:, 0].tolist(),
@@ -91,10 +91,8 @@ def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | 
         "categories": [{"id": key, "name": names.classes[label]} for label, key in ids.items()],
         "rel_categories": _numbered(name=names.predicates)[1:],
         "images": [
-            {"id": key, "file_name": (from_here(file.parent) / file.name).as_posix(), "width": width, "height": height}
-            for key, file, (width, height) in zip(
-                image_ids, map(Path, split.files), split.sizes.astype(int).tolist(), strict=True
-            )
+            {"id": key, "file_name": file, "width": width, "height": height}
+            for key, file, (width, height) in zip(image_ids, files, sizes, strict=True)
         ],
         "annotations": _numbered(
             image_id=[image_ids[row] for row in split.object_images],
@@ -104,15 +102,6 @@ def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | 
         "rel_annotations": relations,
     }
     return document | {IGNORE_EXIF: True} if split.ignores_exif else document
-
-
-def as_id(value: Any) -> Id:
-    """12, 12.0, "12" and "12.0" are one id. Any other text is an id as it stands."""
-    if type(value) is int:
-        return value
-    text = str(value).strip()
-    whole = text.removesuffix(".0")
-    return int(whole) if whole.removeprefix("-").isdecimal() else text
 
 
 def _ids(records: Records, key: str) -> list[Id]:

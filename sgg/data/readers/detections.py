@@ -11,11 +11,13 @@ import numpy as np
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
-from sgg.data.readers.agreement import MAX_SCORE, require_agreement, require_some_images, require_whole
+from sgg.data.readers.agreement import require_agreement
 from sgg.data.readers.box_forms import BoxForm
-from sgg.data.readers.file_names import FileNames, key_of
+from sgg.data.readers.coverage import require_some_images, require_whole
+from sgg.data.readers.file_names import FileNames
+from sgg.data.readers.ids import Id, key_of
 from sgg.data.readers.split_file import SPLITS
-from sgg.data.readers.validation import MALFORMED, require_usable, with_corners_in_order
+from sgg.data.readers.validation import MALFORMED, MAX_SCORE, require_usable, with_corners_in_order
 from sgg.errors import UserError, blame
 from sgg.files import collector_paused, read_json
 from sgg.ragged import owners_of, rank_within
@@ -54,12 +56,13 @@ def read_detections(pattern: str, data: Dataset, split: str, *, min_score: float
         return DetectedObjects(with_corners_in_order(objects), scores[kept])
 
 
-def _by_image(records: coco.Records, images: Annotations, others: Sequence[Annotations]) -> dict[coco.Id, coco.Records]:
+def _by_image(records: coco.Records, images: Annotations, others: Sequence[Annotations]) -> dict[Id, coco.Records]:
     """The records by image id. A file name counts for more than an id, which many detectors make up."""
-    groups: dict[tuple[object, object], coco.Records] = defaultdict(list)
+    groups: dict[tuple[object, object], coco.Records] = defaultdict(list)  # by image id and file name
     for record in records:
         name = record.get("file_name")
-        groups[record.get("image_id") if name else record["image_id"], name].append(record)
+        image_id = record.get("image_id") if name else record["image_id"]  # only a named image may lack one
+        groups[image_id, name].append(record)
     ids = [key_of(image_id) for part in (images, *others) for image_id in part.image_ids.tolist()]
     files = [file for part in (images, *others) for file in part.files]
     own_ids, other_ids = set(ids[: len(images)]), set(ids[len(images) :])
@@ -71,13 +74,13 @@ def _by_image(records: coco.Records, images: Annotations, others: Sequence[Annot
         groups = {(key, name or by_id.get(key_of(key))): group for (key, name), group in groups.items()}
     file_names = FileNames(files if any(name for _, name in groups) else [])
 
-    by_image: dict[coco.Id, coco.Records] = defaultdict(list)
+    by_image: dict[Id, coco.Records] = defaultdict(list)
     for (image_id, name), group in groups.items():
         key = key_of(image_id)
         if name:
             rows = file_names.rows(name)
-            rows = [row for row in rows if ids[row] == key] or rows
-            if not rows or min(rows) >= len(images):
+            rows = [row for row in rows if ids[row] == key] or rows  # the id settles it among namesakes
+            if not rows or min(rows) >= len(images):  # an image of no split, or of another
                 continue
             if len(rows) > 1:
                 raise UserError(f"several images are named {name}; give its folder too, or a file for each {{split}}")

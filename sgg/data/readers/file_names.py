@@ -2,12 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
-from operator import eq
 from os.path import splitext
 from unicodedata import normalize
-
-from sgg.data.readers.coco import Id, as_id
 
 
 class FileNames:
@@ -23,14 +19,17 @@ class FileNames:
         """The paths of that stem. Of several, those that agree furthest with `name`: in ending, and then in folders."""
         parts = _parts(name)
         rows = self._by_stem.get(parts[0], [])
-        agreed = {row: sum(takewhile(bool, map(eq, parts, self._parts[row]))) for row in rows}
+        agreed = {row: _shared_start(parts, self._parts[row]) for row in rows}
         most = max(agreed.values(), default=0)
         return [row for row, length in agreed.items() if length == most]
 
 
-def key_of(value: object) -> Id:
-    """An id or a name, however the system spells its accents."""
-    return as_id(normalize("NFC", value) if isinstance(value, str) else value)
+def _shared_start(first: list[str], second: list[str]) -> int:
+    """How many parts agree before the first that differs."""
+    for place, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return place
+    return min(len(first), len(second))
 
 
 def _parts(path: object) -> list[str]:

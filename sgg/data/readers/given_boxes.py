@@ -10,7 +10,8 @@ import numpy as np
 from sgg.data.images import header_size
 from sgg.data.readers import coco
 from sgg.data.readers.box_forms import BoxForm, require_fit, require_pixel_boxes
-from sgg.data.readers.file_names import FileNames, key_of
+from sgg.data.readers.file_names import FileNames
+from sgg.data.readers.ids import Id, key_of
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
 from sgg.files import read_json
@@ -28,7 +29,7 @@ class GivenBoxes:
             document = {"annotations": document} if isinstance(document, list) else document
             records, self._lists_images = document["annotations"], "images" in document
             by_name = not self._lists_images and bool(records) and all(record.get("file_name") for record in records)
-            self._records: dict[coco.Id, coco.Records] = defaultdict(list)
+            self._records: dict[Id, coco.Records] = defaultdict(list)
             for record in records:
                 self._records[key_of(record["file_name" if by_name else "image_id"])].append(record)
             if self._lists_images:
@@ -88,9 +89,10 @@ class GivenBoxes:
         boxes, sizes = [np.zeros((0, 4))], []
         for image in images:
             size = header_size(str(image), upright=True)
-            with suppress(UserError):  # one image's fault costs only its own result
-                if size:
+            if size:
+                with suppress(UserError):  # one image's fault costs only its own result
                     boxes.append(self.of(image, size)[0])
                     sizes += [size] * len(boxes[-1])
-        for require in (require_fit, require_pixel_boxes):
-            require(np.concatenate(boxes), np.reshape(sizes, (-1, 2)), BoxForm.XYWH)
+        all_boxes, all_sizes = np.concatenate(boxes), np.reshape(sizes, (-1, 2))
+        require_fit(all_boxes, all_sizes, BoxForm.XYWH)
+        require_pixel_boxes(all_boxes, all_sizes, BoxForm.XYWH)

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from sgg.data.annotations import Annotations, Relations, Vocabulary
-from sgg.data.readers.validation import MALFORMED, require_own_boxes, validated, whole_numbers
+from sgg.data.readers.validation import MALFORMED, as_object_rows, validated, whole_numbers
 from sgg.errors import UserError, blame
 from sgg.files import read_json
-from sgg.ragged import offsets_of, owners_of
 
 _VOCABULARY, _TRAIN, _TEST = "GQA_200_ID_Info.json", "GQA_200_Train.json", "GQA_200_Test.json"
 _WITHOUT_BOXES = "2315749"  # the test file's 5,580th image, whose boxes are all zero; the benchmark skips it
@@ -38,9 +37,9 @@ def _read_split(path: Path, vocabulary: Vocabulary) -> Annotations:
             raise UserError("its lists differ in length")
         image_ids = np.array([Path(name).stem for name in names], dtype=str)
         object_counts = np.array(list(map(len, labels)), np.int64)
-        images = owners_of(np.array(list(map(len, relations)), np.int64))
-        triplets = whole_numbers(list(chain(*relations)), "relationships").reshape(len(images), 3)
-        require_own_boxes(triplets[:, :2], images, object_counts, image_ids)
+        relation_counts = np.array(list(map(len, relations)), np.int64)
+        triplets = whole_numbers(list(chain(*relations)), "relationships").reshape(relation_counts.sum(), 3)
+        pairs = as_object_rows(triplets[:, :2], relation_counts, object_counts, image_ids)
         split = Annotations(
             vocabulary=vocabulary,
             image_ids=image_ids,
@@ -49,7 +48,7 @@ def _read_split(path: Path, vocabulary: Vocabulary) -> Annotations:
             object_counts=object_counts,
             boxes=np.array(list(chain(*boxes)), np.float32).reshape(object_counts.sum(), 4),
             labels=whole_numbers(list(chain(*labels)), "classes"),
-            relations=Relations.hard(triplets[:, :2] + offsets_of(object_counts)[images, None], triplets[:, 2]),
+            relations=Relations.hard(pairs, triplets[:, 2]),
             ignores_exif=True,
         )
         return validated(split)

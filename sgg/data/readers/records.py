@@ -10,9 +10,8 @@ import numpy as np
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.readers.coco import IGNORE_EXIF
 from sgg.data.readers.split_file import SPLITS, without_empty_val
-from sgg.data.readers.validation import MALFORMED, require_own_boxes, validated, whole_numbers
+from sgg.data.readers.validation import MALFORMED, as_object_rows, validated, whole_numbers
 from sgg.errors import UserError, blame
-from sgg.ragged import offsets_of, owners_of
 
 
 def read_splits(folder: Path, document: Mapping[str, Any]) -> dict[str, Annotations]:
@@ -40,10 +39,9 @@ def _split(folder: Path, images: Sequence[Mapping[str, Any]], vocabulary: Vocabu
             raise UserError(f"image {image_id} has {len(image['boxes'])} boxes but {len(image['labels'])} labels")
     counts = np.array([len(image["boxes"]) for image in images], np.int64)
     relations = [relation for image in images for relation in image["relations"]]
-    owners = owners_of(np.array([len(image["relations"]) for image in images], np.int64))
+    relation_counts = np.array([len(image["relations"]) for image in images], np.int64)
     pairs = whole_numbers([(subject, object_) for subject, _, object_ in relations], "the ends of a relation")
-    pairs = pairs.reshape(-1, 2)
-    require_own_boxes(pairs, owners, counts, image_ids)
+    pairs = as_object_rows(pairs.reshape(-1, 2), relation_counts, counts, image_ids)
     predicates = _labels([name for _, name, _ in relations], vocabulary.predicates, "predicates")
     return validated(
         Annotations(
@@ -54,7 +52,7 @@ def _split(folder: Path, images: Sequence[Mapping[str, Any]], vocabulary: Vocabu
             object_counts=counts,
             boxes=np.array([box for image in images for box in image["boxes"]], np.float32).reshape(counts.sum(), 4),
             labels=_labels([name for image in images for name in image["labels"]], vocabulary.classes, "classes"),
-            relations=Relations.hard(pairs + offsets_of(counts)[owners, None], predicates),
+            relations=Relations.hard(pairs, predicates),
         )
     )
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from sgg.data.annotations import Annotations
-from sgg.data.readers.coco import as_id, look_up
+from sgg.data.readers.coco import look_up
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
 from sgg.files import read_json, write_json
@@ -30,10 +31,8 @@ def pool(splits: Mapping[str, Annotations]) -> Annotations:
         image_ids = np.concatenate([np.strings.add(f"{name}-", part.image_ids) for name, part in splits.items()])
     relations, objects = first.relations, len(first.labels)
     for part in others:
-        relations, objects = (
-            relations + replace(part.relations, pairs=part.relations.pairs + objects),
-            objects + len(part.labels),
-        )
+        relations += replace(part.relations, pairs=part.relations.pairs + objects)
+        objects += len(part.labels)
     columns = ("files", "sizes", "object_counts", "boxes", "labels")
     arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
     relations = replace(relations, ids=np.arange(len(relations)))

@@ -7,9 +7,11 @@ import numpy as np
 from sgg.data.annotations import Annotations
 from sgg.data.readers.box_forms import BoxForm, is_inverted, require_fit, require_own_frame, require_pixel_boxes
 from sgg.errors import UserError
+from sgg.ragged import offsets_of, owners_of
 
 MAX_BOXES_PER_IMAGE = 1_000
 MAX_COORDINATE = 1_000_000
+MAX_SCORE = 1.001  # rounding can carry a probability past 1
 # What a file of the wrong shape raises.
 MALFORMED = (KeyError, IndexError, TypeError, AttributeError, OverflowError, MemoryError, RuntimeError)
 
@@ -50,11 +52,15 @@ def with_corners_in_order(split: Annotations) -> Annotations:
     return replace(split, boxes=np.hstack([np.minimum(near, far), np.maximum(near, far)]), mended=mended)
 
 
-def require_own_boxes(pairs: np.ndarray, images: np.ndarray, object_counts: np.ndarray, image_ids: np.ndarray) -> None:
-    """Refuse relations whose `pairs` [R, 2], counted from the first box of their `images` [R], lie beyond it."""
+def as_object_rows(
+    pairs: np.ndarray, relation_counts: np.ndarray, object_counts: np.ndarray, image_ids: np.ndarray
+) -> np.ndarray:
+    """[R, 2] as rows of all objects, from `pairs` that count from their image's first. Each must stay in its image."""
+    images = owners_of(relation_counts)
     faulty = images[((pairs < 0) | (pairs >= object_counts[images, None])).any(axis=1)]
     if len(faulty):
         raise UserError(f"a relation of image {image_ids[faulty[0]]} names a box that the image does not have")
+    return pairs + offsets_of(object_counts)[images, None]
 
 
 def whole_numbers(values: object, what: str) -> np.ndarray:

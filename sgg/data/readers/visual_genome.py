@@ -13,12 +13,13 @@ import numpy as np
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.images import header_size
 from sgg.data.readers.box_forms import BoxForm, count_misfits
-from sgg.data.readers.coco import Records, as_id
+from sgg.data.readers.coco import Records
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.split_file import without_empty_val
-from sgg.data.readers.validation import MALFORMED, require_own_boxes, validated, whole_numbers
+from sgg.data.readers.validation import MALFORMED, as_object_rows, validated, whole_numbers
 from sgg.errors import UserError, blame
 from sgg.files import read_json
-from sgg.ragged import offsets_of, owners_of, spans
+from sgg.ragged import spans
 
 _GRAPHS = ("VG-SGG-with-attri.h5", "VG-SGG.h5")
 _DICTIONARIES = ("VG-SGG-dicts-with-attri.json", "VG-SGG-dicts.json")
@@ -82,9 +83,10 @@ def _read_graphs(
     first_boxes, object_counts = _ranges(file, "box", "labels")
     first_relations, relation_counts = _ranges(file, "rel", "predicates")
     objects, relations = spans(first_boxes, object_counts), spans(first_relations, relation_counts)
-    relation_images = owners_of(relation_counts)
-    pairs = whole_numbers(file["relationships"][:][relations], "relationships") - first_boxes[relation_images, None]
-    require_own_boxes(pairs, relation_images, object_counts, image_ids)
+    pairs = whole_numbers(file["relationships"][:][relations], "relationships")
+    pairs -= first_boxes.repeat(relation_counts)[:, None]
+    pairs = as_object_rows(pairs, relation_counts, object_counts, image_ids)
+    predicates = whole_numbers(file["predicates"][:][relations], "predicates").reshape(len(relations))
 
     centres, sides = np.split(file[f"boxes_{_BOX_SCALE}"][:][objects], 2, axis=1)
     near = centres - sides / 2
@@ -99,10 +101,7 @@ def _read_graphs(
         object_counts=object_counts,
         boxes=boxes.astype(np.float32),
         labels=whole_numbers(file["labels"][:][objects], "labels").reshape(len(objects)),
-        relations=Relations.hard(
-            pairs + offsets_of(object_counts)[relation_images, None],
-            whole_numbers(file["predicates"][:][relations], "predicates").reshape(len(relations)),
-        ),
+        relations=Relations.hard(pairs, predicates),
         ignores_exif=True,
     )
 
