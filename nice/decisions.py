@@ -10,7 +10,7 @@ import numpy as np
 from nice.changes import NO_RELATION, Changes
 from nice.ledger import UNDECIDED, Ledger, data_fingerprint
 from sgg.data.documents import Document
-from sgg.data.readers.coco import as_id
+from sgg.data.readers.ids import as_id
 from sgg.errors import UserError, blame, check_format
 from sgg.files import read_json
 

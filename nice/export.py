@@ -8,7 +8,7 @@ from nice.change_log import rounded
 from nice.changes import Kind
 from nice.ledger import REVIEWS, UNDECIDED, Ledger, review_of
 from sgg.data.documents import Document
-from sgg.data.readers.coco import as_id
+from sgg.data.readers.ids import as_id
 
 Record = dict[str, Any]
 

@@ -11,7 +11,7 @@ from nice.changes import NO_RELATION, Changes, Kind
 from nice.triplets import SeenTriplets, triplet_numbers
 from sgg.data.annotations import Annotations, Origin
 from sgg.data.documents import Document
-from sgg.data.readers.coco import as_id
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import blame
 from sgg.files import fingerprint

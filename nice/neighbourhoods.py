@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from nice.cleaning import Cleaning
 from sgg.data.annotations import Origin
 from sgg.errors import blame
-from sgg.files import write_arrays
+from sgg.files import read_arrays, write_arrays
 
 _PAPERS_PAIR = ("man", "skateboard")  # Table IX's
 _CLASS_PAIRS, _MOST_SAMPLES, _FEWEST_SAMPLES, _WIDTH = 3, 600, 4, 50
@@ -47,7 +46,8 @@ def save_neighbourhoods(path: Path, cleaning: Cleaning) -> None:
 
 def load_neighbourhoods(path: Path) -> list[Neighbourhood]:
     names = Neighbourhood.__dataclass_fields__
-    with blame(path, BadZipFile, EOFError, KeyError), np.load(path) as arrays:
+    arrays = read_arrays(path)
+    with blame(path, KeyError):
         return [
             Neighbourhood(*(arrays[f"{number}/{name}"] for name in names))
             for number in range(len(arrays) // len(names))

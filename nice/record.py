@@ -2,11 +2,9 @@
 
 import io
 import json
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -15,7 +13,7 @@ from safetensors.numpy import save
 from nice.changes import Changes
 from sgg.data.annotations import Annotations, Relations
 from sgg.errors import UserError, blame, check_format
-from sgg.files import fingerprint, write_bytes
+from sgg.files import fingerprint, read_arrays, write_bytes
 
 FORMAT_VERSION = 1
 
@@ -68,12 +66,13 @@ def proposals_bytes(changes: Changes, label_chances: np.ndarray, original: Annot
 
 def load_proposals(path: Path, original: Annotations) -> tuple[Changes, np.ndarray]:
     """What `save_proposals` was given."""
-    with blame(path, BadZipFile, EOFError, KeyError, TypeError, zlib.error), np.load(path) as file:
-        arrays = dict(file)
+    arrays = read_arrays(path)
+    with blame(path, KeyError, TypeError):
         check_format(arrays.pop("format"), FORMAT_VERSION)
         if arrays.pop("data") != original.fingerprint:
             raise UserError("these changes were proposed for other annotations")
         label_chances = arrays.pop("label_chances")
         arrays["reasons"] = arrays.pop("wordings").astype(object)[arrays["reasons"]]
-        evidence = {name.removeprefix("evidence/"): arrays.pop(name) for name in file if name.startswith("evidence/")}
+        names = [name for name in arrays if name.startswith("evidence/")]
+        evidence = {name.removeprefix("evidence/"): arrays.pop(name) for name in names}
         return Changes(**arrays, evidence=evidence), label_chances

@@ -58,9 +58,9 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez_compressed(file, **arrays)
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path) -> dict[str, Any]:
     """Those of an .npz archive."""
-    with blame(path, *ARCHIVE_DAMAGE), np.load(path) as archive:
+    with blame(path, TypeError, *ARCHIVE_DAMAGE), np.load(path) as archive:
         return dict(archive)
 
 
