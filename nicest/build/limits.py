@@ -5,35 +5,31 @@ import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
+from operator import itemgetter
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from sgg.errors import UserError
-from sgg.models.layers import FrequencyBias
+from sgg.models.layers import CountedPrior
 
-# For each entry of the frequency bias: its weight, its gradient, the optimizer's state, and a copy that is being saved.
+# For each weight of a prior: itself, its gradient, the optimizer's state, and a copy that is being saved.
 _BYTES_ON_CPU, _BYTES_BESIDE_A_GPU = 36, 28
 _BYTES_OF_A_COUNT = 4
 
 
 def require_memory_for_priors(model: nn.Module, predicate_count: int, device: torch.device) -> None:
     """Of all layers, only these grow with the square of the classes."""
-    entries = sum(layer.bias.numel() for layer in model.modules() if isinstance(layer, FrequencyBias))
-    needed, left = entries * (_BYTES_ON_CPU if device.type == "cpu" else _BYTES_BESIDE_A_GPU), _memory_left()
-    if entries and needed > left:
+    per_weight = _BYTES_ON_CPU if device.type == "cpu" else _BYTES_BESIDE_A_GPU
+    footprints = [layer.footprint(predicate_count) for layer in model.modules() if isinstance(layer, CountedPrior)]
+    sizes = [(one.weights * per_weight + one.counts * _BYTES_OF_A_COUNT, one) for one in footprints if one]
+    needed, left = sum(size for size, _ in sizes), _memory_left()
+    if sizes and needed > left:
+        _, largest = max(sizes, key=itemgetter(0))
         raise UserError(
-            f"the frequency bias has {entries:,} entries (classes² x predicates), and needs {needed / 1e9:.1f} GB to "
-            f"train, but {left / 1e9:.1f} GB are left; set MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS False"
-        )
-    # By its name, since importing VCTree would put its code into every model's key.
-    links = sum(weight.numel() for name, weight in model.named_parameters() if name.endswith("links.class_prior"))
-    needed += links * (_BYTES_ON_CPU + _BYTES_OF_A_COUNT * predicate_count)
-    if links and needed > left:
-        raise UserError(
-            f"VCTree's prior counts {links * predicate_count:,} triplets of classes and predicates, and needs "
-            f"{needed / 1e9:.1f} GB, but {left / 1e9:.1f} GB are left; choose another PREDICTOR, or fewer classes"
+            f"{largest.description}, so training needs {needed / 1e9:.1f} GB, but {left / 1e9:.1f} GB are left; "
+            f"{largest.remedy}"
         )
 
 

@@ -1,6 +1,7 @@
 """Small layers that several models share."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -98,11 +99,25 @@ class PredicateEmbedding(NameEmbedding):
     kind = "predicates"
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """The size of a table that grows with the square of the classes, and the words to refuse it with."""
+
+    weights: int
+    counts: int  # further numbers that are held while it is started
+    description: str
+    remedy: str
+
+
 class CountedPrior(nn.Module, ABC):
     """A layer that starts from what is counted on the training labels. It keeps that in its parameters or buffers."""
 
     @abstractmethod
     def start_from(self, counts: LabelCounts) -> None: ...
+
+    def footprint(self, predicate_count: int) -> Footprint | None:
+        """None for a layer that stays small. Otherwise training is refused if the memory cannot hold it."""
+        return None
 
 
 class FrequencyBias(CountedPrior):
@@ -114,6 +129,14 @@ class FrequencyBias(CountedPrior):
 
     def start_from(self, counts: LabelCounts) -> None:
         self.bias.data.copy_(torch.from_numpy(counts.frequency_bias))
+
+    def footprint(self, predicate_count: int) -> Footprint:
+        return Footprint(
+            weights=self.bias.numel(),
+            counts=0,
+            description=f"the frequency bias has {self.bias.numel():,} entries (classes² x predicates)",
+            remedy="set MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS False",
+        )
 
     def forward(self, labels: Tensor, pairs: Tensor) -> Tensor:
         subjects, objects = labels[pairs.T]

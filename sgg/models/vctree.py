@@ -11,7 +11,7 @@ from sgg.models.context import ContextSizes, Contextual, TwoPassContext
 from sgg.models.forest import Forest, spanning_trees
 from sgg.models.geometry import BOX_FEATURES, box_geometry
 from sgg.models.labelling import LabelDecoder, likeliest_classes
-from sgg.models.layers import CountedPrior, SafeBatchNorm1d, normalised_position, xavier_linear
+from sgg.models.layers import CountedPrior, Footprint, SafeBatchNorm1d, normalised_position, xavier_linear
 from sgg.models.recurrent import BiTreeLSTM, HighwayLSTM
 
 _CUE_WIDTH = 128
@@ -50,6 +50,15 @@ class LinkScorer(CountedPrior):
     def start_from(self, counts: LabelCounts) -> None:
         by_classes = torch.from_numpy(counts.frequency_bias).sum(dim=2)
         self.class_prior.data.copy_(by_classes + by_classes.T)
+
+    def footprint(self, predicate_count: int) -> Footprint:
+        triplets = self.class_prior.numel() * predicate_count
+        return Footprint(
+            weights=self.class_prior.numel(),
+            counts=triplets,
+            description=f"VCTree's prior counts {triplets:,} triplets of classes and predicates",
+            remedy="choose another PREDICTOR, or fewer classes",
+        )
 
     def forward(self, vectors: Tensor, class_vectors: Tensor, regions: Regions) -> Tensor:
         """[B, n, n] logits for each image's (parent, child)."""
