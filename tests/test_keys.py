@@ -180,4 +180,6 @@ def test_every_built_in_setting_is_described():
     for key, setting in SCHEMA.items():
         sample = setting.default[0] if isinstance(setting.default, list) and setting.default else setting.default
         assert setting.help, key
-        assert type(sample) not in (int, float) or -1e9 < setting.within[0] <= sample <= setting.within[1], key
+        if type(sample) in (int, float):
+            least, most = setting.within
+            assert least > -1e9 and (least <= sample <= most or (setting.or_minus_one and sample == -1)), key

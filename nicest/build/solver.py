@@ -8,15 +8,12 @@ from torch import nn
 from nicest.config import Config, changed
 from nicest.config.settings import COSINE, PLATEAU, STEP_DECAY
 from sgg.engine.schedule import CosineDecay, Decay, PlateauDecay, Schedule, StepDecay
-from sgg.errors import UserError
 
 _STEPS_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 80, 4, 1024
 
 
 def with_batch_size(cfg: Config, training_images: int) -> Config:
     """Fill in a batch size of -1. With as many steps on any data, a recipe's rate and weight decay carry over."""
-    if cfg.SOLVER.IMS_PER_BATCH == 0:
-        raise UserError("SOLVER.IMS_PER_BATCH must be at least 1, or -1 to follow the size of the data")
     if cfg.SOLVER.IMS_PER_BATCH > 0:
         return cfg
     size = min(max(round(training_images / _STEPS_PER_EPOCH), _SMALLEST_BATCH), _LARGEST_BATCH)

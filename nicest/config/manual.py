@@ -44,7 +44,8 @@ def _values(setting: Setting) -> str:
     least, most = setting.within
     if least == -math.inf:
         return ""
-    return f"from {least:g}" if most == math.inf else f"{least:g} to {most:g}"
+    span = f"from {least:g}" if most == math.inf else f"{least:g} to {most:g}"
+    return f"{span}, or -1" if setting.or_minus_one else span
 
 
 if __name__ == "__main__":

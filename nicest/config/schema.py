@@ -51,13 +51,14 @@ class Setting:
     within: tuple[float, float] = (-math.inf, math.inf)  # of a number, or of each in a list
     _: KW_ONLY
     read_by: Work = Work.ITS_PART
+    or_minus_one: bool = False  # it is allowed beside `within`, and `help` says what it stands for
     choices: Collection[str] | Callable[[], Collection[str]] = ()  # a function gives the names of registered parts
     length: tuple[float, float] = NOT_NEGATIVE  # of a list
     names_file: bool = False  # or a folder; keys hold its contents, and not its path
     binds: bool = False  # a checkpoint is refused under another value than it was trained with
 
     def check(self, key: str, value: Any) -> None:
-        if value == self.default:
+        if value == self.default or (self.or_minus_one and value == -1):
             return
         if isinstance(value, list) and not self.length[0] <= len(value) <= self.length[1]:
             least, most = self.length
@@ -75,7 +76,8 @@ class Setting:
         elif self.choices and value not in self.choices:
             raise UserError(f"{key} must be one of {', '.join(self.choices)}, not {value!r}")
         if isinstance(value, int | float) and not self.within[0] <= value <= self.within[1]:
-            raise UserError(f"{key} must be {_described(*self.within)}, not {value}")
+            other = ", or -1" if self.or_minus_one else ""
+            raise UserError(f"{key} must be {_described(*self.within)}{other}, not {value}")
 
 
 SCHEMA: dict[str, Setting] = {}  # by dotted key

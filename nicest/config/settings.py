@@ -1,7 +1,5 @@
 """The settings that belong to no single part. Most that Scene-Graph-Benchmark has too keep its defaults."""
 
-import math
-
 from nicest.config.schema import ABOVE_ZERO, NOT_NEGATIVE, POSITIVE, SHARE, WIDTH, Setting, Work, section
 
 HEAD = "MODEL.ROI_RELATION_HEAD"
@@ -11,8 +9,6 @@ STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupRedu
 
 # What validation reports. A plateau schedule follows the first.
 WATCHED, WATCHED_OF_A_DETECTOR = ("R@100", "mR@100", "F@100", "Mean"), ("mAP",)
-
-OR_MINUS_ONE = (-1, math.inf)
 
 GENERAL = {
     **section(
@@ -60,7 +56,10 @@ DATA = {
         Work.DATA,
         DIR=Setting("", "the data set's folder"),
         NUM_VAL_IMAGES=Setting(
-            -1, "training images held out if there is no validation split; -1 for a tenth, up to 5,000", OR_MINUS_ONE
+            -1,
+            "training images held out if there is no validation split; -1 for a tenth, up to 5,000",
+            NOT_NEGATIVE,
+            or_minus_one=True,
         ),
         VAL_FROM=Setting(
             "",
@@ -141,7 +140,8 @@ SOLVER = {
         IMS_PER_BATCH=Setting(
             16,
             "images in one step, over all ranks; -1 takes an 80th of the training images, from 4 to 1,024",
-            OR_MINUS_ONE,
+            POSITIVE,
+            or_minus_one=True,
         ),
         IMS_PER_PASS=Setting(
             0,
@@ -334,7 +334,9 @@ DETECTOR = {
     **section(
         "MODEL.RPN",
         Work.DETECTOR_TRAINING,
-        STRADDLE_THRESH=Setting(0, "pixels that a training anchor may reach past its image; -1 for any", OR_MINUS_ONE),
+        STRADDLE_THRESH=Setting(
+            0, "pixels that a training anchor may reach past its image; -1 for any", NOT_NEGATIVE, or_minus_one=True
+        ),
         FG_IOU_THRESHOLD=Setting(0.7, "an anchor is an object from this IoU", SHARE),
         BG_IOU_THRESHOLD=Setting(0.3, "an anchor is background below this IoU", SHARE),
         BATCH_SIZE_PER_IMAGE=Setting(256, "training anchors from one image", POSITIVE),

@@ -15,7 +15,7 @@ from nicest.build.keys import Recipe
 from nicest.build.relation import region_width
 from nicest.config import HEAD, Config, Setting, Work, section
 from nicest.config.schema import ABOVE_ZERO, NOT_NEGATIVE, SHARE
-from nicest.config.settings import OR_MINUS_ONE, PLATEAU, STEP_DECAY
+from nicest.config.settings import PLATEAU, STEP_DECAY
 from nicest.model.models import SceneGraphModel
 from nicest.run.cache import scratch_folder
 from nicest.run.file_names import NEIGHBOURHOODS_FILE
@@ -41,7 +41,9 @@ SETTINGS = {
         ENABLED=Setting(True, "mine unannotated pairs"),
         GROUPS=Setting(["tail"], "the groups whose predicates are mined", choices=("head", "body", "tail")),
         THRESHOLDS=Setting([0.95, 0.9, 0.6], "least confidence for head, body and tail", SHARE, length=(3, 3)),
-        MAX_MINED_SHARE=Setting(0.3, "most mined pairs, as a share of the annotated ones; -1 for no cap", OR_MINUS_ONE),
+        MAX_MINED_SHARE=Setting(
+            0.3, "most mined pairs, as a share of the annotated ones; -1 for no cap", NOT_NEGATIVE, or_minus_one=True
+        ),
         LR_FACTOR=Setting(1.0, "multiplies NICE.BASE_LR for the confidence model", NOT_NEGATIVE),
     ),
     **section(
