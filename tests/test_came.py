@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 import pytest
 import torch
-from helpers import MODELS, labelled, read, run_tiny, train, weights
+from helpers import MODELS, labelled, read, run_tiny, same_weights, train, weights
 
 from sgg.data.batch import Regions
 from sgg.losses import CrossEntropy
@@ -62,6 +62,9 @@ def test_the_light_recipe_keeps_all_its_experts_and_opens_a_model_that_did_not(s
     assert least_beta("light", {}) > 0.2
     wide = {"MODEL.WEIGHT": tmp_path / "papers/baseline/model.safetensors"}
     run_tiny("test_net", scenes, tmp_path / "tested", wide, CAME).succeeded()
+    train(scenes, tmp_path / "tuned", wide | {"SOLVER.MAX_ITER": 0}, CAME, ["--skip-test"]).succeeded()
+    assert same_weights(weights(tmp_path / "tuned"), weights(tmp_path / "papers"))
+    assert "GATE_WIDTH: 1024" in (tmp_path / "tuned/config.yaml").read_text()
 
 
 def test_each_switch_changes_the_result(scenes, tmp_path):

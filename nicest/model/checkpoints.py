@@ -1,7 +1,7 @@
 """Loading models from our checkpoints and the reference's. Every tensor is filled, or the file is refused by name."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from nicest.build.keys import code_fingerprint
@@ -19,8 +19,6 @@ from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError, blame
 from sgg.files import file_fingerprint, fingerprint
-
-logger = logging.getLogger(__name__)
 
 _FREQUENCY_BIAS = "relation.head.frequency.bias"
 
@@ -98,6 +96,33 @@ def reference_layers(saved: Weights) -> ReferenceLayers | None:
     return next((layers for layers in known if layers.is_in(saved)), None)
 
 
+def with_widths_of(path: Path, cfg: Config) -> Config:
+    """`cfg` with the widths that the checkpoint keeps, whatever a config says."""
+    return changed(cfg, _open(path).widths)
+
+
+@dataclass(frozen=True)
+class _Contents:
+    weights: Weights  # under our names
+    widths: Mapping[str, int]  # by key: those that the configs of its time had no setting for
+    ours: Checkpoint | None = None
+    trained_as: Config | None = None
+
+
+def _open(path: Path, saved: Checkpoint | None = None) -> _Contents:
+    if reference.is_reference_checkpoint(path):
+        theirs = reference.read_weights(path)
+        with blame(path, RuntimeError, LookupError):
+            layers = reference_layers(theirs)
+            weights = detector_weights(theirs) | relation_weights(theirs, layers)
+            return _Contents(weights, layers.settings(theirs) if layers else {})
+    saved = saved or Checkpoint.load(path)
+    with blame(path):
+        trained_as = load_config(None, base=saved.settings)
+    widths = settings_under(trained_as, "CAME.GATE_WIDTH") if trained_as.CAME.ENABLED else {}
+    return _Contents(dict(saved.weights), widths, saved, trained_as)
+
+
 def _read(
     path: Path, vocabulary: Vocabulary, cfg: Config, keys: Iterable[str], saved: Checkpoint | None = None
 ) -> tuple[Weights, Config, Config | None]:
@@ -105,22 +130,14 @@ def _read(
 
     Those of `keys` that bind must have the values that it was trained with.
     """
-    if reference.is_reference_checkpoint(path):
-        theirs = reference.read_weights(path)
-        with blame(path, RuntimeError, LookupError):
-            layers = reference_layers(theirs)
-            weights = detector_weights(theirs) | relation_weights(theirs, layers)
-            return weights, changed(cfg, layers.settings(theirs)) if layers else cfg, None
-
-    checkpoint = saved or Checkpoint.load(path)
+    file = _open(path, saved)
     with blame(path):
-        checkpoint.vocabulary.require_same(vocabulary)
-        trained_as = load_config(None, base=checkpoint.settings)
-        if cfg.MODEL.RESNETS.STRIDE_IN_1X1:  # the default, which a detector that started from timm's weights overrules
-            cfg = changed(cfg, settings_under(trained_as, shared.STRIDE_IN_1X1))
-        if cfg.CAME.ENABLED and trained_as.CAME.ENABLED:  # the light recipes of 0.1.0 had the papers' wide gate
-            cfg = changed(cfg, settings_under(trained_as, "CAME.GATE_WIDTH"))
-        for key, value in settings_under(cfg, *(key for key in keys if SCHEMA[key].binds)).items():
-            if checkpoint.settings.get(key, value) != value:
-                raise UserError(f"it was trained with {key} {checkpoint.settings[key]!r}, not {value!r}")
-        return dict(checkpoint.weights), cfg, trained_as
+        cfg = changed(cfg, file.widths) if file.widths else cfg
+        if file.ours and file.trained_as:
+            file.ours.vocabulary.require_same(vocabulary)
+            if cfg.MODEL.RESNETS.STRIDE_IN_1X1:  # the default, which a detector from timm's weights overrules
+                cfg = changed(cfg, settings_under(file.trained_as, shared.STRIDE_IN_1X1))
+            for key, value in settings_under(cfg, *(key for key in keys if SCHEMA[key].binds)).items():
+                if file.ours.settings.get(key, value) != value:
+                    raise UserError(f"it was trained with {key} {file.ours.settings[key]!r}, not {value!r}")
+    return file.weights, cfg, file.trained_as

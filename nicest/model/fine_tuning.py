@@ -8,17 +8,16 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from nicest.build.registry import CONTEXTS
 from nicest.build.relation import task_of
 from nicest.compat import checkpoints as reference
 from nicest.compat.weights import DETECTOR, detector_weights, predicate_count
-from nicest.config import Config, changed
-from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, reference_layers
+from nicest.config import Config
+from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, reference_layers, with_widths_of
 from nicest.model.frozen import FrozenHalf, build_frozen_half, frozen_half_class
 from nicest.model.models import DetectorModel, SceneGraphModel
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
-from sgg.errors import UserError, blame
+from sgg.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -33,16 +32,8 @@ def detector_to_fine_tune(path: Path, vocabulary: Vocabulary, cfg: Config) -> De
 
 
 def with_starting_widths(cfg: Config) -> Config:
-    """With the widths of the checkpoint in MODEL.WEIGHT, where its authors' configs have no say in them."""
-    path = Path(cfg.MODEL.WEIGHT)
-    if not (cfg.MODEL.RELATION_ON and reference.is_reference_checkpoint(path)):
-        return cfg
-    layers = CONTEXTS[cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR].traits.get("reference")
-    if not (layers and layers.widths):
-        return cfg
-    saved = reference.read_weights(path)
-    with blame(path, LookupError):
-        return changed(cfg, layers.settings(saved)) if layers.is_in(saved) else cfg
+    """So that the run's keys, config and checkpoints describe the model that MODEL.WEIGHT starts."""
+    return with_widths_of(Path(cfg.MODEL.WEIGHT), cfg) if cfg.MODEL.WEIGHT and cfg.MODEL.RELATION_ON else cfg
 
 
 def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
