@@ -1,13 +1,21 @@
-"""Builds what a relation model's training needs beside the model: its objective and its sampler."""
+"""What training takes from the config beside the model: its stages, its objective and its sampler."""
 
 from typing import Any
 
 from nicest.build.registry import OBJECTIVES, SAMPLERS
 from nicest.config import Config
+from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from sgg.data.annotations import Annotations
 from sgg.data.batching.sampling import PairSampler
 from sgg.data.statistics import predicate_counts
 from sgg.objectives import Objective, Scaled
+
+
+def stages_of(cfg: Config) -> list[str]:
+    """Those that a run of `cfg` trains, in the order in which it does."""
+    if not cfg.MODEL.RELATION_ON:
+        return [DETECTOR_STAGE]
+    return [name for name in STAGE_ORDER if name in cfg.PIPELINE.STAGES]
 
 
 def build_objective(cfg: Config, name: str, train: Annotations) -> Objective:

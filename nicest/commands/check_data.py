@@ -31,7 +31,7 @@ class _Findings:
 
 
 def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
-    # To look a mode up among the frozen halves would import torch, for seconds.
+    # FEATURES.MODE none is taken out by hand, since checking a mode against the frozen halves would import torch.
     pairs = [settings[start : start + 2] for start in range(0, len(settings), 2)]
     settings = [word for pair in pairs if pair != _NO_PIXELS for word in pair]
     cfg = load_config(None, settings, parts=WITHOUT_TORCH)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nice.neighbourhoods import load_neighbourhoods
+from nicest.config.settings import DETECTOR_STAGE
 from nicest.display import figures
 from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
@@ -19,7 +20,7 @@ from nicest.tables.columns import require_metric
 from nicest.tables.row_folders import publish_rows
 from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
-from nicest.tables.spec import DETECTOR, Row, Table, read_table
+from nicest.tables.spec import Row, Table, read_table
 from sgg import distributed
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics, protocol_name
@@ -74,7 +75,7 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
     folders = {cell: [runner.run(row, cell[1], seed) for seed in seeds] for cell, row in (cells | winners).items()}
     results = {cell: [read_json(folder / METRICS_FILE) for folder in of_seeds] for cell, of_seeds in folders.items()}
     if only is None:
-        of_relations = {cell: folders[cell] for cell, row in cells.items() if row.stage != DETECTOR}
+        of_relations = {cell: folders[cell] for cell, row in cells.items() if row.stage != DETECTOR_STAGE}
         distributed.on_main(publish_rows, table, of_relations, seeds, runner.output / table.name)
         if trials:
             search = _search_sheet(table, trials, seeds)

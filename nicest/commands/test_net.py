@@ -2,10 +2,10 @@ import logging
 import shutil
 from pathlib import Path
 
+from nicest.build.training import stages_of
 from nicest.build.unused import name_unread
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
-from nicest.config.settings import STAGE_ORDER
 from nicest.config.unread import TESTING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.terminal import metrics_table
@@ -47,8 +47,7 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
 def _last_in_output(cfg: Config) -> Path:
     """The model of the config's last stage, or the one that the reference wrote last."""
     output = Path(cfg.OUTPUT_DIR)
-    stage = max(cfg.PIPELINE.STAGES, key=STAGE_ORDER.index) if cfg.MODEL.RELATION_ON else "detector"
-    ours, theirs = output / stage / MODEL_FILE, last_checkpoint(output)
+    ours, theirs = output / stages_of(cfg)[-1] / MODEL_FILE, last_checkpoint(output)
     if theirs and ours.exists():
         raise UserError(f"{output} has both {ours} and {theirs}; name one in MODEL.WEIGHT")
     if not theirs and not ours.exists():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nicest.build.registry import keys_used
 from nicest.build.solver import step_count
+from nicest.build.training import stages_of
 from nicest.build.unused import keys_of_absent_parts, name_unread
 from nicest.config import Config, load_config
 from nicest.display.announcement import start_log
@@ -26,23 +27,25 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool, force: l
     start_log(Path(cfg.OUTPUT_DIR), cfg, config_file)
     with reserved(cfg):
         with keys_used() as used:
-            workspace, cleaned = Workspace(cfg, force), None
+            workspace = Workspace(cfg, force)
             pipeline = Pipeline(workspace) if cfg.MODEL.RELATION_ON else None
         name_unread(cfg, settings, also=keys_of_absent_parts(used) if pipeline else ())
         steps = step_count(workspace.cfg, len(workspace.data.train))
         if "SOLVER.MAX_ITER" in settings[::2] and steps < cfg.SOLVER.MAX_ITER:
             logger.warning("SOLVER.MAX_EPOCHS ends training before SOLVER.MAX_ITER; set it to 0 to take every step")
+        cleaned = None
         if pipeline:
             results = pipeline.run(test=not skip_test)
             tables = [comparison_table(results)] if results else []
-            cleaned = pipeline.labels.folder() if "nice" in pipeline.stages else None
-            if workspace.is_demo and cleaned:
-                tables.append(audit_table(workspace.data_folder, workspace.data.train, pipeline.labels.load()))
+            if "nice" in pipeline.stages:
+                cleaned = pipeline.labels.folder()
+                if workspace.is_demo:
+                    tables.append(audit_table(workspace.data_folder, workspace.data.train, pipeline.labels.load()))
         else:
             results = train_detector(workspace, test=not skip_test)
             tables = list(map(metrics_table, results.values()))
         if workspace.is_demo:
-            distributed.on_main(lambda: publish_samples(workspace))
+            distributed.on_main(publish_samples, workspace)
         for table in tables:
             logger.debug("\n%s", table)
             print(f"\n{table}", flush=True)
@@ -50,7 +53,7 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool, force: l
 
 
 def _require_stages(cfg: Config, names: Sequence[str]) -> None:
-    stages = [*cfg.PIPELINE.STAGES] if cfg.MODEL.RELATION_ON else ["detector"]
+    stages = stages_of(cfg)
     if cfg.MODEL.RELATION_ON and frozen_half_class(cfg).stores_features():
         stages.append("features")
     if unknown := [name for name in names if name not in stages]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from nicest.build.data import pooled, read_data
+from nicest.build.training import stages_of
 from nicest.commands import train_net
 from nicest.config import load_config
 from nicest.model.checkpoints import load_model
@@ -34,7 +35,7 @@ def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]
     train_net.run(_RECIPE, [*settings, *places], skip_test=False, force=[])
 
     # With vectors of the everyday classes in it, the starter needs no text encoder unless users name their own.
-    trained = output / cfg.PIPELINE.STAGES[-1] / MODEL_FILE
+    trained = output / stages_of(cfg)[-1] / MODEL_FILE
     saved = Checkpoint.load(trained)
     model = load_model(trained, saved.vocabulary, saved=saved)
     add_classes(model, [names[0] for names in starter.everyday_classes()], partial(TextEncoder, cfg.TEXT_ENCODER))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -53,6 +53,11 @@ def load_config(
     for key in settings.keys() & compat.ONLY_VALUES:
         _check(key, settings.pop(key))
     return config_of(_defaults() | settings)
+
+
+def as_options(settings: Mapping[str, Any]) -> list[str]:
+    """Values by dotted key, as the KEY VALUE pairs of a command line."""
+    return [str(word) for pair in settings.items() for word in pair]
 
 
 def _check(key: str, value: Any) -> None:
@@ -120,11 +125,17 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
             with blame(key, yaml.YAMLError, TypeError):
                 _refuse_thousands(key, value)
                 converted[key] = defaults[key] if compat.means_unset(key, value) else _convert(value, defaults[key])
-        elif not compat.changes_nothing(key) and not (value == "" and any(k.startswith(f"{key}.") for k in defaults)):
-            hints = [f"did you mean {known}?" for known in get_close_matches(key, defaults, n=1, cutoff=0.7)]
-            hints.append("docs/settings.md lists them all, and a plug-in's own need its --plugin FILE")
-            raise UserError(f"unknown setting {key}; {hints[0]}")
+        elif not compat.changes_nothing(key):
+            is_empty_section = value == "" and any(known.startswith(f"{key}.") for known in defaults)
+            if not is_empty_section:
+                raise UserError(f"unknown setting {key}; {_hint(key, defaults)}")
     return converted
+
+
+def _hint(key: str, known: Iterable[str]) -> str:
+    if close := get_close_matches(key, known, n=1, cutoff=0.7):
+        return f"did you mean {close[0]}?"
+    return "docs/settings.md lists them all, and a plug-in's own need its --plugin FILE"
 
 
 def _refuse_thousands(key: str, value: Any) -> None:

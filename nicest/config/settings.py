@@ -5,6 +5,7 @@ from nicest.config.schema import ABOVE_ZERO, NOT_NEGATIVE, POSITIVE, SHARE, WIDT
 HEAD = "MODEL.ROI_RELATION_HEAD"
 STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
 STAGE_ORDER = ("baseline", "nice", "nist")
+DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
 
 # What validation reports. A plateau schedule follows the first.

@@ -1,4 +1,8 @@
-"""Which settings a run never reads. In a file they never block it, and on its command line they are named."""
+"""Which settings a run never reads. In a file they never block it, and on its command line they are named.
+
+These are rules, because recorded reads cannot tell: a file is checked before any part is built, and a stage that is
+found in the cache reads nothing.
+"""
 
 from collections.abc import Mapping
 from typing import Any

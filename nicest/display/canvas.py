@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from textwrap import wrap
 from typing import Any
 
 import matplotlib
@@ -27,6 +26,7 @@ _STYLE = {
     "text.hinting": "no_hinting",  # quicker, and as wide as in a PDF
     "pdf.fonttype": 42,  # publishers refuse the default Type 3 fonts
 }
+_LONGEST_NAME = 24
 _told_missing: set[str] = set()
 
 
@@ -70,10 +70,9 @@ def save_for_paper(figure: Figure, path: Path) -> None:
         save(figure, path.with_suffix(suffix))
 
 
-def fitted(name: str, width: int = 24, lines: int = 1) -> str:
+def fitted(name: str) -> str:
     """A name that is cut short where it would crowd a figure."""
-    parts = wrap(name, width) if lines > 1 else [name[:width], name[width:]][: 1 + (len(name) > width)]
-    return "\n".join(parts[:lines]) + "…" * (len(parts) > lines)
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
 
 
 def _writing(figure: Figure) -> str:

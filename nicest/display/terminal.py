@@ -27,7 +27,7 @@ def comparison(results: Mapping[str, Metrics]) -> tuple[list[str], list[list[Cel
 
 def _main_figures(metrics: Metrics) -> dict[str, Cell]:
     """The headline metrics and any plug-in's. Then each group's mR@100, or what else papers on VRD report."""
-    figures = {key: metrics[key] for key in (*HEADLINE, *_extras(metrics))}
+    figures = {key: metrics[key] for key in (*HEADLINE, *extra_metrics(metrics))}
     if protocol_name(metrics) == ScoringProtocol.VRD:
         return figures | {key: metrics[key] for key in ("ng-R@50", "ng-R@100", "phrase-R@50", "phrase-R@100", "A@50")}
     return figures | {f"{group} mR@100": metrics["per_group"][group]["mR@100"] for group in ("head", "body", "tail")}
@@ -36,11 +36,11 @@ def _main_figures(metrics: Metrics) -> dict[str, Cell]:
 def metrics_table(metrics: Metrics) -> str:
     """Every metric of one result, at each K."""
     lines = []
-    names = [key.removesuffix("@100") for key in metrics if key.endswith("@100") and key not in _extras(metrics)]
+    names = [key.removesuffix("@100") for key in metrics if key.endswith("@100") and key not in extra_metrics(metrics)]
     if names:
         rows = [[name, *(metrics[f"{name}@{k}"] for k in KS)] for name in names]
         lines.append(format_table([task_title(metrics), *(f"@{k}" for k in KS)], rows))
-    single = [key for key in ("Mean", "mAP", *_extras(metrics)) if metrics.get(key) is not None]
+    single = [key for key in ("Mean", "mAP", *extra_metrics(metrics)) if metrics.get(key) is not None]
     return "\n".join([*lines, *(f"{key} {cell_text(metrics[key])}" for key in single), *remarks(metrics)])
 
 
@@ -50,7 +50,8 @@ def task_title(metrics: Metrics) -> str:
     return task if protocol == ScoringProtocol.VG else f"{task} ({protocol} protocol)"
 
 
-def _extras(metrics: Metrics) -> list[str]:
+def extra_metrics(metrics: Metrics) -> list[str]:
+    """The names of those that plug-ins gave."""
     return metrics["protocol"].get("extra_metrics", [])
 
 

@@ -1,1 +1,1 @@
-"""Whole models: their frozen halves, their checkpoints and the Predictor."""
+"""Whole models: their frozen halves and their checkpoints."""

@@ -88,14 +88,14 @@ class DetectorHalf(FrozenHalf):
 
     def source(self, job: Job, stored: StoreLoader, detected: DetectedObjects | None) -> RegionSource:
         if job.detects:
-            return SelectedCandidates(stored, self._selection(job))
+            return SelectedCandidates(stored, self._selection())
         if not self.reads_vectors:
             return super().source(job, stored, detected)
         return (
             TruthAmongDetections(stored) if job.training and job.task is Task.SGDET else DescribedByCandidates(stored)
         )
 
-    def _selection(self, job: Job) -> Selection:
+    def _selection(self) -> Selection:
         settings, limits = self.cfg.DETECTOR, self.cfg.MODEL.ROI_HEADS
         return Selection(
             per_image=limits.DETECTIONS_PER_IMG,

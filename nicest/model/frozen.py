@@ -136,7 +136,7 @@ def frozen_half_class(cfg: Config) -> type[FrozenHalf]:
 
 def build_frozen_half(cfg: Config, vocabulary: Vocabulary, *, pretrained: bool = False) -> FrozenHalf:
     """Its weights are left for a checkpoint to fill, unless it is to fetch its own `pretrained` ones."""
-    frozen_half_class(cfg)
+    frozen_half_class(cfg)  # refuses a builder that is no such class
     with usage_recorded() as usage:
         frozen = FROZEN_HALVES.build(_name(cfg), cfg, vocabulary, pretrained=pretrained)
     frozen.usage = usage

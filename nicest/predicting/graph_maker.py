@@ -11,6 +11,7 @@ import numpy as np
 
 from nicest.build.runtime import build_runtime
 from nicest.compat.checkpoints import is_reference_checkpoint
+from nicest.config import as_options
 from nicest.config.node import values_of
 from nicest.config.schema import SCHEMA, Work
 from nicest.model.checkpoints import load_model, own_config
@@ -39,7 +40,7 @@ class GraphMaker:
     def __init__(self, path: Path, settings: Mapping[str, Any], names: str | PathLike | None, device: str) -> None:
         """The arguments are the Predictor's."""
         saved, options = _read_checkpoint(path, names), ["MODEL.DEVICE", device, "DATALOADER.NUM_WORKERS", "0"]
-        cfg = own_config(path, options + [str(word) for pair in settings.items() for word in pair], saved)
+        cfg = own_config(path, options + as_options(settings), saved)
         if (cfg.TEST.TRADE_OFF or cfg.TEST.LOGIT_ADJUSTMENT) and not saved.predicate_counts:
             raise UserError(f"{path} holds no counts of predicates, so it cannot decode; take the one in OUTPUT_DIR")
         self.vocabulary, self.runtime = saved.vocabulary, build_runtime(cfg)

@@ -11,6 +11,7 @@ import numpy as np
 from nicest.config import Config
 from nicest.config.node import values_of
 from nicest.config.schema import SCHEMA
+from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from nicest.run.cache import files_of, locked
 from nicest.run.file_names import CALIBRATION_FILE, MODEL_FILE
 from nicest.run.workspace import Workspace
@@ -22,7 +23,7 @@ from sgg.evaluation.calibration import Calibration
 from sgg.files import atomically, json_text, read_json, remove_half_written
 
 _DEMO_SAMPLES = 8
-_FOLDERS = ("", "baseline", "nice", "nist", "detector", "stages", "cleaned")
+_FOLDERS = ("", *STAGE_ORDER, DETECTOR_STAGE, "stages", "cleaned")
 
 Files = Iterator[tuple[Path, bytes]]
 

@@ -13,7 +13,7 @@ import torch
 from nicest.config import Work, load_config
 from nicest.config.node import values_of
 from nicest.config.schema import SCHEMA
-from nicest.config.settings import STAGE_ORDER
+from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from nicest.run import file_names as names
 from nicest.run.cache import Stage
 from nicest.run.curves import curves_name, curves_of, training_events, write_results
@@ -23,7 +23,7 @@ from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 from sgg.files import atomically, json_text, read_json, write_bytes
 
-_STAGE_FOLDERS = (*STAGE_ORDER, "detector")
+_STAGE_FOLDERS = (*STAGE_ORDER, DETECTOR_STAGE)
 _OF_A_TEST = (names.METRICS_FILE, names.HITS_FILE, names.SAMPLES_FILE)
 # The first two go first, so that a kill on the way leaves nothing that claims the rest.
 _OF_A_RUN = (

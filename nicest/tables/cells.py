@@ -5,8 +5,9 @@ from functools import reduce
 
 import numpy as np
 
+from nicest.config.settings import DETECTOR_STAGE
 from nicest.display.sheets import Sheet
-from nicest.tables.spec import DETECTOR, Table
+from nicest.tables.spec import Table
 from sgg.errors import blame
 from sgg.evaluation.evaluator import Metrics
 from sgg.tasks import Task
@@ -23,7 +24,7 @@ def metrics_sheet(table: Table, results: Mapping[tuple[int, Task], list[Metrics]
         if row.runs:
             ours.append(len(lines))
             seeds = [results.get((number, task), []) for task in tasks]
-            given = ["mAP"] if row.stage == DETECTOR else table.columns
+            given = ["mAP"] if row.stage == DETECTOR_STAGE else table.columns
             cells = (_summary(runs if column in given else [], column) for runs in seeds for column in table.columns)
             lines.append([row.name, *cells])
         if quote and row.quoted:

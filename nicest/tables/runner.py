@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from nicest.build.data import read_data, reader_of
-from nicest.config import HEAD, Config, load_config, settings_under
+from nicest.config import HEAD, Config, as_options, load_config, settings_under
+from nicest.config.settings import DETECTOR_STAGE
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import Holds
 from nicest.run.file_names import MODEL_FILE
@@ -17,7 +18,7 @@ from nicest.run.ood import make_ood_split
 from nicest.run.pipeline import Pipeline, train_detector
 from nicest.run.workspace import Workspace
 from nicest.tables.models import BEST, defining_settings, recipe_of
-from nicest.tables.spec import DETECTOR, Row
+from nicest.tables.spec import Row
 from sgg.data.dataset import Dataset
 from sgg.data.readers import split_file
 from sgg.errors import UserError
@@ -32,7 +33,7 @@ _STAGE_SETTINGS: dict[str, dict[str, Any]] = {
     "baseline": {"PIPELINE.STAGES": "baseline"},
     "nice": {"PIPELINE.STAGES": "nice"},
     "nist": {"PIPELINE.STAGES": "baseline,nice,nist"},
-    DETECTOR: {"PIPELINE.STAGES": "baseline", "MODEL.RELATION_ON": False},
+    DETECTOR_STAGE: {"PIPELINE.STAGES": "baseline", "MODEL.RELATION_ON": False},
 }
 
 
@@ -60,7 +61,7 @@ class Runner:
             "SEED": seed,
             **row.settings,
         }
-        key, name = fingerprint(self.mode, repr(row), self.options, _as_options(own)), re.sub(r"\W+", "-", row.name)
+        key, name = fingerprint(self.mode, repr(row), self.options, as_options(own)), re.sub(r"\W+", "-", row.name)
         own["OUTPUT_DIR"] = self.output / "runs" / f"{name[:40].strip('-')}-{task}-seed{seed}-{key}"
         # A row's own settings may override the user's, and so may FREQ, which is nothing without its bias.
         reserved = own.keys() - (row.settings.keys() - row.grid.keys()) - {f"{HEAD}.PREDICT_USE_BIAS"}
@@ -68,8 +69,8 @@ class Runner:
         if clashes:
             raise UserError(f"the table sets {clashes[0]} for each row; use its flags, or a row's own settings")
         shared = ["CACHE_DIR", str(self.output / "cache")]
-        cfg = load_config(recipe, [*shared, *_as_options(method | came), *self.options, *_as_options(own)])
-        if (row.stage == DETECTOR) == cfg.MODEL.RELATION_ON:
+        cfg = load_config(recipe, [*shared, *as_options(method | came), *self.options, *as_options(own)])
+        if (row.stage == DETECTOR_STAGE) == cfg.MODEL.RELATION_ON:
             raise UserError(f"MODEL.RELATION_ON {cfg.MODEL.RELATION_ON} contradicts the stage of row {row.name!r}")
         return cfg
 
@@ -78,7 +79,7 @@ class Runner:
         if not row.runs or (row.model, self.mode) == (BEST, "online"):
             return False
         cfg = self.config(row, task, 0)
-        if row.stage == DETECTOR:
+        if row.stage == DETECTOR_STAGE:
             return task is Task.SGDET
         frozen = frozen_half_class(cfg)
         if task is Task.SGDET:
@@ -98,7 +99,7 @@ class Runner:
             }
             row = replace(row, settings=row.settings | distilled)
         workspace = Workspace(self.config(row, task, seed))
-        if row.stage == DETECTOR:
+        if row.stage == DETECTOR_STAGE:
             train_detector(workspace, test=True, with_model=with_model)
         else:
             Pipeline(workspace).score(row.stage, with_model=with_model)
@@ -137,7 +138,3 @@ class Runner:
     def _generated_ood(self) -> tuple[Path, dict[str, Dataset]]:
         folder = self.output / "ood" / fingerprint(str(self.data.resolve()), settings_under(self.settings, "DATASETS"))
         return folder, make_ood_split(self.settings, self.data, folder)
-
-
-def _as_options(settings: dict[str, Any]) -> list[str]:
-    return [str(part) for pair in settings.items() for part in pair]

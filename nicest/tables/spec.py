@@ -10,14 +10,14 @@ from typing import Any
 import yaml
 
 from nicest.build.relation import task_of
+from nicest.build.training import stages_of
 from nicest.config import HEAD, load_config
 from nicest.config.schema import is_under
-from nicest.config.settings import STAGE_ORDER
+from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from nicest.tables.models import model_names
 from sgg.errors import UserError, blame
 from sgg.tasks import Task
 
-DETECTOR = "detector"  # the stage of a row that trains no relation model
 _MOST_CANDIDATES = 1000
 _DECIDE_WHAT_IS_SCORED = (
     *(f"DATASETS.{key}" for key in ("COMMONEST", "DIR", "NUM_VAL_IMAGES", "READER", "TEST", "TO_TEST", "VAL_FROM")),
@@ -94,7 +94,7 @@ def read_table(path: Path) -> Table:
 
 def _defaults_for(rows: Sequence[Row]) -> dict[str, Any]:
     """The task is that of the first config. A detector finds its own boxes, so it stands under SGDet."""
-    if any(row.stage == DETECTOR for row in rows):
+    if any(row.stage == DETECTOR_STAGE for row in rows):
         return {"tasks": [Task.SGDET.value], "columns": ["mAP"], "pick": "mAP"}
     configs = [row.config for row in rows if row.config]
     return {"tasks": [task_of(load_config(configs[0])).value]} if configs else {}
@@ -108,8 +108,7 @@ def _row(table: Path, keys: dict[str, Any], table_grid: dict[str, Any]) -> Row:
         return Row(**keys)
     beside = table.parent / keys["config"]
     config = beside if beside.exists() else Path(keys["config"])
-    cfg = load_config(config)
-    last_stage = max(cfg.PIPELINE.STAGES, key=STAGE_ORDER.index) if cfg.MODEL.RELATION_ON else DETECTOR
+    last_stage = stages_of(load_config(config))[-1]
     return replace(Row(**keys), config=config, stage=keys.get("stage", last_stage))
 
 
@@ -124,14 +123,14 @@ def _check_table(table: Table) -> None:
     if not isinstance(table.pick, str):
         raise UserError("its pick must be the name of a metric")
     if table.curve:
-        _require_one_of([row.name for row in table.rows if row.stage != DETECTOR], "curve", table.curve)
+        _require_one_of([row.name for row in table.rows if row.stage != DETECTOR_STAGE], "curve", table.curve)
 
 
 def _check_row(row: Row, table: Table) -> None:
     if not (isinstance(row.name, str) and isinstance(row.settings, dict)):
         raise UserError(f"row {row.name!r} needs text for its name, and keys with values for its settings")
-    _require_one_of((*STAGE_ORDER, DETECTOR), "stage", row.stage)
-    if row.stage == DETECTOR:
+    _require_one_of((*STAGE_ORDER, DETECTOR_STAGE), "stage", row.stage)
+    if row.stage == DETECTOR_STAGE:
         _check_detector(row, table)
     for model in (row.model, row.tail_teacher):
         if model:

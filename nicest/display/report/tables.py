@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from nicest.display.terminal import Cell, cell_text, comparison
+from nicest.display.terminal import Cell, cell_text, comparison, extra_metrics
 from sgg.evaluation.evaluator import Metrics
 
 Marked = tuple[Cell, bool]
@@ -11,7 +11,7 @@ Marked = tuple[Cell, bool]
 def main_table(results: Mapping[str, Metrics]) -> tuple[list[str], list[Sequence[Marked]]]:
     """A header, and one row for each stage. A plug-in's metric is not marked, as less of it may be better."""
     header, rows = comparison(results)
-    unmarked = {header[0], *_plug_ins(results)}
+    unmarked = {header[0], *extra_metrics(next(iter(results.values())))}
     columns = [
         [(value, False) for value in column] if name in unmarked else with_best_marked(column)
         for name, column in zip(header, zip(*rows, strict=True), strict=True)
@@ -22,7 +22,7 @@ def main_table(results: Mapping[str, Metrics]) -> tuple[list[str], list[Sequence
 def every_metric(results: Mapping[str, Metrics]) -> dict[str, list[Marked]]:
     """Each built-in metric that is defined, with a cell for each stage."""
     first = next(iter(results.values()))
-    names = [name for name, value in first.items() if isinstance(value, float) and name not in _plug_ins(results)]
+    names = [name for name, value in first.items() if isinstance(value, float) and name not in extra_metrics(first)]
     return {name: with_best_marked([metrics[name] for metrics in results.values()]) for name in names}
 
 
@@ -31,7 +31,3 @@ def with_best_marked(values: Sequence[Cell]) -> list[Marked]:
     numbers = [value for value in values if isinstance(value, float)]
     best = cell_text(max(numbers)) if len(set(map(cell_text, numbers))) > 1 else None
     return [(value, cell_text(value) == best) for value in values]
-
-
-def _plug_ins(results: Mapping[str, Metrics]) -> list[str]:
-    return next(iter(results.values()))["protocol"].get("extra_metrics", [])
