@@ -1,7 +1,7 @@
 """What a piece of work depends on: the settings that it reads, and the code that it runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from nicest.build.registry import CHOICES, Part, Usage
 from nicest.build.source_code import Code, dotted_names, reached_from
 from nicest.config import Config, Work, settings_under
 from nicest.config.node import values_of
-from nicest.config.schema import SCHEMA, is_under
+from nicest.config.schema import SCHEMA, keys_under
 from nicest.config.settings import SHARED
 from sgg.files import file_fingerprint, fingerprint
 
@@ -60,22 +60,21 @@ def shared_settings(cfg: Config, work: Work) -> Recipe:
 
 def part_settings(cfg: Config, usage: Usage, work: Work) -> Recipe:
     """The values of the settings that the parts read in some of `work`."""
-    values, keys = values_of(cfg), set()
-    for part, read in usage.reads.items():
-        # A part may keep the config and read it later, so a key that its code spells out counts as read.
-        words = _code_of(part).words(part.module)
-        for key in values:
-            belongs_to_no_part = key in SHARED or key in CHOICES
-            if key in part.settings or (belongs_to_no_part and is_under(key, *part.shares)):
-                counts = bool(SCHEMA[key].read_by & (work | Work.ITS_PART))
-            elif is_under(key, *part.shares):  # another part's, which counts anyway wherever that part is built
-                counts = is_under(key, *read) or bool(SCHEMA[key].read_by & work & ~Work.ITS_PART)
-            else:
-                is_read = is_under(key, *read) or words.issuperset(key.split("."))
-                counts = is_read and SCHEMA[key].read_by != Work.RUNNING
-            if counts:
-                keys.add(key)
-    return {key: values[key] for key in sorted(keys)}
+    keys = {key for part, read in usage.reads.items() for key in _keys_of(part, read, work)}
+    return {key: value for key, value in sorted(values_of(cfg).items()) if key in keys}
+
+
+def _keys_of(part: Part, read: Iterable[str], work: Work) -> set[str]:
+    """Those that count in `work` for a part whose builder has `read` these keys and sections."""
+    shared, was_read = keys_under(*part.shares), keys_under(*read)
+    declared = part.settings.keys() | (shared & (SHARED.keys() | CHOICES.keys()))
+    keys = {key for key in declared if SCHEMA[key].read_by & (work | Work.ITS_PART)}
+    # The other shared keys are another part's, and count anyway wherever that part is built.
+    keys |= {key for key in shared - declared if key in was_read or SCHEMA[key].read_by & work & ~Work.ITS_PART}
+    # A part may keep the config and read it later, so a key that its code spells out counts as read.
+    words = _code_of(part).words(part.module)
+    undeclared = (key for key in SCHEMA.keys() - declared - shared if SCHEMA[key].read_by != Work.RUNNING)
+    return keys | {key for key in undeclared if key in was_read or words.issuperset(key.split("."))}
 
 
 def parts_recipe(cfg: Config, usage: Usage, work: Work, without: Sequence[str] = ()) -> Recipe:

@@ -115,5 +115,11 @@ def is_under(key: str, *names: str) -> bool:
     return True
 
 
+def keys_under(*names: str) -> set[str]:
+    """The schema's keys of which `is_under` holds."""
+    prefixes = tuple(f"{name}." for name in names)
+    return {key for key in SCHEMA if f"{key}.".startswith(prefixes)}
+
+
 def _described(least: float, most: float) -> str:
     return f"at least {least}" if most == math.inf else f"between {least} and {most}"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nicest.compat import settings as compat
-from nicest.config.schema import SCHEMA, Work, is_under
+from nicest.config.schema import SCHEMA, Work, is_under, keys_under
 from nicest.config.settings import COSINE, HEAD, PLATEAU
 
 ANY_WORK = ~Work(0)
@@ -68,7 +68,7 @@ def unread_keys(values: Mapping[str, Any], work: Work) -> set[str]:
     if values["SOLVER.SCHEDULE.TYPE"] == COSINE:
         sections += ["SOLVER.STEPS", "SOLVER.GAMMA"]
     if values["SOLVER.SCHEDULE.TYPE"] != PLATEAU:
-        sections += [key for key in SCHEMA if is_under(key, "SOLVER.SCHEDULE") and key != "SOLVER.SCHEDULE.TYPE"]
+        sections += keys_under("SOLVER.SCHEDULE") - {"SOLVER.SCHEDULE.TYPE"}
 
     readers = {key: setting.read_by for key, setting in SCHEMA.items()} | _REFERENCE_KEYS_READ_BY
     return {key for key, read_by in readers.items() if not read_by & work or is_under(key, *sections)}
