@@ -9,7 +9,8 @@ import re
 import signal
 import time
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
+from functools import partial, partialmethod
 from itertools import cycle, product
 from unittest.mock import patch
 
@@ -30,6 +31,7 @@ from benchmarks.simulated_gpu import DEVICE, simulated_gpu, waits_listed
 from nice import distances, nsc
 from nicest import Predictor
 from nicest.demo.scenes import write_dataset
+from nicest.parts.frozen_halves.faster_rcnn import FasterRCNN
 from sgg import boxes as box_ops
 from sgg.detector import nms
 from sgg.transfers import to_device, to_host
@@ -112,6 +114,10 @@ def start_alike_on_any_device(layer):
             parameter.data.copy_(torch.rand(parameter.shape, generator=torch.Generator().manual_seed(0)) - 0.5)
 
 
+def in_float32(frozen, on_pixels, job):
+    return on_pixels(frozen, replace(job, runtime=replace(job.runtime, dtype=torch.float32)))
+
+
 @pytest.fixture(scope="module")
 def on_the_cpu():
     """By method and task, as the precisions share them."""
@@ -129,17 +135,23 @@ def test_a_gpu_trains_and_predicts_as_the_cpu_does(
     settings = on_detector | TASKS[task] | METHODS[name] | {"DATALOADER.NUM_WORKERS": 2}
     if (name, task) not in on_the_cpu:
         on_the_cpu[name, task] = step_and_predictions(settings | {"MODEL.DEVICE": "cpu"}, tmp_path / "cpu")
-    with on_gpu():
-        figures, predictions = step_and_predictions(settings | {"MODEL.DEVICE": GPU, "DTYPE": dtype}, tmp_path / "gpu")
     expected_figures, expected_predictions = on_the_cpu[name, task]
+
+    def run(folder):
+        with on_gpu():
+            figures, found = step_and_predictions(settings | {"MODEL.DEVICE": GPU, "DTYPE": dtype}, tmp_path / folder)
+        assert figures.keys() == expected_figures.keys() and np.isfinite(list(figures.values())).all()
+        return figures, median_gap(expected_predictions, found)
+
+    figures, gap = run("gpu")
     assert dtype in computed_in["Linear"]
-    assert figures.keys() == expected_figures.keys() and np.isfinite(list(figures.values())).all()
-    gap = median_gap(expected_predictions, predictions)
-    if task == "sgdet" and dtype != "float32":  # one other detection changes its image's context and training pairs
+    if task == "sgdet" and dtype != "float32":
+        # One other detection changes its image's context and training pairs. So the limits hold for the same boxes.
         assert np.isfinite(gap), "most of the CPU's pairs were not found"
-    else:
-        assert gap < TOLERANCES[dtype]
-        assert figures == pytest.approx(expected_figures, rel=TOLERANCES[dtype], abs=1e-3)
+        monkeypatch.setattr(FasterRCNN, "on_pixels", partialmethod(in_float32, FasterRCNN.on_pixels))
+        figures, gap = run("gpu, on the detections of float32")
+    assert gap < TOLERANCES[dtype]
+    assert figures == pytest.approx(expected_figures, rel=TOLERANCES[dtype], abs=1e-3)
 
 
 @pytest.mark.parametrize("mode", ["cached", "online"] if IS_FULL else ["cached"])
