@@ -1,6 +1,5 @@
 """Commands in real processes that start at once, since they are forked from a server that has imported torch."""
 
-import gc
 import multiprocessing
 import os
 import resource
@@ -8,7 +7,9 @@ import socket
 import sys
 import time
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 from uuid import uuid4
 
 import timm
@@ -19,7 +20,7 @@ from nicest.cli import main
 from sgg.features import store
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["nicest.commands.train_net", "timm", "sklearn.cluster"])
+_CONTEXT.set_forkserver_preload(["warmed_up"])
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
 
 
@@ -50,6 +51,8 @@ def start(arguments, logs, environment=None, limits=None, program=main):
     log.touch()
     log.with_suffix(".out").touch()
     job = program, list(map(str, arguments)), log, _LOOPBACK | (environment or {}), limits or {}
+    with patch.dict(os.environ, PYTHONPATH=f"{ROOT}{os.pathsep}{ROOT / 'tests'}"):  # the server ignores sys.path
+        forkserver.ensure_running()
     process = _CONTEXT.Process(target=_run, args=job)
     process.start()
     return Child(process, log)
@@ -77,11 +80,11 @@ def free_port():
 
 
 def _run(program, arguments, log, environment, limits):
-    gc.freeze()  # or each collection copies the server's pages
     os.environ.update({name: str(value) for name, value in environment.items()})
     for stream, path in ((sys.stdout, log.with_suffix(".out")), (sys.stderr, log)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), stream.fileno())  # its own children write there too
     torch.set_num_threads(1)
+    os.fsync = lambda descriptor: None  # a kill loses nothing by it, as only a power cut would
     timm.create_model, store.SECONDS_BETWEEN_SAVES = seeded_timm([]), 0.05
     for kind, limit in limits.items():
         resource.setrlimit(kind, (limit, limit))

@@ -10,6 +10,7 @@ if os.environ.get("GPU_CHECK") != "cuda":
 import pytest
 import timm
 import torch
+import yaml
 from helpers import EVERYTHING, SHARED, seeded_timm, train, with_detector
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
@@ -24,13 +25,22 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would walk the million objects that torch and the rest have made
+    gc.set_threshold(700, 10, 200)  # and full collections are a twentieth as frequent
 
 
 @pytest.fixture(scope="session", autouse=True)
 def without_waiting_for_the_disk():
-    """Only a power cut could tell the difference. Runs in a process of their own still wait."""
+    """Only a power cut could tell the difference. The demo and torchrun's workers still wait."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def with_a_quicker_yaml_writer():
+    """Every stage that is published writes the whole config. Runs in a process of their own take the usual writer."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "SafeDumper", getattr(yaml, "CSafeDumper", yaml.SafeDumper))
         yield
 
 

@@ -5,12 +5,14 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import timm
 import torch
 from safetensors.torch import load_file
 
+from nicest.build import source_code
 from nicest.build.data import read_data
 from nicest.cli import main
 from nicest.config import load_config
@@ -91,7 +93,9 @@ class Touches:
 
 
 def nicest(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+    """Each command would read and follow all the source anew, but only with a plug-in is any of it new."""
+    sources = contextlib.nullcontext() if "--plugin" in arguments else patch.object(source_code, "snapshot")
+    with sources, contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         code = main([str(argument) for argument in arguments])
     return Run(code, out.getvalue(), err.getvalue())
 

@@ -1,6 +1,7 @@
 """check_data.py, clean_labels.py and compare_runs.py."""
 
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,15 @@ from sgg.evaluation.recalls import Hits
 def test_help_needs_no_heavy_library():
     loaded = "import sys, nicest.cli; print(sorted({'torch', 'numpy', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "[]"
+
+
+def test_each_script_is_the_command_of_its_name(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "argv", ["script", "--help"])
+    for command in (ROOT / "nicest/commands").glob("[a-z]*.py"):
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_path(str(ROOT / "tools" / command.name), run_name="__main__")
+        assert capsys.readouterr().out.startswith(f"usage: nicest {command.stem} ")
 
 
 def test_check_data_lists_each_irregularity_with_its_image(scenes, tmp_path):

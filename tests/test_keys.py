@@ -48,6 +48,7 @@ def edit(monkeypatch):
         assert old in text
         edited = text.replace(old, new).encode()
         monkeypatch.setattr(Path, "read_bytes", lambda path: edited if path == ROOT / name else read_bytes(path))
+        source_code.snapshot()
 
     yield apply
     monkeypatch.undo()

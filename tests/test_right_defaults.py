@@ -101,7 +101,12 @@ def test_the_papers_recipes_follow_the_authors_runs():
 
 def test_only_its_own_setting_clips_a_detector(drawn, tmp_path):
     def trained(name, settings):
-        one_step = {"MODEL.RELATION_ON": False, "SOLVER.MAX_ITER": 1, "SOLVER.OPTIMIZER": "SGD", "REPORT": False}
+        one_step = {
+            "MODEL.RELATION_ON": False,
+            "SOLVER.MAX_ITER": 1,
+            "SOLVER.OPTIMIZER": "SGD",
+            "DATASETS.TO_TEST": "val",
+        }
         with_detector("train_net", drawn, tmp_path / name, one_step | settings).succeeded()
         return weights(tmp_path / name, "detector")
 

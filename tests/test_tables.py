@@ -5,8 +5,8 @@ import gc
 import os
 import shutil
 import subprocess
-import sys
 from itertools import product
+from pathlib import Path
 
 import pytest
 from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train, write_detections
@@ -53,7 +53,7 @@ def test_every_row_takes_a_step(small, output, path):
     lines = (output / f"{path.stem}.csv").read_text().splitlines()
     assert len(lines) - 1 == (sum(bool(row.model) for row in table.rows) or 4)
     assert "quoted" not in (output / f"{path.stem}.md").read_text()
-    assert (output / f"{path.stem}.tex").exists() and path.with_suffix(".sh").exists()
+    assert (output / f"{path.stem}.tex").exists()
 
 
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
@@ -105,20 +105,16 @@ def test_three_tasks_on_a_detector(small, detector, tmp_path):
     assert len(figures) == 15 and all(float(figure) > 0 for figure in figures)
 
 
-def test_a_script_runs_rows_as_jobs_and_then_gathers_them(small, tmp_path):
-    command = [
-        ROOT / "tools/tables/came_3.sh",
-        "--data",
-        small,
-        "--output",
-        tmp_path,
-        "--seeds",
-        "0,1",
-        *as_arguments(ONE_STEP),
-    ]
-    subprocess.run(
-        [*command, "--row", "2"], env=os.environ | {"PYTHON": sys.executable}, check=True, capture_output=True
-    )
+@pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
+def test_each_script_hands_its_table_and_its_arguments_to_run_table(path):
+    command = [path.with_suffix(".sh"), "--row", "2"]
+    tool, flag, table, *rest = subprocess.check_output(command, env={**os.environ, "PYTHON": "echo"}, text=True).split()
+    assert Path(tool).resolve() == ROOT / "tools/run_table.py"
+    assert (flag, Path(table), rest) == ("--table", path, ["--row", "2"])
+
+
+def test_rows_run_as_jobs_and_are_then_gathered(small, tmp_path):
+    run_table(ROOT / "tools/tables/came_3.yaml", small, tmp_path, "--seeds", "0,1", "--row", 2).succeeded()
     assert not (tmp_path / "came_3.md").exists()
     run = run_table(ROOT / "tools/tables/came_3.yaml", small, tmp_path, "--seeds", "0,1").succeeded()
     assert run.err.count("baseline: training for") == 4 and " ± " in run.out

@@ -5,6 +5,7 @@ from hashlib import sha1
 
 import numpy as np
 import pytest
+import torch
 from helpers import (
     HEAD,
     MODELS,
@@ -21,7 +22,7 @@ from helpers import (
 )
 
 from nicest.demo.scenes import write_dataset
-from sgg.detector.backbone import Backbone
+from sgg.detector.backbone import Backbone, ResNet
 
 EVERYTHING = {"PIPELINE.STAGES": "baseline,nice,nist", "JUDGE.FOLDS": 2, "JUDGE.EPOCHS": 1}
 TIMM = {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
@@ -65,23 +66,29 @@ def saved_predictions(data, output, settings):
     return dict(np.load(output / "predictions.npz"))
 
 
-@pytest.fixture(scope="module")
-def seen_maps():
-    return {}
+@pytest.fixture(scope="module", autouse=True)
+def backbone_runs_once(detector):
+    """The same frozen backbone sees the same images in test after test, so its folded copy and its maps are kept."""
+    forward, fold, kept = Backbone.forward, ResNet.with_batch_norm_folded, {}
 
-
-@pytest.fixture
-def backbone_runs_once(seen_maps, monkeypatch):
-    """The same frozen backbone sees the same images in test after test, so its maps are kept."""
-    forward = Backbone.forward
+    def folded(body):
+        key = sha1(body.conv1.weight.detach().contiguous().numpy()).digest()
+        if key not in kept:
+            kept[key] = fold(body)
+        return kept[key]
 
     def remembered(backbone, pixels):
-        key = pixels.shape, sha1(pixels.contiguous().numpy()).digest()
-        if key not in seen_maps:
-            seen_maps[key] = forward(backbone, pixels)
-        return seen_maps[key]
+        if torch.is_autocast_enabled("cpu"):
+            return forward(backbone, pixels)
+        key = id(backbone.body), pixels.shape, sha1(pixels.contiguous().numpy()).digest()
+        if key not in kept:
+            kept[key] = forward(backbone, pixels)
+        return kept[key]
 
-    monkeypatch.setattr(Backbone, "forward", remembered)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ResNet, "with_batch_norm_folded", folded)
+        patch.setattr(Backbone, "forward", remembered)
+        yield
 
 
 @pytest.mark.parametrize(
@@ -95,9 +102,7 @@ def backbone_runs_once(seen_maps, monkeypatch):
         ("vctree", "sgdet", "baseline"),
     ],
 )
-def test_every_stage_learns_on_a_detector_trained_from_nothing(
-    drawn, detector, backbone_runs_once, cache, tmp_path, model, task, stages
-):
+def test_every_stage_learns_on_a_detector_trained_from_nothing(drawn, detector, cache, tmp_path, model, task, stages):
     """Each model learns each task, and each stage learns with each model and under each task."""
     settings = recipe(drawn, detector, cache, model, task, "online") | {f"{HEAD}.PREDICT_USE_BIAS": False}
     with_detector("train_net", drawn, tmp_path / "untrained", settings | {"SOLVER.MAX_ITER": 0}).succeeded()
@@ -110,9 +115,7 @@ def test_every_stage_learns_on_a_detector_trained_from_nothing(
 
 @pytest.mark.parametrize(("task", "mode"), [(t, m) for t in TASKS for m in MODES if (t, m) != ("sgcls", "none")])
 @pytest.mark.parametrize("model", MODELS)
-def test_each_model_under_each_task_and_mode(
-    few, detector, backbone_runs_once, cache, tmp_path, downloads, model, task, mode
-):
+def test_each_model_under_each_task_and_mode(few, detector, cache, tmp_path, downloads, model, task, mode):
     """Batches of one image reach the odd ones alone. A prediction is the same in any batch."""
     settings = recipe(few, detector, cache, model, task, mode)
     steps = {"SOLVER.IMS_PER_BATCH": 1, "SOLVER.MAX_ITER": 7, "TEST.IMS_PER_BATCH": 1, "TEST.SAVE_PREDICTIONS": True}
@@ -152,8 +155,8 @@ def test_one_cleaning_serves_every_model_and_task(few, detector, tmp_path):
 
 @pytest.mark.parametrize("mode", ["online", "cached"])
 @pytest.mark.parametrize("model", MODELS)
-def test_a_batch_without_detections(few, detector, tmp_path, objects_per_batch, model, mode):
-    settings = recipe(few, detector, tmp_path / "cache", model, "sgdet", mode) | {"MODEL.ROI_HEADS.SCORE_THRESH": 1}
+def test_a_batch_without_detections(few, detector, cache, tmp_path, objects_per_batch, model, mode):
+    settings = recipe(few, detector, cache, model, "sgdet", mode) | {"MODEL.ROI_HEADS.SCORE_THRESH": 1}
     with_detector("train_net", few, tmp_path, settings | {"SOLVER.MAX_ITER": 2}).succeeded()
     assert objects_per_batch == [0, 0]
     assert read(tmp_path / "results.json")["baseline"]["R@100"] == 0
