@@ -3,6 +3,7 @@ import codecs
 import pytest
 from helpers import HEAD, ROOT, nicest, read, run_tiny, train
 
+from nicest.build.training import stages_of
 from nicest.config import load_config
 
 
@@ -134,3 +135,8 @@ def test_a_forks_yaml_with_its_own_names_and_ways_of_training(scenes, finished, 
     run_tiny("test_net", scenes, tmp_path, weights, tmp_path / "c.yaml").succeeded()
     assert read(tmp_path / "metrics.json")["protocol"]["split"] == "val"
     train(scenes, tmp_path, config=tmp_path / "c.yaml").refused("SOLVER.")
+
+
+def test_stages_run_in_one_order_however_they_are_listed():
+    assert stages_of(load_config(None, ["PIPELINE.STAGES", "nist,baseline"])) == ["baseline", "nist"]
+    assert stages_of(load_config(None, ["MODEL.RELATION_ON", "False"])) == ["detector"]
