@@ -38,9 +38,13 @@ def blocks_of(table: np.ndarray) -> list[np.ndarray]:
 
 def rank_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Each row's place in its group, from 0, by rising key. Equal keys keep their order."""
+    by_key = np.argsort(keys)  # numpy's unstable sort is several times as quick, and serves unless keys tie
+    if not (keys[by_key[1:]] > keys[by_key[:-1]]).all():
+        by_key = np.argsort(keys, kind="stable")
     counts = np.bincount(groups)
+    narrow_groups = groups.astype(np.min_scalar_type(len(counts)))  # up to 16 bits, they are sorted in linear time
     ranks = np.empty(len(groups), dtype=np.int64)
-    ranks[np.lexsort((keys, groups))] = spans(np.zeros_like(counts), counts)
+    ranks[by_key[np.argsort(narrow_groups[by_key], kind="stable")]] = spans(np.zeros_like(counts), counts)
     return ranks
 
 

@@ -106,13 +106,14 @@ def _among_rivals(images: Annotations) -> np.ndarray:
     apart = np.linalg.norm((box_ops.centres(a) - box_ops.centres(b)) / box_ops.sides(box_ops.union(a, b)), axis=1)
     closeness = np.where(subjects == objects, -2, box_ops.iou(a, b) + covered - apart)
 
+    places = np.argsort(np.argsort(-closeness, kind="stable"))  # without ties, which are slow to rank
     classes, columns = len(images.vocabulary.classes), []
     alike = subjects * classes + images.labels[objects], objects * classes + images.labels[subjects]
     for shared in (subjects, objects, *alike):
         _, groups, sizes = np.unique(shared, return_inverse=True, return_counts=True)
         closest = np.full(len(sizes), -np.inf)
         np.maximum.at(closest, groups, closeness)
-        columns += [np.log1p(rank_within(groups, -closeness)), closest[groups] - closeness, np.log(sizes[groups]) / 2]
+        columns += [np.log1p(rank_within(groups, places)), closest[groups] - closeness, np.log(sizes[groups]) / 2]
     return np.column_stack(columns)
 
 
