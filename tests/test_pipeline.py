@@ -1,5 +1,6 @@
 """Stages, their cache, and the files that a run leaves."""
 
+import re
 import shutil
 
 import numpy as np
@@ -22,6 +23,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from nicest.model.checkpoints import own_config
+from nicest.run.file_names import LABELS_FILE
 
 STAGES = ("baseline", "nice", "nist")
 
@@ -54,6 +56,33 @@ def test_a_change_makes_only_what_depends_on_it(scenes, finished, output, settin
     for stage in STAGES:
         assert same_weights(weights(output, stage), weights(finished, stage)) == (stage not in again)
     assert made(train(scenes, output, EVERYTHING)) == set()  # the old entries are still there
+
+
+WARM = EVERYTHING | {"PIPELINE.WARM_START": 0.5}
+
+
+def test_a_warm_start_takes_a_share_of_the_steps(scenes, output):
+    run = train(scenes, output, WARM | {"NICE.NEG_NSD.STEPS_FACTOR": 0.3})
+    assert "baseline" not in made(run)
+    steps = dict(re.findall(r"(\S+): training for at most (\d+) steps", run.err))
+    assert steps == {"neg-nsd": "2", "nice": "3", "nist": "3"}
+
+
+def test_a_warm_start_goes_on_from_the_baselines_weights(scenes, finished, output):
+    def distance(folder, stage):
+        own, baseline = weights(folder, stage), weights(folder, "baseline")
+        return sum(float(abs(own[name] - baseline[name]).sum()) for name in own if name.endswith(".weight"))
+
+    train(scenes, output, WARM | {"PIPELINE.WARM_START": 0.01}).succeeded()  # one step, from the warm-up's low rate
+    for stage in ("nice", "nist"):
+        assert 0 < distance(output, stage) < 0.2 * distance(finished, stage)
+
+
+def test_a_warm_start_trains_the_baseline_that_it_needs(scenes, output, tmp_path):
+    settings = WARM | {"PIPELINE.STAGES": "nice", "NICE.LABELS": output / "nice" / LABELS_FILE}
+    assert "baseline" in made(train(scenes, tmp_path / "alone", settings))
+    train(scenes, output, WARM).succeeded()
+    assert same_weights(weights(tmp_path / "alone", "nice"), weights(output, "nice"))
 
 
 def test_edited_labels_give_the_result_of_a_fresh_run(scenes, finished, output, tmp_path):

@@ -1,6 +1,7 @@
 """Builds the optimizer and the schedule from the SOLVER settings."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -43,6 +44,17 @@ def step_count(cfg: Config, images: int) -> int:
     if not solver.MAX_EPOCHS:
         return int(solver.MAX_ITER)
     return int(min(solver.MAX_ITER, math.ceil(solver.MAX_EPOCHS * images / solver.IMS_PER_BATCH)))
+
+
+def scaled_schedule(cfg: Config, factor: float) -> dict[str, Any]:
+    """The settings of a schedule of the same shape, with `factor` times the steps."""
+    solver = cfg.SOLVER
+    return {
+        "SOLVER.MAX_EPOCHS": factor * solver.MAX_EPOCHS,
+        "SOLVER.MAX_ITER": math.ceil(factor * solver.MAX_ITER),
+        "SOLVER.WARMUP_ITERS": math.ceil(factor * solver.WARMUP_ITERS),
+        "SOLVER.STEPS": [math.ceil(factor * step) for step in solver.STEPS],
+    }
 
 
 def build_schedule(cfg: Config, steps: int) -> Schedule:

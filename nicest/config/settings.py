@@ -37,6 +37,12 @@ GENERAL = {
     "PIPELINE.STAGES": Setting(
         ["baseline"], "the models to train", choices=STAGE_ORDER, length=POSITIVE, read_by=Work.RUNNING
     ),
+    "PIPELINE.WARM_START": Setting(
+        0.0,
+        "above 0, the nice and nist stages go on from the baseline, for this share of its steps; 0 is the papers' way",
+        SHARE,
+        read_by=Work.NICE_STAGE | Work.NIST_STAGE,
+    ),
     "DATALOADER.NUM_WORKERS": Setting(4, "threads that read ahead", (0, 2**14), read_by=Work.RUNNING),
     "DATALOADER.ALL_LABELS": Setting(
         False, "a pair with several predicates trains on all at once, not on one that is drawn", read_by=Work.SAMPLING

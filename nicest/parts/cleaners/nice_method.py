@@ -13,6 +13,7 @@ from nice.neighbourhoods import save_neighbourhoods
 from nice.nsc import Kernel
 from nicest.build.keys import Recipe
 from nicest.build.relation import region_width
+from nicest.build.solver import scaled_schedule
 from nicest.config import HEAD, Config, Setting, Work, section
 from nicest.config.schema import ABOVE_ZERO, NOT_NEGATIVE, SHARE
 from nicest.config.settings import PLATEAU, STEP_DECAY
@@ -45,6 +46,7 @@ SETTINGS = {
             0.3, "most mined pairs, as a share of the annotated ones; -1 for no cap", NOT_NEGATIVE, or_minus_one=True
         ),
         LR_FACTOR=Setting(1.0, "multiplies NICE.BASE_LR for the confidence model", NOT_NEGATIVE),
+        STEPS_FACTOR=Setting(1.0, "multiplies the solver's steps for the confidence model", ABOVE_ZERO),
     ),
     **section(
         "NICE.POS_NSD",
@@ -138,6 +140,7 @@ class Nice(Cleaner):
     def _confidence_model(self) -> TrainedModel:
         solver = self._own_training.cfg.SOLVER
         settings = {
+            **scaled_schedule(self._own_training.cfg, self._settings.NEG_NSD.STEPS_FACTOR),
             "DATALOADER.SAMPLER": "without_background",
             "SOLVER.BASE_LR": solver.BASE_LR * self._settings.NEG_NSD.LR_FACTOR,
             # It has no background class, so no recall to validate on.

@@ -78,7 +78,7 @@ def nice_stage(training: Training, labels: CleanedLabels) -> Stage:
         original = training.workspace.data.train if cfg.NICE.BIAS_FROM == "original" else None
         return Lesson(cleaned, build_objective(cfg, _loss(cfg), cleaned), bias_labels=original)
 
-    return training.stage("nice", method | training.objective_recipe(_loss(cfg)), prepare)
+    return training.later_stage("nice", method | training.objective_recipe(_loss(cfg)), prepare)
 
 
 def _loss(cfg: Config) -> str:

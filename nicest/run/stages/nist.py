@@ -1,4 +1,4 @@
-"""NIST's stage: a fresh student, taught on the original annotations."""
+"""NIST's stage: a student, taught on the original annotations."""
 
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def nist_stage(training: Training, head: TrainedModel, tail: TrainedModel) -> St
         "groups": workspace.groups.tolist(),
         **shared_settings(training.cfg, Work.NIST_STAGE),
     }
-    return training.stage("nist", method, prepare)
+    return training.later_stage("nist", method, prepare)
 
 
 def require_usable_teacher(training: Training, teacher: SceneGraphModel) -> None:

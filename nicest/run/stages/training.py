@@ -16,13 +16,15 @@ from nicest.build.limits import require_memory_for_priors
 from nicest.build.plugins import plugged_in
 from nicest.build.registry import usage_recorded
 from nicest.build.relation import HeadBuilder, build_head, label_smoothing, task_of
-from nicest.build.solver import step_count
+from nicest.build.solver import scaled_schedule, step_count
 from nicest.build.training import build_objective, build_sampler
 from nicest.config import Config, Work, changed
+from nicest.model.checkpoints import load_model
 from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
 from nicest.model.models import SceneGraphModel
 from nicest.run.cache import Stage
+from nicest.run.file_names import MODEL_FILE
 from nicest.run.regions import inference_on, region_source, regions_recipe
 from nicest.run.stages.fit import splits_learnt_from, train_and_save, training_recipe
 from nicest.run.workspace import Workspace
@@ -66,8 +68,19 @@ class Training:
         method = {"method": "baseline", **self.objective_recipe(self.cfg.LOSS.NAME)}
         return self.stage(name, method, self._original_labels)
 
-    def stage(self, name: str, method: Recipe, prepare: Callable[[], Lesson]) -> Stage:
-        """`method` must hold the settings and inputs that `prepare` reads. Its code is found by itself."""
+    def later_stage(self, name: str, method: Recipe, prepare: Callable[[], Lesson]) -> Stage:
+        """A stage that trains a fresh model or, under PIPELINE.WARM_START, goes on from the baseline."""
+        share = self.cfg.PIPELINE.WARM_START
+        if not share:
+            return self.stage(name, method, prepare)
+        shorter = self.with_settings(scaled_schedule(self.cfg, share), self.head)
+        return shorter.stage(name, method, prepare, start=self.baseline())
+
+    def stage(self, name: str, method: Recipe, prepare: Callable[[], Lesson], start: Stage | None = None) -> Stage:
+        """`method` must hold the settings and inputs that `prepare` reads. Its code is found by itself.
+
+        The model starts from that of the stage `start`, if there is one.
+        """
         workspace, cfg = self.workspace, self.cfg
         with usage_recorded() as of_sampler:
             build_sampler(cfg, workspace.data.train)
@@ -75,7 +88,9 @@ class Training:
         for split in splits_learnt_from(cfg):
             recipe |= self.regions_recipe(split)
         recipe["name vectors"] = self._name_vectors
-        return Stage(name, recipe, partial(self._train, name, prepare, head=self.head))
+        if start:
+            recipe["starting stage"] = start.key
+        return Stage(name, recipe, partial(self._train, name, prepare, head=self.head, start=start))
 
     def objective_recipe(self, name: str) -> Recipe:
         with usage_recorded() as usage:
@@ -102,12 +117,17 @@ class Training:
                 return build()
         return build()
 
-    def _train(self, name: str, prepare: Callable[[], Lesson], folder: Path, *, head: HeadBuilder) -> None:
+    def _train(
+        self, name: str, prepare: Callable[[], Lesson], folder: Path, *, head: HeadBuilder, start: Stage | None
+    ) -> None:
         workspace, cfg = self.workspace, self.cfg
+        weights = self._weights_of(start) if start else None
         torch.manual_seed(cfg.SEED)  # for an objective with weights of its own
         lesson = prepare()
         workspace.name_vectors.start(lesson.objective)
         model, sampler = self._initial_model(lesson, head), build_sampler(cfg, lesson.labels)
+        if weights is not None:
+            model.relation.load_state_dict(weights)
         images = sampler.epoch(self._usable_images(lesson.labels))
         steps = step_count(cfg, len(images)) if model.relation.context.trains else 0
         source = inference_on(workspace, model, "train", flips=cfg.INPUT.FLIP).source
@@ -119,6 +139,11 @@ class Training:
             with workspace.runtime.autocast():
                 losses.to(workspace.runtime.device).size_lazy_layers(microbatches[0][0])
         train_and_save(name, folder, workspace, model, losses, batches, steps)
+
+    def _weights_of(self, stage: Stage) -> dict[str, torch.Tensor]:
+        """Those of the trained half of its model."""
+        checkpoint = self.workspace.cache.run(stage) / MODEL_FILE
+        return load_model(checkpoint, self.workspace.data.vocabulary, self.cfg).relation.state_dict()
 
     def _usable_images(self, labels: Annotations) -> np.ndarray:
         images = labels.relation_images
