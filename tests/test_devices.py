@@ -64,7 +64,7 @@ def cases():
     """Each method with each task and precision. A quick run gives each model one of those, in turn."""
     every = product(METHODS, TASKS, TOLERANCES)
     if not IS_FULL:
-        turns = zip(MODELS, cycle(reversed(TASKS)), cycle(["float32", "float32", "float32", "bfloat16"]))
+        turns = zip(MODELS, cycle(reversed(TASKS)), cycle(["float32", "float16", "float32", "bfloat16"]))
         every = [(name, task if can_serve(MODELS[name], task) else "predcls", dtype) for name, task, dtype in turns]
     return [(name, task, dtype) for name, task, dtype in every if can_serve(METHODS[name], task)]
 
@@ -182,8 +182,7 @@ def test_every_stage_runs_on_a_gpu_and_its_checkpoint_on_the_cpu(scenes, tmp_pat
     """With timm's features, the judge, validation and the Predictor."""
     settings = EVERYTHING | {"MODEL.DEVICE": GPU, "DTYPE": dtype, "SOLVER.MAX_ITER": 6 if IS_FULL else 1}
     settings |= {"NIST.OFFLINE": dtype == "float16", "SOLVER.KEEP_BEST": "R@100", "TEST.SAVE_PREDICTIONS": True}
-    if IS_FULL:
-        settings |= {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
+    settings |= {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
     checkpoint = tmp_path / "gpu/nist/model.safetensors"
     with on_gpu():
         train(scenes, tmp_path / "gpu", settings).succeeded()

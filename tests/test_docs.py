@@ -66,7 +66,8 @@ def test_the_demo(demo):
         assert put_right > least_share * put_in and put_right > 0.85 * found
     harmed, good, invented = map(int, re.search(r"harmed (\d+) of (\d+) .* labelled (\d+)", printed).groups())
     assert harmed < 0.02 * good and invented < 10
-    assert "Label review" in (folder / "output/demo/report.html").read_text(encoding="utf-8")
+    page = (folder / "output/demo/report.html").read_text(encoding="utf-8")
+    assert "Label review" in page and "nice and nist went on from the baseline" in page
 
 
 def test_the_examples_on_the_demo(demo, monkeypatch, capsys):

@@ -24,6 +24,7 @@ from safetensors.torch import save_file
 
 from nicest.model.checkpoints import own_config
 from nicest.run.file_names import LABELS_FILE
+from sgg.models.layers import FrequencyBias
 
 STAGES = ("baseline", "nice", "nist")
 
@@ -79,10 +80,28 @@ def test_a_warm_start_goes_on_from_the_baselines_weights(scenes, finished, outpu
 
 
 def test_a_warm_start_trains_the_baseline_that_it_needs(scenes, output, tmp_path):
-    settings = WARM | {"PIPELINE.STAGES": "nice", "NICE.LABELS": output / "nice" / LABELS_FILE}
+    settings = WARM | {"PIPELINE.STAGES": "nice,nist", "NICE.LABELS": output / "nice" / LABELS_FILE}
     assert "baseline" in made(train(scenes, tmp_path / "alone", settings))
     train(scenes, output, WARM).succeeded()
-    assert same_weights(weights(tmp_path / "alone", "nice"), weights(output, "nice"))
+    assert same_weights(weights(tmp_path / "alone", "nist"), weights(output, "nist"))
+
+
+def test_a_warm_start_leaves_freq_to_count_the_cleaned_labels(scenes, finished, tmp_path):
+    freq = {f"{HEAD}.PREDICTOR": "FrequencyPredictor", "NICE.LABELS": finished / "nice" / LABELS_FILE}
+    train(scenes, tmp_path, WARM | freq | {"PIPELINE.STAGES": "baseline,nice"}).succeeded()
+    assert not same_weights(weights(tmp_path, "nice"), weights(tmp_path, "baseline"))
+
+
+def test_a_warm_start_counts_a_prior_that_does_not_train_anew(scenes, finished, tmp_path, monkeypatch):
+    def frozen(self, *sizes, build=FrequencyBias.__init__):
+        build(self, *sizes)
+        self.requires_grad_(False)
+
+    monkeypatch.setattr(FrequencyBias, "__init__", frozen)
+    settings = {"PIPELINE.STAGES": "baseline,nice", "NICE.LABELS": finished / "nice" / LABELS_FILE}
+    train(scenes, tmp_path, WARM | settings).succeeded()
+    of_baseline, of_nice = (weights(tmp_path, stage)["relation.head.frequency.bias"] for stage in ("baseline", "nice"))
+    assert (of_baseline != of_nice).any()
 
 
 def test_edited_labels_give_the_result_of_a_fresh_run(scenes, finished, output, tmp_path):

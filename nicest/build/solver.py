@@ -53,6 +53,7 @@ def scaled_schedule(cfg: Config, factor: float) -> dict[str, Any]:
         "SOLVER.MAX_EPOCHS": factor * solver.MAX_EPOCHS,
         "SOLVER.MAX_ITER": math.ceil(factor * solver.MAX_ITER),
         "SOLVER.WARMUP_ITERS": math.ceil(factor * solver.WARMUP_ITERS),
+        "SOLVER.VAL_PERIOD": math.ceil(factor * solver.VAL_PERIOD),
         "SOLVER.STEPS": [math.ceil(factor * step) for step in solver.STEPS],
     }
 

@@ -58,6 +58,8 @@ def unread_keys(values: Mapping[str, Any], work: Work) -> set[str]:
             sections.append("NICE")
         if not teachers:
             sections.append("NIST")
+        if set(stages) == {"baseline"}:
+            sections.append("PIPELINE.WARM_START")
         if values["FEATURES.MODE"] == "none":
             work &= ~Work.FEATURES
         if values[f"{HEAD}.USE_GT_BOX"]:

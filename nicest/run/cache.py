@@ -17,13 +17,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from nicest.build.keys import code_fingerprint
-from nicest.config.settings import STAGE_ORDER
+from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from nicest.run.records import RECORD, SCRATCH, Record, checksums, is_whole, read_record, write_record
 from sgg import distributed
 from sgg.errors import UserError, blame
 from sgg.files import fingerprint, read_json, remove_half_written, write_json
 
-_FORCED_BY_NAME = (*STAGE_ORDER, "detector", "features")
+_FORCED_BY_NAME = (*STAGE_ORDER, DETECTOR_STAGE, "features")
 
 logger = logging.getLogger(__name__)
 

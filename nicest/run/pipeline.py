@@ -7,7 +7,8 @@ from pathlib import Path
 from nicest.build.data import split_to_score
 from nicest.build.keys import Recipe
 from nicest.build.registry import Usage
-from nicest.config.settings import STAGE_ORDER
+from nicest.build.training import stages_of
+from nicest.config.settings import DETECTOR_STAGE
 from nicest.model.fine_tuning import starting_frozen_half
 from nicest.run.cache import Stage
 from nicest.run.cleaned import change_log
@@ -40,7 +41,7 @@ def train_detector(workspace: Workspace, *, test: bool, with_model: bool = True)
     for read in splits_read(workspace, cfg) + ([split] if test else []):
         workspace.require_images(read)
     recipe = scoring_recipe(workspace, Usage()) | training.pixels_recipe(split) if test else None
-    return _run(workspace, {"detector": [stage]}, recipe, with_models=with_model)
+    return _run(workspace, {DETECTOR_STAGE: [stage]}, recipe, with_models=with_model)
 
 
 class Pipeline:
@@ -50,7 +51,7 @@ class Pipeline:
         self.cfg, self.workspace = workspace.cfg, workspace
         frozen = starting_frozen_half(self.cfg, workspace.data.vocabulary)
         self.training = Training(workspace, self.cfg, frozen.to(workspace.runtime.device))
-        self.stages = {name: self._stage(name) for name in STAGE_ORDER if name in self.cfg.PIPELINE.STAGES}
+        self.stages = {name: self._stage(name) for name in stages_of(self.cfg)}
 
     @cached_property
     def labels(self) -> CleanedLabels:
@@ -95,7 +96,8 @@ class Pipeline:
             subject = f"NIST.{setting} is neither baseline, nice nor a usable checkpoint"
             return from_file(self.workspace, Path(name), subject, partial(require_usable_teacher, self.training))
         stage = self._stage(name)
-        if name not in self.cfg.PIPELINE.STAGES and not self.workspace.cache.has(stage):
+        is_trained_here = name in self.cfg.PIPELINE.STAGES or (name == "baseline" and self.training.starts_warm)
+        if not is_trained_here and not self.workspace.cache.has(stage):
             raise UserError(
                 f"NIST.{setting} is the stage {name}, which is not trained with these settings; "
                 "add it to PIPELINE.STAGES, or name a checkpoint"

@@ -25,6 +25,7 @@ from nicest.display.terminal import cell_text, remarks, task_title
 from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
 from nicest.run.records import read_record
+from nicest.run.stages.training import STARTING_STAGE
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.evaluation.evaluator import Metrics
@@ -63,6 +64,7 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
         scores=_scores(workspace, results) if results and workspace.cfg.MODEL.RELATION_ON else None,
         review=_review(cleaned) if cleaned else None,
         best_steps=_best_steps(workspace, results),
+        warm_stages=_warm_stages(workspace),
         costs=_costs(workspace),
         config=workspace.cfg.dump(),
     )
@@ -112,6 +114,11 @@ def _review(cleaned: Cleaned) -> dict[str, Any]:
 def _best_steps(workspace: Workspace, stages: Iterable[str]) -> dict[str, Any]:
     files = {stage: workspace.output / stage / BEST_STEP_FILE for stage in stages}
     return {stage: read_json(file) for stage, file in files.items() if file.exists()}
+
+
+def _warm_stages(workspace: Workspace) -> list[str]:
+    visited = workspace.cache.visited.items()
+    return [name for (name, _), folder in visited if STARTING_STAGE in read_record(folder).recipe]
 
 
 def _has_images(workspace: Workspace) -> bool:

@@ -11,7 +11,7 @@ from nicest.build.keys import Recipe, parts_recipe
 from nicest.build.registry import Usage
 from nicest.build.solver import step_count
 from nicest.config import Work, changed
-from nicest.config.settings import STRIDE_IN_1X1
+from nicest.config.settings import DETECTOR_STAGE, STRIDE_IN_1X1
 from nicest.model.fine_tuning import detector_to_fine_tune
 from nicest.model.models import DetectorModel
 from nicest.run.cache import Stage
@@ -42,7 +42,7 @@ class DetectorTraining:
         recipe |= parts_recipe(cfg, self._usage, Work.DETECTOR_TRAINING, TRAINED_HALF)
         if "val" in splits_learnt_from(cfg):
             recipe |= self.pixels_recipe("val")
-        return Stage("detector", recipe, partial(_train, workspace), TRAINED_HALF)
+        return Stage(DETECTOR_STAGE, recipe, partial(_train, workspace), TRAINED_HALF)
 
     def pixels_recipe(self, split: str) -> Recipe:
         """What the detections in a held-out split depend on, beside the weights."""
@@ -65,4 +65,4 @@ def _train(workspace: Workspace, folder: Path) -> None:
     order = TrainingOrder(train, usable, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, by_shape=True)
     batches = partial(detector_batches, order, build_resizer(cfg, training=True), workspace.runtime)
     losses = DetectorLosses(model.detector)
-    train_and_save("detector", folder, workspace, model, losses, batches, step_count(cfg, len(usable)))
+    train_and_save(DETECTOR_STAGE, folder, workspace, model, losses, batches, step_count(cfg, len(usable)))

@@ -1,5 +1,6 @@
 """Training one relation model, by whatever method."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from nicest.build.relation import HeadBuilder, build_head, label_smoothing, task
 from nicest.build.solver import scaled_schedule, step_count
 from nicest.build.training import build_objective, build_sampler
 from nicest.config import Config, Work, changed
-from nicest.model.checkpoints import load_model
 from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
 from nicest.model.models import SceneGraphModel
@@ -32,11 +32,16 @@ from sgg.boxes import touch
 from sgg.data.annotations import Annotations
 from sgg.data.batching.order import TrainingOrder
 from sgg.data.statistics import LabelCounts
+from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.errors import UserError
 from sgg.models.layers import CountedPrior
 from sgg.objectives import Objective
 from sgg.tasks import Task
+
+STARTING_STAGE = "starting stage"  # in the recipe of a stage with a warm start
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Training:
         sketch = self._sketch()
         require_memory_for_priors(sketch, len(workspace.data.vocabulary.predicates), workspace.runtime.device)
         self.usage = sketch.usage
+        # A model that takes no step, such as FREQ, has nothing but its own stage's counts to learn from.
+        self.starts_warm = bool(cfg.PIPELINE.WARM_START) and sketch.relation.context.trains
         self._name_vectors = workspace.name_vectors.fingerprint(sketch.relation)
 
     def with_settings(self, settings: Mapping[str, Any], head: HeadBuilder = build_head) -> "Training":
@@ -70,10 +77,9 @@ class Training:
 
     def later_stage(self, name: str, method: Recipe, prepare: Callable[[], Lesson]) -> Stage:
         """A stage that trains a fresh model or, under PIPELINE.WARM_START, goes on from the baseline."""
-        share = self.cfg.PIPELINE.WARM_START
-        if not share:
+        if not self.starts_warm:
             return self.stage(name, method, prepare)
-        shorter = self.with_settings(scaled_schedule(self.cfg, share), self.head)
+        shorter = self.with_settings(scaled_schedule(self.cfg, self.cfg.PIPELINE.WARM_START), self.head)
         return shorter.stage(name, method, prepare, start=self.baseline())
 
     def stage(self, name: str, method: Recipe, prepare: Callable[[], Lesson], start: Stage | None = None) -> Stage:
@@ -89,7 +95,7 @@ class Training:
             recipe |= self.regions_recipe(split)
         recipe["name vectors"] = self._name_vectors
         if start:
-            recipe["starting stage"] = start.key
+            recipe[STARTING_STAGE] = start.key
         return Stage(name, recipe, partial(self._train, name, prepare, head=self.head, start=start))
 
     def objective_recipe(self, name: str) -> Recipe:
@@ -121,13 +127,14 @@ class Training:
         self, name: str, prepare: Callable[[], Lesson], folder: Path, *, head: HeadBuilder, start: Stage | None
     ) -> None:
         workspace, cfg = self.workspace, self.cfg
-        weights = self._weights_of(start) if start else None
+        checkpoint = workspace.cache.run(start) / MODEL_FILE if start else None
         torch.manual_seed(cfg.SEED)  # for an objective with weights of its own
         lesson = prepare()
         workspace.name_vectors.start(lesson.objective)
         model, sampler = self._initial_model(lesson, head), build_sampler(cfg, lesson.labels)
-        if weights is not None:
-            model.relation.load_state_dict(weights)
+        if checkpoint:
+            logger.info("%s: goes on from the baseline's weights, by PIPELINE.WARM_START", name)
+            _take_trained_weights(model, checkpoint)
         images = sampler.epoch(self._usable_images(lesson.labels))
         steps = step_count(cfg, len(images)) if model.relation.context.trains else 0
         source = inference_on(workspace, model, "train", flips=cfg.INPUT.FLIP).source
@@ -139,11 +146,6 @@ class Training:
             with workspace.runtime.autocast():
                 losses.to(workspace.runtime.device).size_lazy_layers(microbatches[0][0])
         train_and_save(name, folder, workspace, model, losses, batches, steps)
-
-    def _weights_of(self, stage: Stage) -> dict[str, torch.Tensor]:
-        """Those of the trained half of its model."""
-        checkpoint = self.workspace.cache.run(stage) / MODEL_FILE
-        return load_model(checkpoint, self.workspace.data.vocabulary, self.cfg).relation.state_dict()
 
     def _usable_images(self, labels: Annotations) -> np.ndarray:
         images = labels.relation_images
@@ -166,3 +168,16 @@ class Training:
         if cfg.MODEL.WEIGHT:
             fill_trained_half(model)
         return model
+
+
+def _take_trained_weights(model: SceneGraphModel, checkpoint: Path) -> None:
+    """From a model of the same config. A prior that does not train keeps what it has counted on this stage's labels."""
+    saved, own = Checkpoint.load(checkpoint).weights, model.relation.state_dict()
+    counted = tuple(
+        f"{name}."
+        for name, layer in model.relation.named_modules()
+        if isinstance(layer, CountedPrior) and not any(weight.requires_grad for weight in layer.parameters())
+    )
+    model.relation.load_state_dict(
+        own | {name: saved[f"relation.{name}"] for name in own if not name.startswith(counted)}
+    )

@@ -6,7 +6,7 @@ Id = int | str
 
 
 def as_id(value: object) -> Id:
-    """12, 12.0, "12" and "12.0" are one id. object other text is an id as it stands."""
+    """12, 12.0, "12" and "12.0" are one id. Any other text is an id as it stands."""
     if type(value) is int:
         return value
     text = str(value).strip()
