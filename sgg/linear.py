@@ -1,4 +1,4 @@
-"""Linear layers that are quick on any CPU.
+"""Linear layers and attention that are quick on any CPU.
 
 torch's default, MKL, does not use AVX-512 on AMD processors, and so takes twice as long there as oneDNN. Without
 AVX-512 it is as quick on large products, and quicker on small ones.
@@ -16,6 +16,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WEIGHTS, _LEAST_ROWS = 2**18, 64  # below these, converting costs more than it saves
+_TOKENS = range(400, 4097)  # torch's own attention is quicker on fewer, and takes far less memory on more
 
 _packed_weights = WeakTensorKeyDictionary()  # not on the modules: oneDNN's tensors can be neither copied nor saved
 
@@ -31,20 +32,24 @@ class Linear(nn.Linear):
         return linear(rows, self.weight, self.bias)
 
 
-def frozen_linears() -> AbstractContextManager[Any]:
-    """Within it, any model's frozen linear layers go to oneDNN where that pays, and each weight is converted once."""
-    return _FrozenLinears() if PREFERS_ONEDNN else nullcontext()
+def frozen_products() -> AbstractContextManager[Any]:
+    """Within it, any model's frozen linear layers and attention go to oneDNN where that pays."""
+    return _FrozenProducts() if PREFERS_ONEDNN else nullcontext()
 
 
-class _FrozenLinears(TorchFunctionMode):
+class _FrozenProducts(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        return (_frozen_linear if function is functional.linear else function)(*args, **kwargs or {})
+        if function is functional.linear:
+            function = _frozen_linear
+        elif function is functional.scaled_dot_product_attention:
+            function = _frozen_attention
+        return function(*args, **kwargs or {})
 
 
 def _frozen_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Its arguments are named as torch's are, since a model may pass them by name."""
+    """Each weight is converted once. The arguments are named as torch's are, since a model may pass them by name."""
     needs_gradient = any(tensor is not None and tensor.requires_grad for tensor in (input, weight, bias))
     shows_changes = isinstance(weight, nn.Parameter) and not weight.is_inference()
     if needs_gradient or not shows_changes or not _suits_onednn(input):
@@ -52,7 +57,33 @@ def _frozen_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) ->
     state = weight.data_ptr(), weight._version  # loading a checkpoint changes it
     if weight not in _packed_weights or _packed_weights[weight][0] != state:
         _packed_weights[weight] = state, torch.ops.mkldnn._reorder_linear_weight(weight, input.shape[:-1].numel())
-    return torch.ops.mkldnn._linear_pointwise(input, _packed_weights[weight][1], bias, "none", [], "")
+    return _onednn_linear(input, _packed_weights[weight][1], bias)
+
+
+def _frozen_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Tensor:
+    """Head by head, so that the scores of one stay in the processor's cache."""
+    is_plain = attn_mask is None and not dropout_p and not is_causal and query.shape == key.shape == value.shape
+    needs_gradient = query.requires_grad or key.requires_grad or value.requires_grad
+    if needs_gradient or not is_plain or not _suits_onednn(query) or query.shape[-2] not in _TOKENS:
+        return functional.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
+    scale = query.shape[-1] ** -0.5 if options.get("scale") is None else options["scale"]
+    # oneDNN is quickest on transposed weights, and hundreds of times slower on those with gaps between their rows.
+    parts = query * scale, key.mT, value
+    heads = zip(*(part.contiguous().flatten(0, -3) for part in parts), strict=True)
+    mixed = [_onednn_linear(_onednn_linear(queries, keys.T).softmax(1), values.T) for queries, keys, values in heads]
+    return torch.stack(mixed).view(query.shape)
+
+
+def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
 def _suits_onednn(rows: Tensor) -> bool:

@@ -9,6 +9,7 @@ from helpers import copy_of, editing, load_dataset, make_split, read, run_tiny, 
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.nn.functional import scaled_dot_product_attention
 from torchvision.ops import roi_align
 
 from nicest.demo.scenes import write_dataset
@@ -72,6 +73,28 @@ def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, m
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", products)
     torch.testing.assert_close(backbone.describe(backbone.load(scene), regions), expected, atol=1e-4, rtol=0)
     assert products.call_count == 4 * len(backbone.network.blocks)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize(
+    ("options", "onednn_products"),
+    [
+        ({}, 12),
+        ({"attn_mask": None, "dropout_p": 0.0, "scale": 0.1}, 12),
+        ({"is_causal": True}, 0),
+        ({"attn_mask": torch.arange(400)[None] < 7}, 0),
+    ],
+)
+def test_onednn_gives_the_same_attention(monkeypatch, options, onednn_products):
+    tokens = torch.randn(2, 400, 3, 3, 8, generator=torch.Generator().manual_seed(0))
+    query, key, value = tokens.permute(2, 0, 3, 1, 4)  # with gaps, as a ViT's one projection leaves them
+    expected = scaled_dot_product_attention(query, key, value, **options)
+    monkeypatch.setattr(linear, "PREFERS_ONEDNN", True)
+    products = Mock(wraps=torch.ops.mkldnn._linear_pointwise)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", products)
+    with linear.frozen_products():
+        torch.testing.assert_close(scaled_dot_product_attention(query, key, value, **options), expected)
+    assert products.call_count == onednn_products
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

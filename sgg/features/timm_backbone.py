@@ -17,7 +17,7 @@ from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
 from sgg.errors import UserError, blame
 from sgg.features.box_means import box_means
-from sgg.linear import frozen_linears
+from sgg.linear import frozen_products
 
 
 class TimmBackbone(nn.Module):
@@ -72,7 +72,7 @@ class TimmBackbone(nn.Module):
     def _feature_map(self, pixels: Tensor) -> Tensor:
         """[B, width, rows, columns], however the model lays out its last features."""
         normalised = (pixels - self.get_buffer("mean")) / self.get_buffer("std")
-        with frozen_linears():
+        with frozen_products():
             features = self.network.forward_features(normalised.contiguous(memory_format=torch.channels_last))
         if not isinstance(features, Tensor) or features.ndim not in (3, 4):
             raise UserError("it gives no single feature map")

@@ -12,6 +12,7 @@ from torchvision.ops import box_convert
 from torchvision.transforms.functional import normalize, to_tensor
 
 from sgg import boxes as box_ops
+from sgg.linear import frozen_products
 from sgg.pretrained.detector import Candidates
 from sgg.pretrained.network import TransformersDetector
 
@@ -87,7 +88,8 @@ class Owl(TransformersDetector):
         positions = tower.embeddings.position_embedding.weight
         class_token = (tower.embeddings.class_embedding + positions[0]).expand(len(pixels), 1, -1)
         tokens = torch.cat([class_token, patches.flatten(2).mT + positions[1 + cells]], dim=1)
-        tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tower.pre_layernorm(tokens)).last_hidden_state)
+        with frozen_products():
+            tokens = tower.post_layernorm(tower.encoder(inputs_embeds=tower.pre_layernorm(tokens)).last_hidden_state)
         vectors = self.network.layer_norm(tokens[:, 1:] * tokens[:, :1])
         boxes = (self.network.box_head(vectors).float() + self.network.box_bias[cells]).sigmoid()
         return vectors, box_convert(boxes, "cxcywh", "xyxy")
