@@ -16,7 +16,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WEIGHTS, _LEAST_ROWS = 2**18, 64  # below these, converting costs more than it saves
-_TOKENS = range(400, 4097)  # torch's own attention is quicker on fewer, and takes far less memory on more
+_TOKEN_COUNTS = range(400, 4097)  # torch's own attention is quicker on fewer, and takes far less memory on more
 
 _packed_weights = WeakTensorKeyDictionary()  # not on the modules: oneDNN's tensors can be neither copied nor saved
 
@@ -72,14 +72,15 @@ def _frozen_attention(
     """Head by head, so that the scores of one stay in the processor's cache."""
     is_plain = attn_mask is None and not dropout_p and not is_causal and query.shape == key.shape == value.shape
     needs_gradient = query.requires_grad or key.requires_grad or value.requires_grad
-    if needs_gradient or not is_plain or not _suits_onednn(query) or query.shape[-2] not in _TOKENS:
+    if needs_gradient or not is_plain or query.shape[-2] not in _TOKEN_COUNTS or not _suits_onednn(query):
         return functional.scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, **options)
     scale = query.shape[-1] ** -0.5 if options.get("scale") is None else options["scale"]
-    # oneDNN is quickest on transposed weights, and hundreds of times slower on those with gaps between their rows.
+    # A head's keys and values serve as the weights of two linear layers. oneDNN is quickest on transposed weights,
+    # and hundreds of times slower on those with gaps between their rows.
     parts = query * scale, key.mT, value
-    heads = zip(*(part.contiguous().flatten(0, -3) for part in parts), strict=True)
+    heads = zip(*(part.contiguous().view(-1, *part.shape[-2:]) for part in parts), strict=True)
     mixed = [_onednn_linear(_onednn_linear(queries, keys.T).softmax(1), values.T) for queries, keys, values in heads]
-    return torch.stack(mixed).view(query.shape)
+    return torch.empty_like(query).copy_(torch.stack(mixed).view(query.shape))  # models view it in the query's layout
 
 
 def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -77,23 +77,32 @@ def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, m
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
 @pytest.mark.parametrize(
-    ("options", "onednn_products"),
+    ("inputs", "options", "onednn_products"),
     [
-        ({}, 12),
-        ({"attn_mask": None, "dropout_p": 0.0, "scale": 0.1}, 12),
-        ({"is_causal": True}, 0),
-        ({"attn_mask": torch.arange(400)[None] < 7}, 0),
+        ({}, {}, 12),
+        ({}, {"attn_mask": None, "dropout_p": 0.0, "scale": 0.1}, 12),
+        ({}, {"is_causal": True, "scale": 0.1}, 0),
+        ({}, {"attn_mask": torch.arange(400)[None] < 7}, 0),
+        ({}, {"dropout_p": 0.5}, 0),
+        ({"keys": 7}, {}, 0),
+        ({"queries": 399, "keys": 399}, {}, 0),
+        ({"requires_grad": True}, {}, 0),
+        ({"dtype": torch.bfloat16}, {}, 0),
     ],
 )
-def test_onednn_gives_the_same_attention(monkeypatch, options, onednn_products):
-    tokens = torch.randn(2, 400, 3, 3, 8, generator=torch.Generator().manual_seed(0))
-    query, key, value = tokens.permute(2, 0, 3, 1, 4)  # with gaps, as a ViT's one projection leaves them
-    expected = scaled_dot_product_attention(query, key, value, **options)
+def test_onednn_gives_the_same_attention(monkeypatch, inputs, options, onednn_products):
+    def attend(queries=400, keys=400, **kind):
+        torch.manual_seed(0)
+        # With gaps, as a ViT's one projection leaves them.
+        query, key, value = torch.randn(2, 400, 3, 3, 8, **kind).permute(2, 0, 3, 1, 4)
+        return scaled_dot_product_attention(query[:, :, :queries], key[:, :, :keys], value[:, :, :keys], **options)
+
+    expected = attend(**inputs)
     monkeypatch.setattr(linear, "PREFERS_ONEDNN", True)
     products = Mock(wraps=torch.ops.mkldnn._linear_pointwise)
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", products)
     with linear.frozen_products():
-        torch.testing.assert_close(scaled_dot_product_attention(query, key, value, **options), expected)
+        torch.testing.assert_close(attend(**inputs), expected, check_stride=True)
     assert products.call_count == onednn_products
 
 
