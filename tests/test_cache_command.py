@@ -3,13 +3,19 @@
 import gc
 import io
 import os
+import re
 import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from helpers import EVERYTHING, made, nicest, train
 
+from nicest.run import pruning
 from nicest.run.cache import Cache, Stage, locked
+from nicest.run.holds import is_held
 
 
 @pytest.fixture
@@ -56,6 +62,41 @@ def test_what_a_run_reads_or_makes_and_what_is_no_entry_stay(tmp_path):
     with locked(folder / f"{'a' * 16}.lock", "a stage"):
         assert "3 entries stay" in nicest("cache", folder, "--prune", "--yes").succeeded().out
     assert entries(folder) == {read.key, written.key, "mine", f"{'a' * 16}.partial"}
+
+
+def test_another_process_holds_an_entry_until_it_is_killed(tmp_path):
+    entry = tmp_path / ("a" * 16)
+    entry.mkdir()
+    program = (
+        "import sys, pathlib, nicest.run.holds as h; (held := h.Holds()).add(pathlib.Path(sys.argv[1])); input('.')"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, entry], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        assert run.stdout.read(1) == b"."
+        assert "1 entries stay" in nicest("cache", tmp_path, "--prune", "--yes").succeeded().out
+        run.kill()
+    nicest("cache", tmp_path, "--prune", "--yes").succeeded()
+    assert not entry.exists() and not list(tmp_path.glob("*.holds*"))
+
+
+def test_an_entry_stays_whole_if_a_run_reads_it_just_as_it_is_pruned(tmp_path, monkeypatch):
+    stage = Stage("read", {}, lambda folder: None)
+    Cache(tmp_path / "cache", tmp_path / "notes").run(stage)
+    gc.collect()
+    (entry,), running = pruning.entries_of(tmp_path / "cache"), Cache(tmp_path / "cache", tmp_path / "notes")
+
+    def look_and_be_overtaken(folder):
+        was_held = is_held(folder)
+        running.has(stage)
+        return was_held
+
+    monkeypatch.setattr(pruning, "is_held", look_and_be_overtaken)
+    assert not pruning.delete(entry) and running.has(stage)
+
+
+def test_no_module_needs_posix_to_be_imported():
+    root, posix_only = Path(__file__).parents[1], r"^(?:import|from) (?:fcntl|resource|pwd|grp|termios|tty|pty)\b"
+    files = [file for package in ("sgg", "nice", "nist", "nicest") for file in (root / package).rglob("*.py")]
+    assert files and not [file for file in files if re.search(posix_only, file.read_text(), re.MULTILINE)]
 
 
 def test_an_output_folder_is_not_taken_for_its_cache(cache):

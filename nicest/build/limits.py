@@ -1,7 +1,7 @@
 """Refusing a model that the machine cannot train, before the system would kill it without a word."""
 
 import os
-import resource
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -35,6 +35,10 @@ def require_memory_for_priors(model: nn.Module, predicate_count: int, device: to
 
 def _memory_left() -> int:
     """The bytes that this process may still take, under the tightest of its limits."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
     page, mapped, resident, data = os.sysconf("SC_PAGE_SIZE"), 0, 0, 0
     with suppress(OSError):
         mapped, resident, _, _, _, data, _ = (page * int(n) for n in Path("/proc/self/statm").read_text().split())

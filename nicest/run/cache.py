@@ -1,12 +1,8 @@
 """Work that is done once: each stage lives in a folder named by a hash of all that its result depends on."""
 
-import fcntl
 import logging
-import os
-import resource
 import shutil
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from nicest.build.keys import code_fingerprint
 from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
-from nicest.run.records import RECORD, SCRATCH, Record, checksums, is_whole, read_record, write_record
+from nicest.run.holds import Holds
+from nicest.run.records import SCRATCH, Record, checksums, is_whole, read_record, write_record
 from sgg import distributed
 from sgg.errors import UserError, blame
 from sgg.files import fingerprint, read_json, remove_half_written, write_json
@@ -48,36 +45,6 @@ class Stage:
 def alone(make: Callable[[Path], None]) -> Callable[[Path], None]:
     """For a stage that rank 0 makes by itself."""
     return partial(distributed.on_main, make)
-
-
-class Holds:
-    """Keeps `nicest cache` from pruning some entries while it lives. Its shared locks need no right to write."""
-
-    def __init__(self) -> None:
-        self._descriptors: dict[Path, int] = {}
-        weakref.finalize(self, _close_all, self._descriptors.values())
-        with suppress(ValueError):  # a large grid holds more entries than the usual 1,024 open files
-            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-    def __iter__(self) -> Iterator[Path]:
-        return iter(self._descriptors)
-
-    def add(self, *entries: Path) -> None:
-        for entry in entries:
-            with suppress(OSError):  # there may be no such entry, or no flock, in which case nothing can be pruned
-                earlier = self._descriptors.get(entry)  # perhaps of an entry that has been made again since
-                self._descriptors[entry] = os.open(entry / RECORD, os.O_RDONLY)
-                try:
-                    fcntl.flock(self._descriptors[entry], fcntl.LOCK_SH)
-                finally:
-                    if earlier is not None:
-                        os.close(earlier)
-
-
-def _close_all(descriptors: Iterable[int]) -> None:
-    for descriptor in descriptors:
-        os.close(descriptor)
 
 
 class Cache:

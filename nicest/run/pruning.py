@@ -1,6 +1,5 @@
 """What lies in a cache, and deleting the entries that no run is using."""
 
-import fcntl
 import re
 import shutil
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nicest.run.holds import is_held
 from nicest.run.records import RECORD
 from sgg.errors import UserError, blame
 from sgg.files import read_json
@@ -48,25 +48,28 @@ def is_in_use(entry: Entry) -> bool:
 
 def delete(entry: Entry) -> bool:
     """Returns whether it was deleted, which it is not if a run has begun to use it."""
+    record, aside = entry.folder / RECORD, entry.folder / f"{RECORD}.pruned"
     with _taken(entry) as is_ours:
-        if is_ours:
-            (entry.folder / RECORD).unlink(missing_ok=True)  # from here on, no run takes it for finished
-            shutil.rmtree(entry.folder)
-        return is_ours
+        if not is_ours:
+            return False
+        with suppress(FileNotFoundError):
+            record.replace(aside)  # from here on, no run takes it for finished
+            if is_held(entry.folder):  # but one may have done so a moment ago
+                aside.replace(record)
+                return False
+        shutil.rmtree(entry.folder)
+        return True
 
 
 @contextmanager
 def _taken(entry: Entry) -> Iterator[bool]:
-    """Lock out the runs that would make or read the entry. Yields False if one of them was there first."""
+    """Lock out the runs that would make the entry. Yields False if a run is making it or has read it."""
     with ExitStack() as locks:
         with blame(f"cannot tell whether a run is using {entry.folder}"):
             try:
                 locks.enter_context(FileLock(entry.folder.with_suffix(".lock"), blocking=False))
-                if (entry.folder / RECORD).exists():
-                    record = locks.enter_context((entry.folder / RECORD).open("r+b"))
-                    fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_ours = True
-            except (Timeout, BlockingIOError):
+                is_ours = not is_held(entry.folder)
+            except Timeout:
                 is_ours = False
         yield is_ours
 
