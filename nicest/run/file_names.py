@@ -3,7 +3,7 @@
 RESULTS_FILE, CONFIG_FILE, REPORT_FILE = "results.json", "config.yaml", "report.html"
 
 PREDICTIONS_FILE, EARLIER_PREDICTIONS_FILE = "predictions.npz", "earlier_predictions.npz"
-LOG_FILE = "log.txt"
+LOG_FILE, WRITTEN_FILE = "log.txt", ".written.json"
 CURVES_FOLDER, EARLIER_FOLDER = "tensorboard", "earlier"
 # In a stage's folder.
 MODEL_FILE = "model.safetensors"
