@@ -7,6 +7,7 @@ STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
 STAGE_ORDER = ("baseline", "nice", "nist")
 DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
+_BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 
 # What validation reports. A plateau schedule follows the first.
 WATCHED, WATCHED_OF_A_DETECTOR = ("R@100", "mR@100", "F@100", "Mean"), ("mAP",)
@@ -76,10 +77,16 @@ DATA = {
         DETECTIONS=Setting(
             "", "a COCO results file, for SGDet without a detector; {split} in it stands for train, val or test"
         ),
+        BOX_FORMAT=Setting(
+            "",
+            "of each bbox in COCO-form annotations, in DETECTIONS and in predict's --boxes; xywh if empty",
+            choices=_BOX_FORMATS,
+        ),
+        DETECTIONS_BOX_FORMAT=Setting("", "that of DETECTIONS, if it differs from BOX_FORMAT", choices=_BOX_FORMATS),
         TRAIN=Setting([], "Scene-Graph-Benchmark's data set names, for a folder in datasets/ if DIR is empty"),
         VAL=Setting([], "such names for the validation split"),
         TEST=Setting([], "such names for the test split"),
-        TO_TEST=Setting("", "the split to score on; test if empty", choices=("val", "test")),
+        TO_TEST=Setting("", "the split to score on; test if empty", choices=("train", "val", "test")),
     ),
     **section(
         "GROUPS",
@@ -246,7 +253,9 @@ STAGES = {
         MIN_CHANCE=Setting(
             0.5, "the chance that a change needs to be exported; a drop needs halfway from it to 1", (0.01, 1)
         ),
-        MAX_GROWTH=Setting(0.25, "most exported additions of a predicate, as a share of its labels", NOT_NEGATIVE),
+        MAX_GROWTH=Setting(
+            0.0, "most unreviewed additions of a predicate in the export, as a share of its labels", NOT_NEGATIVE
+        ),
     ),
     **section(
         "NIST",

@@ -44,10 +44,10 @@ def without_empty_val(splits: Mapping[str, Annotations]) -> dict[str, Annotation
     return {name: split for name, split in splits.items() if name != "val" or len(split)}
 
 
-def write_split(folder: Path, source: Path, splits: Mapping[str, Annotations]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def write_split(folder: Path, source: Path, splits: Mapping[str, Annotations], *, into: Path | None = None) -> None:
+    """The split file of `folder`, which may first be written `into` another."""
     lists = {name: split.image_ids.tolist() for name, split in splits.items()}
-    write_json(folder / FILE_NAME, {"source": os.path.relpath(source.resolve(), folder.resolve()), **lists})
+    write_json((into or folder) / FILE_NAME, {"source": os.path.relpath(source.resolve(), folder.resolve()), **lists})
 
 
 def source_of(folder: Path) -> Path:
