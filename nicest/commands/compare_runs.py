@@ -6,6 +6,7 @@ from nicest.display.canvas import save_for_paper
 from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.display.terminal import task_title
 from nicest.run.file_names import HITS_FILE, METRICS_FILE, RESULTS_FILE, ROWS_FILE
+from nicest.run.output_folder import OutputFolder
 from sgg.errors import UserError, blame
 from sgg.evaluation.bootstrap import RESAMPLES, intervals_of_differences
 from sgg.evaluation.evaluator import Metrics, protocol_name
@@ -56,9 +57,10 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
         note,
         range(len(lines)),
     )
-    sheet.write(output, "comparison")
     points = {name: figures.point_of(metrics) for name, metrics in results.items()}
-    save_for_paper(figures.recall_trade_off(points, {base_name: figures.curve_of(base)}), output / "comparison.png")
+    with OutputFolder(output).publishing() as new:
+        sheet.write(new, "comparison")
+        save_for_paper(figures.recall_trade_off(points, {base_name: figures.curve_of(base)}), new / "comparison.png")
     print(sheet.markdown())
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,11 +14,12 @@ from nicest.display.canvas import save_for_paper
 from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.run.file_names import METRICS_FILE, NEIGHBOURHOODS_FILE
 from nicest.run.ood import STATISTICS, split_statistics
+from nicest.run.output_folder import OutputFolder
 from nicest.run.pipeline import Pipeline
 from nicest.run.workspace import Workspace
 from nicest.tables.cells import metrics_sheet
 from nicest.tables.columns import require_metric
-from nicest.tables.row_folders import publish_rows
+from nicest.tables.row_folders import row_files, write_rows
 from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
 from nicest.tables.spec import Row, Table, read_table
@@ -44,49 +46,67 @@ def run(
     spec, runner = read_table(table), Runner(data, mode, output, settings, ood_data)
     start_log(output, runner.settings, table)
     if spec.kind == "tsne":
-        _draw_corrections(runner, seeds[0], output / f"{spec.name}.png")
-        return
-    sheet = _statistics(spec, runner) if spec.kind == "split_statistics" else _metrics(spec, runner, seeds, row)
-    if row is None:
-        distributed.on_main(lambda: sheet.write(output, spec.name))
-    print(sheet.markdown())
+        _draw_corrections(spec, runner, seeds[0])
+    elif spec.kind == "split_statistics":
+        _statistics(spec, runner, publish=row is None)
+    else:
+        _metrics(spec, runner, seeds, row)
 
 
-def _draw_corrections(runner: Runner, seed: int, path: Path) -> None:
+def _publishing(table: Table, output: Path) -> AbstractContextManager[Path]:
+    """A table's files replace those of its last run together."""
+    plots = [output / f"{table.name}.{suffix}" for suffix in ("png", "pdf")]
+    sheets = Sheet.files(output, table.name) + Sheet.files(output, f"{table.name}_validation")
+    return OutputFolder(output).publishing(stale=[*sheets, *plots, *row_files(output / table.name)])
+
+
+def _draw_corrections(table: Table, runner: Runner, seed: int) -> None:
     pipeline = Pipeline(Workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed)))
     found = load_neighbourhoods(pipeline.clean() / NEIGHBOURHOODS_FILE)
     if not found:
         raise UserError("there is nothing to draw: Pos-NSD is off, or no class pair has four samples")
-    distributed.on_main(lambda: save_for_paper(figures.corrections(found[0], pipeline.workspace.data.vocabulary), path))
-    print(path)
+    if distributed.is_main():
+        with _publishing(table, runner.output) as new:
+            save_for_paper(figures.corrections(found[0], pipeline.workspace.data.vocabulary), new / f"{table.name}.png")
+    print(runner.output / f"{table.name}.png")
 
 
-def _statistics(table: Table, runner: Runner) -> Sheet:
+def _statistics(table: Table, runner: Runner, *, publish: bool) -> None:
     lines = [list(map(str, line)) for line in split_statistics(runner.datasets)]
     if runner.is_paper_data(table.paper_data):
         lines += table.quoted
-    return Sheet(table.title, STATISTICS, lines, "KL(train || test), with 1e-6 added to each predicate's share.")
+    sheet = Sheet(table.title, STATISTICS, lines, "KL(train || test), with 1e-6 added to each predicate's share.")
+    if publish and distributed.is_main():
+        with _publishing(table, runner.output) as new:
+            sheet.write(new, table.name)
+    print(sheet.markdown())
 
 
-def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -> Sheet:
+def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -> None:
     cells = _checked_cells(table, runner, seeds[0], only)
     trials = {cell: try_grid(runner, row, cell[1], seeds) for cell, row in cells.items() if row.grid}
     winners = {cell: winner_of(tried, table.pick) for cell, tried in trials.items()}
     folders = {cell: [runner.run(row, cell[1], seed) for seed in seeds] for cell, row in (cells | winners).items()}
     results = {cell: [read_json(folder / METRICS_FILE) for folder in of_seeds] for cell, of_seeds in folders.items()}
-    if only is None:
+    sheet = _results_sheet(table, runner, results, winners, seeds)
+    if only is None and distributed.is_main():
         of_relations = {cell: folders[cell] for cell, row in cells.items() if row.stage != DETECTOR_STAGE}
-        distributed.on_main(publish_rows, table, of_relations, seeds, runner.output / table.name)
-        if trials:
-            search = _search_sheet(table, trials, seeds)
-            distributed.on_main(search.write, runner.output, f"{table.name}_validation")
-            print(search.markdown())
-        else:
-            distributed.on_main(Sheet.remove, runner.output, f"{table.name}_validation")
-        if table.curve:
-            plotted = {number: results[number, task] for number, task in of_relations if task == table.tasks[0]}
-            distributed.on_main(_plot, table, plotted, runner.output / f"{table.name}.png")
+        with _publishing(table, runner.output) as new:
+            sheet.write(new, table.name)
+            write_rows(table, of_relations, seeds, new / table.name)
+            if trials:
+                search = _search_sheet(table, trials, seeds)
+                search.write(new, f"{table.name}_validation")
+                print(search.markdown())
+            if table.curve:
+                plotted = {number: results[number, task] for number, task in of_relations if task == table.tasks[0]}
+                _plot(table, plotted, new / f"{table.name}.png")
+    print(sheet.markdown())
 
+
+def _results_sheet(
+    table: Table, runner: Runner, results: Mapping[Cell, list[Metrics]], winners: Mapping[Cell, Row], seeds: list[int]
+) -> Sheet:
     note = _scoring_note([metrics for runs in results.values() for metrics in runs], seeds)
     if not any(row.config for row in table.rows):
         note += f" Feature mode {runner.mode}."

@@ -10,10 +10,10 @@ from nicest.config.unread import TESTING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.terminal import metrics_table
 from nicest.model.checkpoints import own_config
-from nicest.run.file_names import CONFIG_FILE, MODEL_FILE, PREDICTIONS_FILE
+from nicest.run.file_names import MODEL_FILE, PREDICTIONS_FILE
 from nicest.run.outputs import reserved
 from nicest.run.stages.scoring import load_for_testing, score
-from nicest.run.training_outputs import publish_test
+from nicest.run.training_outputs import publish_test, saved_config
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.errors import UserError
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
     """`skip_test` is accepted so that a training command line can be reused, and changes nothing."""
     cfg = load_config(config_file, settings, work=TESTING_WORK)
-    saved = Path(cfg.OUTPUT_DIR, CONFIG_FILE)
+    saved = saved_config(Path(cfg.OUTPUT_DIR))
     if not config_file and not cfg.MODEL.WEIGHT and saved.exists():
         config_file = saved
         cfg = load_config(saved, ["OUTPUT_DIR", cfg.OUTPUT_DIR, "MODEL.WEIGHT", "", *settings], work=TESTING_WORK)

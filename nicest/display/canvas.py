@@ -46,6 +46,8 @@ def rendered(figure: Figure, form: str) -> bytes:
         _tell_of_missing_fonts(figure)
     # On a photo, the default compression takes three times as long for a file of the same size.
     options: dict[str, Any] = {"pil_kwargs": {"compress_type": zlib.Z_RLE}} if form == "png" else {}
+    if form == "pdf":
+        options["metadata"] = {"CreationDate": None}  # so that one figure always gives the same bytes
     buffer = io.BytesIO()
     with matplotlib.rc_context(_STYLE), ignoring_missing_glyphs():  # type: ignore[arg-type]
         figure.savefig(buffer, format=form, **options)

@@ -92,13 +92,12 @@ class Sheet:
                 yield from ((line, column) for line, figure in figures.items() if figure == best)
 
     def write(self, folder: Path, name: str) -> None:
-        for suffix, text in zip(_SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True):
-            write_text(folder / f"{name}.{suffix}", text)
+        for path, text in zip(self.files(folder, name), (self.markdown(), self.csv(), self.latex()), strict=True):
+            write_text(path, text)
 
     @staticmethod
-    def remove(folder: Path, name: str) -> None:
-        for suffix in _SUFFIXES:
-            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    def files(folder: Path, name: str) -> list[Path]:
+        return [folder / f"{name}.{suffix}" for suffix in _SUFFIXES]
 
 
 def _latex_text(text: str) -> str:

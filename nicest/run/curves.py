@@ -1,5 +1,6 @@
 """A run's TensorBoard folder, which has one subfolder for each training."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,11 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from nicest.run.cache import Cache
+from nicest.run.file_names import CURVES_FOLDER
+from nicest.run.output_folder import OutputFolder
 from sgg.evaluation.evaluator import Metrics
+from sgg.files import write_bytes
 
 _KEY_LENGTH = 8
 _RESULTS_ENDING = ".results"
@@ -24,6 +29,20 @@ def curves_of(board: Path, key: str = "?" * _KEY_LENGTH) -> list[Path]:
 
 def training_events(folder: Path) -> list[Path]:
     return [events for events in folder.glob("*") if events.suffix != _RESULTS_ENDING]
+
+
+def show_curves(output: OutputFolder, cache: Cache, stage_of_key: Mapping[str, str]) -> None:
+    """Have the folder show the trainings behind this run, wherever they ran, and no others."""
+    board, keys = output.path / CURVES_FOLDER, cache.used_keys()
+    output.set_aside(set(curves_of(board)) - {curves for key in keys for curves in curves_of(board, key)})
+    for key in keys:
+        for cached in curves_of(cache.folder / key / CURVES_FOLDER):
+            # Stages of two names may be the same work, as the baseline and Pos-NSD's model are.
+            shown = board / (curves_name(stage_of_key[key], key) if key in stage_of_key else cached.name)
+            for misnamed in set(curves_of(board, key)) - {shown}:
+                shutil.rmtree(misnamed)
+            for events in training_events(cached):
+                write_bytes(shown / events.name, events.read_bytes())
 
 
 def write_results(folder: Path, settings: Mapping[str, Any], metrics: Metrics | None) -> None:

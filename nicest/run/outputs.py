@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +10,18 @@ import numpy as np
 from nicest.config import Config
 from nicest.config.node import values_of
 from nicest.config.schema import SCHEMA
-from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
 from nicest.run.cache import files_of, locked
 from nicest.run.file_names import CALIBRATION_FILE, MODEL_FILE
+from nicest.run.output_folder import OutputFolder
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.data.leaks import ImageMarks
 from sgg.data.readers import coco
 from sgg.engine.checkpoint import Checkpoint
 from sgg.evaluation.calibration import Calibration
-from sgg.files import atomically, json_text, read_json, remove_half_written
+from sgg.files import atomically, read_json, remove_half_written, write_bytes, write_json
 
 _DEMO_SAMPLES = 8
-_FOLDERS = ("", *STAGE_ORDER, DETECTOR_STAGE, "stages", "cleaned")
 
 Files = Iterator[tuple[Path, bytes]]
 
@@ -31,8 +29,10 @@ Files = Iterator[tuple[Path, bytes]]
 @contextmanager
 def reserved(cfg: Config) -> Iterator[None]:
     """Two runs on one output folder take turns. Each first clears away what a killed one left half written."""
-    with locked(Path(cfg.OUTPUT_DIR, ".lock"), cfg.OUTPUT_DIR):
-        distributed.on_main(lambda: remove_half_written(*(Path(cfg.OUTPUT_DIR, name) for name in _FOLDERS)))
+    output = Path(cfg.OUTPUT_DIR)
+    with locked(output / ".lock", cfg.OUTPUT_DIR):
+        distributed.on_main(remove_half_written, output, output / "stages")
+        distributed.on_main(OutputFolder(output).remove_unfinished)
         yield
 
 
@@ -50,9 +50,11 @@ def publish_samples(workspace: Workspace) -> None:
     """A few of the demo's test scenes with their boxes, to try `predict` on."""
     test, folder = workspace.data.test, workspace.output / "samples"
     scenes = test.select(np.arange(min(len(test), _DEMO_SAMPLES)))
-    document = coco.as_document(scenes, workspace.data_folder / "test")
-    images = ((folder / Path(file).name, Path(file).read_bytes()) for file in scenes.files)
-    replace_files(chain(images, [(folder / coco.FILE_NAME, json_text(document).encode())]), [])
+    samples = [folder / Path(file).name for file in scenes.files]
+    with OutputFolder(workspace.output).publishing(companions=[*samples, folder / coco.FILE_NAME]) as new:
+        for file in map(Path, scenes.files):
+            write_bytes(new / folder.name / file.name, file.read_bytes())
+        write_json(new / folder.name / coco.FILE_NAME, coco.as_document(scenes, workspace.data_folder / "test"))
 
 
 def replace_files(files: Files, stale: Iterable[Path]) -> None:

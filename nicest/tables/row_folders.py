@@ -1,7 +1,6 @@
 """For compare_runs, a folder for each task and seed, with each row's test pass in a folder of the row's number."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
@@ -13,12 +12,10 @@ from sgg.tasks import Task
 _OF_A_ROW = (METRICS_FILE, HITS_FILE)
 
 
-def publish_rows(
+def write_rows(
     table: Table, folders: Mapping[tuple[int, Task], list[Path]], seeds: Sequence[int], output: Path
 ) -> None:
-    """`folders` has each seed's test pass, by row number and task. They replace all that the table had before."""
-    for rows in list(output.glob(f"*/{ROWS_FILE}")):
-        _remove_copies(rows.parent)
+    """`folders` has each seed's test pass, by row number and task."""
     for task, (place, seed) in product(table.tasks, enumerate(seeds)):
         tested = {number: of_seeds[place] for (number, its_task), of_seeds in folders.items() if its_task == task}
         target = output / f"{task}-seed{seed}"
@@ -28,11 +25,7 @@ def publish_rows(
             write_json(target / ROWS_FILE, {number + 1: table.label(number) for number in tested})
 
 
-def _remove_copies(folder: Path) -> None:
-    """Whatever else a user has put there stays."""
-    rows = [row for row in folder.iterdir() if row.name.isdecimal() and row.is_dir()]
-    for path in [folder / ROWS_FILE, *(row / name for row in rows for name in _OF_A_ROW)]:
-        path.unlink(missing_ok=True)
-    for emptied in [*rows, folder]:
-        with suppress(OSError):
-            emptied.rmdir()
+def row_files(output: Path) -> list[Path]:
+    """Those that `write_rows` left there, without whatever a user has put beside them."""
+    lists = sorted(output.glob(f"*/{ROWS_FILE}"))
+    return lists + [file for rows in lists for name in _OF_A_ROW for file in rows.parent.glob(f"[0-9]*/{name}")]

@@ -24,6 +24,7 @@ from nicest.display.report.tables import every_metric, main_table
 from nicest.display.terminal import cell_text, remarks, task_title
 from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
+from nicest.run.output_folder import OutputFolder
 from nicest.run.records import read_record
 from nicest.run.stages.training import STARTING_STAGE
 from nicest.run.workspace import Workspace
@@ -71,8 +72,10 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
     page = render(cards={"shown": 0, "data": {}})
     if cleaned:  # its cards alone grow with the data set, so they get the room that the rest of the page leaves
         page = render(cards=review_cards(cleaned.ledger, folder, room=MOST_BYTES - len(page.encode(errors="replace"))))
-    write_text(folder / REPORT_FILE, page)
-    logger.info("the report is %s", folder / REPORT_FILE)
+    report = folder / REPORT_FILE
+    with OutputFolder(workspace.output).publishing(companions=[report]) as new:
+        write_text(new / report.relative_to(workspace.output), page)
+    logger.info("the report is %s", report)
 
 
 def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, Any]:
