@@ -7,8 +7,9 @@ import shutil
 import threading
 
 import pytest
-from helpers import EVERYTHING, made, nicest, read, run_tiny, same_weights, train, weights
+from helpers import EVERYTHING, TINY, as_arguments, made, nicest, read, run_tiny, same_weights, train, weights
 
+from nicest.config import load_config
 from nicest.run import cache
 from sgg.engine.trainer import Trainer
 from sgg.interrupts import Interrupted
@@ -111,11 +112,103 @@ def test_another_runs_files_move_aside(scenes, finished, output, settings):
     assert [folder.name for folder in (output / "earlier").iterdir()] == ["1"]
 
 
+def test_a_run_that_is_repeated_extended_or_resumed_sets_nothing_aside(scenes, finished, tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise Interrupted(15)
+
+    train(scenes, tmp_path, {"REPORT": True}).succeeded()
+    (tmp_path / "baseline/notes.txt").write_text("mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", stop)
+        assert train(scenes, tmp_path, EVERYTHING).code == 143
+    for workers in (0, 1):
+        train(scenes, tmp_path, EVERYTHING | {"REPORT": True, "DATALOADER.NUM_WORKERS": workers}).succeeded()
+    assert contents(tmp_path) == contents(finished) | {"baseline/notes.txt": b"mine"}
+    assert not (tmp_path / "earlier").exists() and not (tmp_path / "run_config.yaml").exists()
+
+
+def test_an_unfinished_run_does_not_mix_with_the_earlier_one(scenes, finished, output, tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise Interrupted(15)
+
+    train(scenes, tmp_path / "other", {"SEED": 1, "CACHE_DIR": output / "cache"}).succeeded()
+    monkeypatch.setattr(Trainer, "step", stop)
+    assert train(scenes, output, EVERYTHING | {"SEED": 1}).code == 143
+    assert contents(output) == contents(finished) and load_config(output / "config.yaml").SEED != 1
+
+
+@pytest.mark.parametrize("named", ["config.yaml", "variant.yaml"])
+def test_a_hand_written_config_stays_in_its_own_output_folder(scenes, tmp_path, named):
+    notes = f"# my notes\n_BASE_: configs/boxes/baseline.yaml\nSEED: 3\nOUTPUT_DIR: {tmp_path}\n"
+    (tmp_path / "config.yaml").write_text(notes)
+    (tmp_path / "variant.yaml").write_text("_BASE_: config.yaml\n")
+    command = ["train_net", "--config-file", tmp_path / named, "DATASETS.DIR", scenes, *as_arguments(TINY)]
+    nicest(*command, "TEST.TRADE_OFF", 0.5).succeeded()
+    assert made(nicest(*command, "TEST.TRADE_OFF", 0.5)) == set() and not (tmp_path / "earlier").exists()
+    nicest("test_net", "OUTPUT_DIR", tmp_path).succeeded()
+    protocol = read(tmp_path / "metrics.json")["protocol"]
+    assert (protocol["seed"], protocol["trade_off"]) == (3, 0.5)
+
+    nicest(*command, "TEST.TRADE_OFF", 1).succeeded()
+    assert (tmp_path / "config.yaml").read_text() == notes
+    assert load_config(tmp_path / "earlier/1/run_config.yaml").TEST.TRADE_OFF == 0.5
+
+
+def test_a_hand_edited_config_stays(scenes, output):
+    edited = "# my notes\n" + (output / "config.yaml").read_text()
+    (output / "config.yaml").write_text(edited)
+    train(scenes, output, EVERYTHING).succeeded()
+    assert (output / "config.yaml").read_text() == edited and not (output / "earlier").exists()
+
+
+@pytest.mark.parametrize("after_a_run", [False, True])
+@pytest.mark.parametrize("name", ["report.html", "results.json", "baseline/metrics.json", "baseline/model.safetensors"])
+def test_a_persons_file_is_never_replaced(scenes, tmp_path, name, after_a_run):
+    if after_a_run:
+        train(scenes, tmp_path).succeeded()
+    (tmp_path / "baseline").mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    train(scenes, tmp_path, {"REPORT": name == "report.html"}).succeeded()
+    assert (tmp_path / "earlier/1" / name).read_text() == "mine" and (tmp_path / name).read_bytes() != b"mine"
+
+
+@pytest.mark.parametrize("name", ["hits.npz", "samples.json", "predictions.npz"])
+def test_test_net_keeps_a_persons_file(output, name):
+    (output / name).write_text("mine")
+    nicest("test_net", "OUTPUT_DIR", output, "TEST.SAVE_PREDICTIONS", True).succeeded()
+    assert (output / "earlier/1" / name).read_text() == "mine"
+
+
+def test_the_demo_keeps_a_persons_samples(tmp_path):
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/_annotations.coco.json").write_text("mine")
+    for _ in range(2):
+        train("", tmp_path, {"DEMO.IMAGES": "12,2,2"}).succeeded()
+    assert [file.read_text() for file in tmp_path.glob("earlier/*/*/*")] == ["mine"]
+
+
+def test_a_comparison_keeps_another(finished, tmp_path):
+    for _ in range(2):
+        nicest("compare_runs", finished, "--output", tmp_path).succeeded()
+    first = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    nicest("compare_runs", finished / "nice", "--output", tmp_path).succeeded()
+    assert len(first) == 5 and {file.name: file.read_bytes() for file in tmp_path.glob("earlier/1/*")} == first
+
+
+def test_a_run_of_a_release_that_kept_no_record_moves_aside_whole(scenes, finished, output):
+    (output / ".written.json").unlink()
+    train(scenes, output, {"SEED": 1}).succeeded()
+    assert contents(output / "earlier/1") == contents(finished) and not (output / "nist").exists()
+    assert load_config(output / "config.yaml").SEED == 1 != load_config(output / "earlier/1/config.yaml").SEED
+
+
 def test_a_stage_folder_that_the_run_reads_stays(scenes, finished, output):
     teachers = {"NIST.HEAD_TEACHER": "baseline", "NIST.TAIL_TEACHER": output / "nice/model.safetensors"}
     for _ in range(2):
         train(scenes, output, teachers | {"PIPELINE.STAGES": "nist"}).succeeded()
     assert same_weights(weights(output, "nice"), weights(finished, "nice")) and not (output / "baseline").exists()
+    assert [folder.name for folder in output.glob("earlier/*")] == ["1"]
+    assert "/nice" in nicest("compare_runs", output / "earlier/1", output, "--output", output / "both").succeeded().out
 
 
 def test_a_run_does_not_replace_its_own_teacher(scenes, finished, output):

@@ -242,6 +242,22 @@ def test_rows_of_one_name_stay_apart_and_a_second_table_leaves_nothing_stale(sma
     assert not (tmp_path / "t/predcls-seed1").exists() and not list(tmp_path.glob("t_validation.*"))
 
 
+def test_a_table_on_other_data_keeps_the_earlier_one(small, scenes, tmp_path):
+    def files(folder):
+        paths = [*folder.glob("t.*"), *folder.glob("t/**/*.*")]
+        return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+    table, output = tmp_path / "t.yaml", tmp_path / "out"
+    table.write_text("title: T\ncurve: a\nrows: [{name: a, model: freq}]")
+    for _ in range(2):
+        run_table(table, small, output).succeeded()
+    first = files(output)
+    assert len(first) == 8 and not (output / "earlier").exists()
+    run_table(table, scenes, output).succeeded()
+    assert files(output / "earlier/1") == first != files(output)
+    assert "| a |" in nicest("compare_runs", output / "earlier/1/t", "--output", tmp_path).succeeded().out
+
+
 def test_latex_sets_the_best_of_our_own_rows_in_bold():
     lines = [["a", "9.5 ± 0.1", "-"], ["b", "10.5 ± 2.0", "3.0"], ["b (quoted)", "99.0", "99.0"], ["β", "10.5", "2.0"]]
     latex = Sheet("T", ["method", "R", "mR"], lines, "", rivals=[0, 1, 3]).latex()

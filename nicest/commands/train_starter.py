@@ -13,6 +13,7 @@ from nicest.model.checkpoints import load_model
 from nicest.predicting import starter
 from nicest.predicting.new_classes import add_classes
 from nicest.run.file_names import MODEL_FILE
+from nicest.run.output_folder import OutputFolder
 from sgg.data.readers import split_file
 from sgg.engine.checkpoint import Checkpoint
 from sgg.files import write_bytes, write_json
@@ -29,8 +30,9 @@ def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]
     rows = np.random.default_rng(0).permutation(np.flatnonzero([Path(one).name not in unseen for one in images.files]))
     held_out = max(round(_HELD_OUT_SHARE * len(rows)), 1)
     val, test, train = map(images.select, np.split(rows, [held_out, 2 * held_out]))
-    split_file.write_split(output / "data", dataset, {"train": train, "val": val, "test": test})
-    write_json(output / starter.CLASS_COUNTS.name, Counter(train.vocabulary.classes[label] for label in train.labels))
+    with OutputFolder(output).publishing() as new:
+        splits = {"train": train, "val": val, "test": test}
+        split_file.write_split(output / "data", dataset, splits, into=new / "data")
     places = ["DATASETS.DIR", str(output / "data"), "OUTPUT_DIR", str(output)]
     train_net.run(_RECIPE, [*settings, *places], skip_test=False, force=[])
 
@@ -39,5 +41,8 @@ def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]
     saved = Checkpoint.load(trained)
     model = load_model(trained, saved.vocabulary, saved=saved)
     add_classes(model, [names[0] for names in starter.everyday_classes()], partial(TextEncoder, cfg.TEXT_ENCODER))
-    write_bytes(output / MODEL_FILE, replace(saved, weights=model.state_dict(), vocabulary=model.vocabulary).to_bytes())
+    finished = replace(saved, weights=model.state_dict(), vocabulary=model.vocabulary)
+    with OutputFolder(output).publishing() as new:
+        write_bytes(new / MODEL_FILE, finished.to_bytes())
+        write_json(new / starter.CLASS_COUNTS.name, Counter(train.vocabulary.classes[label] for label in train.labels))
     print(f"\n{output / MODEL_FILE} is the starter; {len(images) - len(rows)} of {len(images)} images were left out")

@@ -72,13 +72,14 @@ class TrainingOutputs:
         """The files that this run must write again or set aside, and those that only go along with them."""
         output, cfg = self._folder.path, self._workspace.cfg
         companions = [output / name for name in (names.RESULTS_FILE, config.name, *_BESIDE_A_RUN)]
-        of_stages = [path for path in _files_of_stages(self._folder) if path.parent.name not in self._published]
-        if not self._results and _has_settings(config, cfg):  # --skip-test keeps the scores of the same models
+        if not (of_stages := _files_of_stages(self._folder)):
+            return companions, companions  # they describe no run
+        of_stages = [path for path in of_stages if path.parent.name not in self._published]
+        if not self._results and _has_settings(saved_config(output), cfg):  # --skip-test keeps a rerun's scores
             companions += [path for path in of_stages if path.name in names.OF_A_TEST]
         # A teacher or a detector stays where the config names it.
         inputs = {Path(value).resolve() for value in values_of(cfg).values() if isinstance(value, str)}
-        stale = [path for path in of_stages if path not in companions and path.resolve() not in inputs]
-        return (stale if config.exists() else stale + companions), companions  # without a config, they are of no run
+        return [path for path in of_stages if path not in companions and path.resolve() not in inputs], companions
 
     def _keep_one_copy(self, model: Path) -> None:
         """A run that only tests otherwise has the same weights, which need not fill the disk twice."""

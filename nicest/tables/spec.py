@@ -20,7 +20,8 @@ from sgg.tasks import Task
 
 _MOST_CANDIDATES = 1000
 _DECIDE_WHAT_IS_SCORED = (
-    *(f"DATASETS.{key}" for key in ("COMMONEST", "DIR", "NUM_VAL_IMAGES", "READER", "TEST", "TO_TEST", "VAL_FROM")),
+    *(f"DATASETS.{key}" for key in ("BOX_FORMAT", "COMMONEST", "DIR", "READER")),
+    *(f"DATASETS.{key}" for key in ("NUM_VAL_IMAGES", "TEST", "TO_TEST", "VAL_FROM")),
     "GROUPS",
     "MODEL.RELATION_ON",
     f"{HEAD}.USE_GT_BOX",
