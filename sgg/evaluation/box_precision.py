@@ -27,7 +27,7 @@ class BoxPrecision(ParallelMetric):
         true_cells = truth.object_images * classes + truth.labels
         cells = owners_of(predictions.object_counts) * classes + labels
         ranks = rank_within(cells, -scores)
-        counted = ranks < _PER_IMAGE_AND_CLASS
+        counted = (ranks < _PER_IMAGE_AND_CLASS) & (scores > 0)
         # In each cell the best detection chooses first, and of true boxes that it overlaps equally takes the last.
         rows = np.flatnonzero(counted)[np.argsort(ranks[counted], kind="stable")]
         true_rows = np.lexsort((-np.arange(len(true_cells)), true_cells))

@@ -66,7 +66,7 @@ def outcomes_of(truth: Annotations, predictions: Predictions, iou_threshold: flo
         if not len(image.relations):
             continue
         predicates, scores = best_predicates(arrays["predicate_scores"], pair_scores(arrays["scores"], arrays["pairs"]))
-        best = np.argsort(-scores, kind="stable")[:_TRIPLETS_PER_IMAGE]
+        best = np.argsort(-scores, kind="stable")[: min(_TRIPLETS_PER_IMAGE, np.count_nonzero(scores))]
         found = Triplets.of(arrays["labels"], arrays["boxes"], arrays["pairs"][best], predicates[best])
         true = Triplets.of(image.labels, image.clipped_boxes, image.relations.pairs, image.relations.predicates)
         candidates = np.indices((len(true), len(found))).reshape(2, -1).T

@@ -22,12 +22,25 @@ class Decoding:
     def __call__(self, predictions: Predictions) -> Predictions:
         if not (self.trade_off or self.logit_adjustment):
             return predictions
-        scores = predictions.predicate_scores.astype(np.float32)
+        scores = predictions.predicate_scores.copy()
         if self.logit_adjustment:
             for block in blocks_of(scores[:, 1:]):
                 block[:] = adjust_logits(block, self.prior, self.logit_adjustment)
         scores[:, 1:] *= expected_recall_gains(self.prior, self.trade_off)
         return replace(predictions, predicate_scores=scores)
+
+    def undo(self, predictions: Predictions) -> Predictions:
+        """The model's own probabilities, from those that this decoding gave."""
+        if not (self.trade_off or self.logit_adjustment):
+            return predictions
+        scores = predictions.predicate_scores.copy()
+        scores[:, 1:] /= expected_recall_gains(self.prior, self.trade_off)
+        return Decoding(self.counts, 0, -self.logit_adjustment)(replace(predictions, predicate_scores=scores))
+
+    def shows_in(self, predictions: Predictions) -> bool:
+        """Whether this trade-off has been applied: the scores of each pair add up to 1 only once it is undone."""
+        given, undone = (one.predicate_scores.sum(axis=1) for one in (predictions, self.undo(predictions)))
+        return np.allclose(undone, 1, atol=1e-5) and not np.allclose(given, 1, atol=1e-4)
 
 
 def expected_recall_gains(prior: np.ndarray, trade_off: float | np.ndarray) -> np.ndarray:
@@ -42,4 +55,4 @@ def expected_recall_gains(prior: np.ndarray, trade_off: float | np.ndarray) -> n
 def adjust_logits(probabilities: np.ndarray, prior: np.ndarray, strength: float) -> np.ndarray:
     """Menon et al., 2021: divides by prior^strength. Each pair keeps its total against the background."""
     adjusted = probabilities * (prior.min() / prior) ** strength
-    return adjusted * probabilities.sum(axis=1, keepdims=True) / adjusted.sum(axis=1, keepdims=True).clip(min=1e-30)
+    return adjusted * probabilities.sum(axis=1, keepdims=True) / adjusted.sum(axis=1, keepdims=True).clip(min=1e-300)

@@ -20,7 +20,7 @@ class SceneGraph:
         """From one image's five arrays. Each pair offers its best predicate, as it does to the metrics."""
         pairs = arrays["pairs"]
         predicates, scores = best_predicates(arrays["predicate_scores"], pair_scores(arrays["scores"], pairs))
-        best = np.argsort(-scores, kind="stable")[:limit]
+        best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)][:limit]
         triplets = pairs[best], predicates[best], scores[best]
         return cls._named(vocabulary, (arrays["boxes"], arrays["labels"], arrays["scores"]), triplets)
 

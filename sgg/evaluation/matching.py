@@ -10,7 +10,7 @@ from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.protocols import ScoringRules
 from sgg.evaluation.ranking import TOP, Ranking, take_padded, top_rows
 from sgg.evaluation.relation_nms import predicates_after_nms
-from sgg.evaluation.triplets import Triplets, find_hits
+from sgg.evaluation.triplets import Triplets, find_hits, triplet_scores
 from sgg.ragged import offsets_of
 from sgg.tasks import Task
 
@@ -42,12 +42,12 @@ class HitRanks:
         predictions, confidence = self._predictions, self._predictions.pair_scores
         if self._rules.task is Task.PREDCLS:
             # VTransE names even given objects. The reference ranks by their scores under the graph constraint alone.
-            confidence = np.ones_like(confidence)
-        top_pairs = top_rows(predictions.best_predicates[1] * confidence, self._offsets)
+            confidence = np.sign(confidence)
+        top_pairs = top_rows(triplet_scores(predictions.best_predicates[1], confidence), self._offsets)
         # The reference leaves ties to an unstable sort. Here the better pair wins, and then the later predicate.
         is_pair = top_pairs >= 0
         pairs, count = top_pairs[is_pair], predictions.predicate_scores.shape[1] - 1
-        last_predicate_first = predictions.predicate_scores[pairs][:, :0:-1] * confidence[pairs, None]
+        last_predicate_first = triplet_scores(predictions.predicate_scores[pairs][:, :0:-1], confidence[pairs, None])
         triplets = top_rows(last_predicate_first.ravel(), offsets_of(is_pair.sum(axis=1) * count))
         predicates = np.where(triplets < 0, -1, count - triplets % count)
         return self.in_ranking(Ranking(take_padded(pairs, triplets // count), predicates))
@@ -105,12 +105,13 @@ class HitRanks:
         predictions = self._predictions
         if not self._rules.suppresses_relations:
             predicates, probabilities = predictions.best_predicates
-            return predicates, probabilities * predictions.pair_scores
+            return predicates, triplet_scores(probabilities, predictions.pair_scores)
         ends, classes, scores = self._boxes[self._pairs], self._labels[self._pairs], predictions.predicate_scores
         predicates = predicates_after_nms(scores, ends, classes, predictions.pair_counts, self._rules.relation_nms)
         # PE-Net's published figures count the subject's score twice, and the object's not at all.
         subjects = predictions.scores[predictions.pair_rows[:, 0]]
-        return predicates, scores[np.arange(len(ends)), predicates] * subjects**2 * (predicates > 0)
+        is_offered = (predicates > 0) & (predictions.pair_scores > 0)
+        return predicates, triplet_scores(scores[np.arange(len(ends)), predicates], subjects**2 * is_offered)
 
     def _triplets(self, pairs: np.ndarray, predicates: np.ndarray) -> Triplets:
         return Triplets.of(self._labels, self._boxes, self._pairs[pairs], predicates)

@@ -60,9 +60,8 @@ def explain_misses(
     missed = np.flatnonzero(outcomes == Outcome.RANKED_TOO_LOW)
     places, triplets = pairs_within(truth.relation_images[missed], best_counts)
     candidates = np.stack([missed[places], triplets], axis=1)
-    # Relation NMS can leave a pair no predicate, and under VRD's protocol another relation can take the right one.
-    offered = best.predicates[candidates[:, 1]]
-    candidates = candidates[(offered > 0) & (offered != relations.predicates[candidates[:, 0]])]
+    # Under VRD's protocol a pair may offer the right predicate, which another relation has taken.
+    candidates = candidates[best.predicates[candidates[:, 1]] != relations.predicates[candidates[:, 0]]]
     true = Triplets.of(truth.labels, truth.clipped_boxes, relations.pairs, np.zeros(len(relations)))
     pairs = replace(best, predicates=np.zeros(len(best)))
     matches = find_hits(true, pairs, candidates, iou_threshold, one_to_one=False)
@@ -82,7 +81,7 @@ def objects_found(truth: Annotations, predictions: Predictions, task: Task, iou_
     if task is Task.SGCLS:
         boxes = truth.clipped_boxes[counts[truth.object_images] > 0]
     true, found = pairs_within(truth.object_images, counts)
-    same_class = truth.labels[true] == predictions.labels[found]
+    same_class = (truth.labels[true] == predictions.labels[found]) & (predictions.scores[found] > 0)
     true, found = true[same_class], found[same_class]
     is_close = box_ops.iou(truth.clipped_boxes[true], boxes[found]) >= iou_threshold
     return np.bincount(true[is_close], minlength=len(truth.labels)) > 0

@@ -1,40 +1,42 @@
 """The predictions file: an .npz archive with five arrays for each image, named `<image id>/<array>`."""
 
-import logging
+import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
-from sgg.data.readers.agreement import require_agreement, require_same_numbering, sample_of
-from sgg.data.readers.box_forms import BoxForm
-from sgg.data.readers.coverage import require_whole
 from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.validation import MAX_BOXES_PER_IMAGE, MAX_SCORE
 from sgg.errors import UserError, blame
-from sgg.evaluation.predicate_agreement import require_same_predicates, scores_of_true_pairs
 from sgg.evaluation.predictions import Predictions
 from sgg.files import ARCHIVE_DAMAGE, atomically
 from sgg.tasks import Task
 
 _IMAGES_PER_CHUNK = 16
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
+_PROTOCOL_PREFIX = b'{"protocol": '
 _NPY_PREFIX = 12  # bytes before the text of a header, which ends with a newline
-
-logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def predictions_writer(path: Path) -> Iterator[Callable[[Annotations, Predictions], None]]:
-    """Yield a function that appends a batch, so that no more than a batch is ever in memory."""
+def predictions_writer(
+    path: Path, protocol: Mapping[str, Any] | None = None
+) -> Iterator[Callable[[Annotations, Predictions], None]]:
+    """Yield a function that appends a batch, so that no more than a batch is ever in memory.
+
+    `protocol` says how the scores were decoded. It becomes the archive's comment, which `np.load` ignores.
+    """
     with atomically(path) as scratch, ZipFile(scratch, "w") as archive:
+        archive.comment = json.dumps({"protocol": protocol}).encode() if protocol else b""
 
         def append(images: Annotations, predictions: Predictions) -> None:
             for image_id, arrays in zip(images.image_ids, predictions.images(), strict=True):
@@ -45,11 +47,16 @@ def predictions_writer(path: Path) -> Iterator[Callable[[Annotations, Prediction
         yield append
 
 
+def read_protocol(path: Path) -> dict[str, Any] | None:
+    """The `protocol` that the file was written with, if any."""
+    with blame(path, *ARCHIVE_DAMAGE), ZipFile(path) as archive:
+        return json.loads(archive.comment)["protocol"] if archive.comment.startswith(_PROTOCOL_PREFIX) else None
+
+
 def read_predictions(path: Path, split: Annotations, task: Task) -> Iterator[tuple[Annotations, Predictions]]:
     """The split and its predictions, a few images at a time. An image that the file lacks has no prediction."""
     with blame(path, *ARCHIVE_DAMAGE), ZipFile(path) as archive:
         file = _File(archive, split)
-        _require_right_reading(file, split, task)
         for chunk in map(split.select, split.batches(_IMAGES_PER_CHUNK, file.pair_counts())):
             yield chunk, Predictions.join([file.predictions(chunk, image, task) for image in range(len(chunk))])
 
@@ -57,6 +64,7 @@ def read_predictions(path: Path, split: Annotations, task: Task) -> Iterator[tup
 class _File:
     def __init__(self, archive: ZipFile, split: Annotations) -> None:
         self._archive, self._vocabulary = archive, split.vocabulary
+        self._is_of_a_run = archive.comment.startswith(_PROTOCOL_PREFIX)
         self._image_ids = list(map(as_id, split.image_ids.tolist()))
         prefixes = sorted({name.rpartition("/")[0] for name in archive.namelist() if "/" in name})
         self._prefixes = {as_id(prefix): prefix for prefix in prefixes}
@@ -68,35 +76,26 @@ class _File:
         strays = self._prefixes.keys() - {*self._image_ids, *map(as_id, split.left_out)}
         if strays:
             raise UserError(f"image {min(map(str, strays))} is not in the split that is being scored")
-        covered = np.array([key in self._prefixes for key in self._image_ids])
-        require_whole(split, covered, "arrays; give empty ones for an image in which the model found nothing")
-        if not covered.all():
-            logger.info("%d of %d images have no prediction, and count as missed", (~covered).sum(), len(split))
 
     def pair_counts(self) -> np.ndarray:
         """[I] about how many pairs each image has, going by the size of its scores."""
         sizes = [self._size(key, "predicate_scores") or 0 for key in self._image_ids]
         return np.array(sizes) // (4 * len(self._vocabulary.predicates))
 
-    def objects(self, key: Id) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Boxes, labels and scores, as the file lists them."""
-        with blame(f"image {key}", TypeError):
-            boxes = self._array(key, "boxes", (-1, 4))
-            if len(boxes) > MAX_BOXES_PER_IMAGE:
-                raise UserError(f"it has more than {MAX_BOXES_PER_IMAGE:,} boxes")
-            labels, scores = (self._array(key, name, (len(boxes),)) for name in ("labels", "scores"))
-            return boxes.astype(np.float32), _indices(labels, "labels", len(self._vocabulary.classes)), scores
-
     def predictions(self, truth: Annotations, image: int, task: Task) -> Predictions:
         key = as_id(truth.image_ids[image])
-        boxes, labels, scores = self.objects(key)
         with blame(f"image {key}", TypeError):
+            boxes = self._array(key, "boxes", (-1, 4)).astype(np.float32)
+            if len(boxes) > MAX_BOXES_PER_IMAGE:
+                raise UserError(f"it has more than {MAX_BOXES_PER_IMAGE:,} boxes")
+            labels = _indices(self._array(key, "labels", (len(boxes),)), "labels", len(self._vocabulary.classes))
+            scores = _as_floats(self._array(key, "scores", (len(boxes),)))
             pairs = _indices(self._array(key, "pairs", (-1, 2)), "pairs", len(boxes))
             predicate_scores = self._array(key, "predicate_scores", (len(pairs), len(self._vocabulary.predicates)))
             if not (_is_within(scores, MAX_SCORE) and _is_within(predicate_scores, MAX_SCORE)):
                 raise UserError("a score is not between 0 and 1; give probabilities, not logits")
             if task is not Task.SGDET and len(boxes):
-                order = _annotated_order(boxes, labels, truth, image)
+                order = _annotated_order(boxes, labels, truth, image, in_order=self._is_of_a_run)
                 boxes, labels, scores, pairs = boxes[order], labels[order], scores[order], np.argsort(order)[pairs]
             if task is Task.PREDCLS and not scores.any():  # zeros only stand in for the scores of given objects
                 scores = np.ones_like(scores)
@@ -105,7 +104,7 @@ class _File:
             if len(rows) < len(pairs):
                 raise UserError("pairs lists a pair twice")
         counts = np.array([len(boxes)]), np.array([len(pairs)])
-        return Predictions(*counts, boxes, labels, scores, pairs[rows], predicate_scores[rows])
+        return Predictions(*counts, boxes, labels, scores, pairs[rows], _as_floats(predicate_scores[rows]))
 
     def _size(self, key: Id, name: str) -> int | None:
         member = self._archive.NameToInfo.get(f"{self._prefixes.get(key)}/{name}.npy")
@@ -156,41 +155,32 @@ def _indices(array: np.ndarray, name: str, limit: int) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def _require_right_reading(file: _File, split: Annotations, task: Task) -> None:
-    """Refuse boxes, classes, pairs or columns of scores that were probably meant otherwise."""
-    if task is Task.SGDET:
-        require_agreement(split, file.objects, BoxForm.CORNERS)
-    sample = sample_of(split)
-    true_labels, labels, scores, object_scores = [], [], [], set()
-    for image, truth in enumerate(sample.chunks(1)):
-        predictions = file.predictions(sample, image, task)
-        object_scores.update(predictions.scores.tolist())
-        if task is Task.SGCLS and len(predictions.labels):
-            true_labels += truth.labels.tolist()
-            labels += predictions.labels.tolist()
-        if len(predictions.pairs):
-            scores.append(scores_of_true_pairs(truth, predictions))
-    if task is Task.PREDCLS and len(object_scores) > 1:
-        logger.info("the given objects' scores differ, and so affect the ranking; set them to 1 if they should not")
-    require_same_numbering(np.array(true_labels), np.array(labels), sample.vocabulary.classes)
-    if scores:
-        predicates, forward, backward = map(np.concatenate, zip(*scores, strict=True))
-        require_same_predicates(predicates, forward, backward, sample.vocabulary.predicates)
+def _as_floats(scores: np.ndarray) -> np.ndarray:
+    """Of at least 32 bits, since the product of three halves underflows."""
+    return scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
 
 
-def _annotated_order(boxes: np.ndarray, labels: np.ndarray, truth: Annotations, image: int) -> np.ndarray:
-    """The file's row for each annotated box, in the tasks whose boxes are given."""
+def _annotated_order(
+    boxes: np.ndarray, labels: np.ndarray, truth: Annotations, image: int, *, in_order: bool
+) -> np.ndarray:
+    """The file's row for each annotated box, in the tasks whose boxes are given.
+
+    Classes tell apart the objects that share a box. They outweigh a pixel or two only if they are the true ones.
+    A run saves its objects `in_order`, even where its model has swapped two classes.
+    """
     objects = slice(*truth.object_offsets[image : image + 2])
-    given, boxes = truth.clipped_boxes[objects], box_ops.clip(boxes, truth.sizes[image])
+    given, classes, boxes = truth.clipped_boxes[objects], truth.labels[objects], box_ops.clip(boxes, truth.sizes[image])
     if len(given) != len(boxes):
         raise UserError(f"this task gives {len(given)} boxes, but {len(boxes)} are predicted")
-    if np.abs(given - boxes).max() < 0.1:
+    has_true_classes = not in_order and np.array_equal(np.sort(labels), np.sort(classes))
+    if np.abs(given - boxes).max() < 0.1 and (not has_true_classes or np.array_equal(labels, classes)):
         return np.arange(len(boxes))
 
     from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
-    distances = np.abs(given[:, None] - boxes).max(axis=2)
-    rows, order = linear_sum_assignment(distances + 0.01 * (truth.labels[objects, None] != labels))
-    if distances[rows, order].max() > _PIXEL_TOLERANCE:
+    distances = np.abs(given[:, None] - boxes).max(axis=2).astype(float)
+    too_far, other_class = distances > _PIXEL_TOLERANCE, classes[:, None] != labels
+    rows, order = linear_sum_assignment(1e6 * too_far + (10 if has_true_classes else 0.01) * other_class + distances)
+    if too_far[rows, order].any():
         raise UserError("the boxes are not the annotated ones, as corners in original pixels, that this task gives")
     return order

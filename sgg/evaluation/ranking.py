@@ -32,17 +32,22 @@ class Ranking:
 
 
 def top_rows(scores: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """[B, TOP] the rows of each image's best `scores`, best first, padded with -1. Of equal scores the earlier wins."""
+    """[B, TOP] the rows of each image's best `scores`, best first, padded with -1.
+
+    Of equal scores the earlier wins. A score of 0 is no prediction, and is left out.
+    """
     table, negated = np.full((len(offsets) - 1, TOP), -1), -scores
     for image, (start, end) in enumerate(pairwise(offsets.tolist())):
         own = negated[start:end]
         if len(own) > 3 * TOP:  # only then is partitioning worth its calls
-            rows = np.flatnonzero(own <= np.partition(own, TOP - 1)[TOP - 1])
+            cutoff = np.partition(own, TOP - 1)[TOP - 1]
+            rows = np.flatnonzero(own <= cutoff if cutoff else own)
             best = rows[own[rows].argsort(kind="stable")[:TOP]]
         else:
             best = own.argsort(kind="stable")[:TOP]
         table[image, : len(best)] = best
-    return np.where(table < 0, -1, table + offsets[:-1, None])
+    rows = np.where(table < 0, -1, table + offsets[:-1, None])
+    return np.where(take_padded(scores, rows) > 0, rows, -1)
 
 
 def take_padded(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

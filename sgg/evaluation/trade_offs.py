@@ -9,7 +9,7 @@ import numpy as np
 from sgg.evaluation.decoding import Decoding, expected_recall_gains
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.ranking import TOP, Ranking, take_padded, top_rows
-from sgg.evaluation.triplets import likeliest_predicates, rows_in_cache
+from sgg.evaluation.triplets import likeliest_predicates, rows_in_cache, triplet_scores
 from sgg.ragged import offsets_of
 
 # Bounds are widened by these, so that neither rounding nor underflow in float32 can drop a pair that ranks.
@@ -28,7 +28,8 @@ def rankings_at_each(trade_offs: Sequence[float], decoding: Decoding, raw: Predi
     predicates, decoded = _decoded(adjusted.predicate_scores, pairs, expected_recall_gains(prior, steps), layers)
     # Each image at each trade-off is ranked by itself.
     starts = np.searchsorted(cells, np.arange(len(steps))[:, None] * len(confidence) + offsets[:-1])
-    top = top_rows(decoded * confidence[pairs], np.append(starts, len(cells))).reshape(*starts.shape, TOP)
+    scores = triplet_scores(decoded, confidence[pairs])
+    top = top_rows(scores, np.append(starts, len(cells))).reshape(*starts.shape, TOP)
     return Ranking(take_padded(pairs, top), take_padded(predicates, top))
 
 

@@ -13,6 +13,14 @@ def pair_scores(object_scores: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return object_scores[pairs[:, 0]] * object_scores[pairs[:, 1]]
 
 
+def triplet_scores(probabilities: np.ndarray, of_pairs: np.ndarray) -> np.ndarray:
+    """Their product, which is 0 only if one of them is. Such a triplet is no prediction, but an unlikely one is."""
+    scores = probabilities * of_pairs
+    if scores.min(initial=1) == 0:
+        scores[(scores == 0) & (probabilities > 0) & (of_pairs > 0)] = np.finfo(scores.dtype).smallest_subnormal
+    return scores
+
+
 def best_predicates(predicate_scores: np.ndarray, of_pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The graph constraint: each pair offers only its likeliest predicate other than the background.
 
@@ -20,7 +28,7 @@ def best_predicates(predicate_scores: np.ndarray, of_pairs: np.ndarray) -> tuple
     Returns [P] those predicates and [P] the scores of their triplets.
     """
     predicates, probabilities = likeliest_predicates(predicate_scores)
-    return predicates, probabilities * of_pairs
+    return predicates, triplet_scores(probabilities, of_pairs)
 
 
 def likeliest_predicates(

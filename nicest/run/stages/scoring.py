@@ -85,7 +85,11 @@ def score(
         predictions = decoding(raw)
         return of_details, evaluator.measure(truth, predictions), (truth, predictions) if predictions_path else None
 
-    with predictions_writer(predictions_path) if predictions_path and distributed.is_main() else nullcontext() as save:
+    protocol = provenance(workspace.data, split) | {"seed": cfg.SEED}
+    protocol |= {"trade_off": cfg.TEST.TRADE_OFF, "logit_adjustment": cfg.TEST.LOGIT_ADJUSTMENT}
+    of_file = protocol | {"settings": {"DATASETS.NUM_VAL_IMAGES": len(workspace.data.val)}}
+    path = predictions_path if distributed.is_main() else None
+    with predictions_writer(path, of_file) if path else nullcontext() as save:
         for of_details, of_metrics, batch in _measured(workspace, model, split, measure):
             if details:
                 details.record(of_details)
@@ -95,8 +99,7 @@ def score(
 
     def finish() -> Metrics:
         metrics = evaluator.metrics()
-        metrics["protocol"] |= provenance(workspace.data, split) | {"seed": cfg.SEED, "settings": model.settings}
-        metrics["protocol"] |= {"trade_off": cfg.TEST.TRADE_OFF, "logit_adjustment": cfg.TEST.LOGIT_ADJUSTMENT}
+        metrics["protocol"] |= protocol | {"settings": model.settings}
         metrics["protocol"]["images_trained_on"] = leaked
         if made_by:
             metrics["protocol"]["training"] = {"key": made_by.key, **made_by.ingredients}
