@@ -87,6 +87,12 @@ DATA = {
         VAL=Setting([], "such names for the validation split"),
         TEST=Setting([], "such names for the test split"),
         TO_TEST=Setting("", "the split to score on; test if empty", choices=("train", "val", "test")),
+        MAX_LEAKED_SHARE=Setting(
+            0.1,
+            "a split is not scored if the model was trained on more than this share of its images",
+            SHARE,
+            read_by=Work.RUNNING,
+        ),
     ),
     **section(
         "GROUPS",
