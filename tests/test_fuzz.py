@@ -109,7 +109,7 @@ def targets(tmp_path_factory):
             if path.suffix in (".json", ".h5")
         ),
         (found, lambda: read_detections(str(found), data, "test", min_score=0, per_image=9)),
-        (boxes, lambda: GivenBoxes(boxes, [photo], {}).of(photo, (256, 256))),
+        (boxes, lambda: GivenBoxes(boxes, [photo], {}).of(photo)),
         (photo, lambda: read_picture(photo)),
         (config, lambda: load_config(config)),
         (table, lambda: read_table(table)),

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from nicest.config import Config, changed
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
-from sgg.data.readers import records, split_file
+from sgg.data.readers import coco, records, split_file
+from sgg.data.readers.box_forms import BoxFormat
+from sgg.data.readers.detections import DetectedObjects, read_detections
 from sgg.data.statistics import groups_by_name, groups_by_share, predicate_counts
 from sgg.errors import UserError, blame
 from sgg.evaluation.decoding import Decoding
@@ -27,9 +31,12 @@ def read_data(cfg: Config, folder: Path) -> Dataset:
         raise UserError(f"the data folder {folder} does not exist")
     if split_file.is_in(folder):
         source = read_source(cfg, split_file.source_of(folder))
-        return dataset_of(cfg, split_file.read_split(folder, pooled(source)), source.class_ids)
+        dealt = dataset_of(cfg, split_file.read_split(folder, pooled(source)), source.class_ids)
+        return replace(dealt, box_format=source.box_format, image_roots=source.image_roots)
     data = READERS.build(reader_of(cfg, folder).name, cfg, folder)
-    return data if isinstance(data, Dataset) else dataset_of(cfg, records.read_splits(folder, data))
+    if isinstance(data, Dataset):
+        return data
+    return replace(dataset_of(cfg, records.read_splits(folder, data)), image_roots=(str(folder),))
 
 
 def read_source(cfg: Config, folder: Path) -> Dataset:
@@ -87,6 +94,36 @@ def dataset_of(
     if count >= 0:
         logger.info("DATASETS.NUM_VAL_IMAGES is not used, since no validation split is carved from this data")
     return data
+
+
+def coco_dataset(
+    cfg: Config, documents: dict[str, dict[str, Any]], places: Mapping[str, tuple[object, Path]]
+) -> Dataset:
+    """Of each split's document in the COCO form. `places` has its file and the folder of its images."""
+    data = dataset_of(cfg, *coco.parse_splits(documents, places, BoxFormat(cfg.DATASETS.BOX_FORMAT)))
+    roots = tuple(str(folder) for _, folder in places.values())
+    return replace(data, box_format=cfg.DATASETS.BOX_FORMAT, image_roots=roots)
+
+
+def dataset_with_ids_from_zero(cfg: Config, splits: Mapping[str, Annotations]) -> Dataset:
+    """For files that give a class by its place in a list, as a detector that was trained on them does too."""
+    classes = next(iter(splits.values())).vocabulary.classes
+    return dataset_of(cfg, splits, {label - 1: label for label in range(1, len(classes))})
+
+
+def detections_of(cfg: Config, data: Dataset, split: str) -> DetectedObjects:
+    names, limits = cfg.DATASETS, cfg.MODEL.ROI_HEADS
+    if not names.DETECTIONS:
+        raise UserError("without the detector, SGDet needs DATASETS.DETECTIONS, a COCO results file")
+    setting = "DATASETS.DETECTIONS_BOX_FORMAT (by default DATASETS.BOX_FORMAT)"
+    return read_detections(
+        names.DETECTIONS,
+        data,
+        split,
+        min_score=limits.SCORE_THRESH,
+        per_image=limits.DETECTIONS_PER_IMG,
+        box_format=BoxFormat(names.DETECTIONS_BOX_FORMAT or names.BOX_FORMAT, setting),
+    )
 
 
 def split_to_score(data: Dataset, split: str, folder: Path) -> Annotations:

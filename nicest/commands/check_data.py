@@ -5,11 +5,18 @@ from textwrap import fill
 
 import numpy as np
 
-from nicest.build.data import layout_of, predicate_groups, read_data, reader_of
+from nicest.build.data import detections_of, layout_of, predicate_groups, read_data, reader_of
 from nicest.build.unused import all_of_them_read
-from nicest.config import load_config
+from nicest.config import Config, load_config
 from nicest.config.discovery import WITHOUT_TORCH
-from nicest.display.data_summary import flips, group_table, irregularity_table, predicate_table, size_table
+from nicest.display.data_summary import (
+    cut_relations,
+    flips,
+    group_table,
+    irregularity_table,
+    predicate_table,
+    size_table,
+)
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.irregularities import inspect_images, irregular_annotations
@@ -28,6 +35,8 @@ class _Findings:
     irregular: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by split and kind, each case's image
     faults: list[str] = field(default_factory=list)  # that would stop a run
     without_pixels: list[str] = field(default_factory=list)  # splits
+    detections: list[str] = field(default_factory=list)  # a line for each split
+    lacks_detections: bool = False  # for some split
 
 
 def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
@@ -39,14 +48,18 @@ def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
         data, reads_pixels = read_data(cfg, dataset), cfg.FEATURES.MODE != "none" and _NO_PIXELS not in pairs
         groups, flips_on = predicate_groups(cfg, data, predicate_counts(data.train)), cfg.INPUT.FLIP
         form = f"a split of {source_of(dataset)}" if is_in(dataset) else layout_of(reader_of(cfg, dataset))
-    splits = {name: data[name] for name in SPLITS if len(data[name])}
-    found, names = _inspect(data, splits, reads_pixels), data.vocabulary
+        splits = {name: data[name] for name in SPLITS if len(data[name])}
+        found, names = _inspect(data, splits, reads_pixels), data.vocabulary
+        if cfg.DATASETS.DETECTIONS:
+            _inspect_detections(cfg, data, splits, found)
 
     sections = [
         f"{dataset} holds {form}, with {len(names.classes) - 1} classes and {len(names.predicates) - 1} predicates.",
         size_table(data),
         group_table(data, groups) if len(names.predicates) > 1 else "",
+        cut_relations(data),
         irregularity_table(found.irregular),
+        "\n".join(found.detections),
         "\n".join([*(flips(data.train) if flips_on else []), *_verdict(data, found)]),
     ]
     if details:
@@ -66,7 +79,7 @@ def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool) 
         found.faults.append("it has no image")
     for name, split in splits.items():
         found.irregular[name] = kinds = dict(irregular_annotations(split))
-        if name != "val" and len(split.vocabulary.predicates) > 1 and not len(split.relations):
+        if name == _first_split(data) and len(split.vocabulary.predicates) > 1 and not len(split.relations):
             found.faults.append(f"the {name} split has no relation")
         if name != "train":
             leaked = ImageMarks.of(split).among(trained_on)
@@ -83,24 +96,42 @@ def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool) 
     return found
 
 
+def _first_split(data: Dataset) -> str:
+    """The one that no run can do without."""
+    return "train" if len(data.train) else "test" if len(data.test) else "val"
+
+
+def _inspect_detections(cfg: Config, data: Dataset, splits: dict[str, Annotations], found: _Findings) -> None:
+    """A file may be for one split alone, to be scored there."""
+    errors = []
+    for name, split in splits.items():
+        try:
+            found.detections.append(f"{name}: {detections_of(cfg, data, name).agreement_with(split)}")
+        except UserError as error:
+            found.detections.append(f"{name}: SGDet cannot use this split, because of {error}")
+            errors.append(error)
+    found.faults += [str(error) for error in errors if len(errors) == len(splits)][-1:]
+    found.lacks_detections = bool(errors)
+
+
 def _verdict(data: Dataset, found: _Findings) -> list[str]:
     if found.faults:
         return [f"{len(found.faults)} would stop a run, such as:", *found.faults[:_FAULTS_SHOWN]]
-    lines = []
-    if len(data.vocabulary.predicates) == 1:
+    lines, has_relations = [], len(data.vocabulary.predicates) > 1
+    if not has_relations:
         lines.append("Without relations it serves only a detector, with MODEL.RELATION_ON False.")
     if not len(data.train):
         lines.append("Without a training split it can only be scored.")
-    if not len(data.test):
-        lines.append("Without a test split, training needs --skip-test or DATASETS.TO_TEST val.")
+    if not len(data.test.relations if has_relations else data.test.labels):
+        ways = ["--skip-test"] * bool(len(data.train)) + ["DATASETS.TO_TEST val"] * bool(len(data.val.labels))
+        lines.append(f"Without a labelled test split, a run needs {' or '.join(ways)}.")
+    nothing = "Nothing else here" if lines or found.lacks_detections else "Nothing here"
     if not found.without_pixels:
-        return [*lines, "Nothing here would stop a run."]
+        return [*lines, f"{nothing} would stop a run."]
     example = data[found.without_pixels[0]].files[0]
-    return [
-        *lines,
-        "Nothing here would stop a run with configs/boxes.",
-        f"Other recipes read images, such as {example}",
-    ]
+    if not has_relations:
+        return [*lines, f"A detector needs the images, which were not read, such as {example}"]
+    return [*lines, f"{nothing} would stop a run with configs/boxes.", f"Other recipes read images, such as {example}"]
 
 
 def _image_lists(splits: dict[str, Annotations], found: _Findings) -> list[str]:

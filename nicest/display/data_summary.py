@@ -46,6 +46,14 @@ def predicate_table(data: Dataset, groups: np.ndarray) -> str:
     return format_table(["predicate", "group", "% of train", *SPLITS], rows)
 
 
+def cut_relations(data: Dataset) -> str:
+    """What a reader that keeps only the commonest names left out."""
+    if not data.cut_relations:
+        return ""
+    counts = [f"{cut:,} of {listed:,} in {split}" for split, (cut, listed) in data.cut_relations.items()]
+    return f"Relations cut, for an object or predicate that DATASETS.COMMONEST does not keep: {', '.join(counts)}."
+
+
 def irregularity_table(cases: Mapping[str, Mapping[str, np.ndarray]]) -> str:
     """From the cases of each kind, by split. Kinds that never occur have no row."""
     kinds = dict.fromkeys(kind for split in cases.values() for kind, images in split.items() if len(images))

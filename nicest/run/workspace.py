@@ -1,10 +1,11 @@
 """What all the stages of one command share."""
 
+import logging
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from nicest.build.data import images_trained_on, predicate_groups, read_data, split_to_score
+from nicest.build.data import detections_of, images_trained_on, predicate_groups, read_data, split_to_score
 from nicest.build.name_vectors import NameVectors
 from nicest.build.runtime import build_runtime
 from nicest.build.solver import with_batch_size
@@ -18,9 +19,11 @@ from nicest.run.trained_on import given_headers, recorded_counts, recorded_image
 from sgg.data.annotations import Annotations
 from sgg.data.images import images_fingerprint, require_readable
 from sgg.data.leaks import TRAINING, ImageMarks
-from sgg.data.readers.detections import DetectedObjects, read_detections
+from sgg.data.readers.detections import DetectedObjects
 from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 class Workspace:
@@ -67,12 +70,9 @@ class Workspace:
         self.cache.run(Stage(f"images-{split}", recipe, partial(_check_images, self.data[split])))
 
     def _read_detections(self, split: str) -> DetectedObjects:
-        pattern, limits = self.cfg.DATASETS.DETECTIONS, self.cfg.MODEL.ROI_HEADS
-        if not pattern:
-            raise UserError("without the detector, SGDet needs DATASETS.DETECTIONS, a COCO results file")
-        return read_detections(
-            pattern, self.data, split, min_score=limits.SCORE_THRESH, per_image=limits.DETECTIONS_PER_IMG
-        )
+        found = detections_of(self.cfg, self.data, split)
+        logger.info("%s: %s", split, found.agreement_with(self.data[split]))
+        return found
 
 
 def _check_images(split: Annotations, folder: Path) -> None:

@@ -1,8 +1,9 @@
 """A data set's three splits, and carving a validation split from the training images."""
 
 import math
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,9 @@ class Dataset:
     test: Annotations
     class_ids: Mapping[int | str, int]  # the label of each category id in the files
     spread_over: Annotations | None = None  # all training images, if validation was spread over them
+    box_format: str = ""  # as declared for its files, unless the layout fixes it
+    image_roots: tuple[str, ...] = ()  # the folders that the listed paths start in; none if they are plain names
+    cut_relations: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by split: so many of so many
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -30,6 +34,13 @@ class Dataset:
 
     def __getitem__(self, split: str) -> Annotations:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
+
+    def listed_path(self, file: str) -> tuple[str, str]:
+        """An image's path as the annotations list it, and the name of the folder that this starts in."""
+        for root in self.image_roots or (os.path.dirname(file),):
+            if file.startswith(os.path.join(root, "")):
+                return file.removeprefix(os.path.join(root, "")), os.path.basename(root)
+        return file, ""
 
     def with_validation(self, count: int, *, from_start: bool) -> Self:
         """With `count` of the training images for validation, in place of any that were carved before."""

@@ -12,6 +12,7 @@ from typing import Any
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
+from sgg.data.readers.box_forms import FILE_KEY, BoxFormat, from_corners
 from sgg.data.readers.coco import Records
 from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.split_file import SPLITS
@@ -76,6 +77,9 @@ def read_documents(data: Dataset, files: dict[str, Contents], *, dealt_anew: boo
     """By split. It takes over the `files` that `data` was read from, if any, perhaps through a split file."""
     for file in files.values():
         _number_relations(file)
+        coco.complete(file, next(iter(files.values())))
+        if data.box_format:  # so that the export is read rightly under any setting
+            file[FILE_KEY] = BoxFormat(data.box_format).of_file(file).name
     if not files:
         contents = {name: _written_anew(data[name], data.class_ids) for name in SPLITS}
     elif dealt_anew:
@@ -96,7 +100,7 @@ def _number_relations(file: Contents) -> None:
 
 
 def _written_anew(split: Annotations, class_ids: Mapping[Id, int]) -> Contents:
-    contents = coco.as_document(split, Path(), class_ids)
+    contents = coco.as_document(split, Path(), class_ids) | {FILE_KEY: "xywh"}
     for record, relation_id in zip(contents["rel_annotations"], split.relations.ids.tolist(), strict=True):
         record["id"] = relation_id
     # An id such as 0012 is the number 12 to every reader, but keeps its spelling.
@@ -118,11 +122,11 @@ def _of_images(contents: Contents, split: Annotations) -> Contents:
 
 def _dealt_anew(files: dict[str, Contents], data: Dataset) -> dict[str, Contents]:
     """A split file's splits. Each joins records of several files, whose ids and categories need not agree."""
-    files = {name: {"rel_categories": [], "rel_annotations": []} | file for name, file in files.items()}
     _name_images_as_pooled(files, {image_id for name in SPLITS for image_id in data[name].image_ids.tolist()})
     for name, file in files.items():
         if name != "train":
             _use_categories_of(files["train"], file)
+            _use_box_format_of(files["train"], file)
     free_ids = {section: count(_first_free_id(files.values(), section)) for section in _IMAGE_KEYS}
     dealt = {}
     for split in SPLITS:
@@ -147,13 +151,18 @@ def _name_images_as_pooled(files: dict[str, Contents], pooled_ids: set[str]) -> 
 
 
 def _use_categories_of(train: Contents, file: Contents) -> None:
-    for section, key, categories in (
-        ("annotations", "category_id", "categories"),
-        ("rel_annotations", "predicate_id", "rel_categories"),
-    ):
+    for section, key, categories in coco.LABELS:
         names, ids = coco.category_names(file, categories), _ids_by_name(coco.category_names(train, categories))
         for record in file[section]:
             record[key] = ids[names[as_id(record[key])]]
+
+
+def _use_box_format_of(train: Contents, file: Contents) -> None:
+    wanted, own, boxes = BoxFormat().of_file(train), BoxFormat().of_file(file), file["annotations"]
+    if wanted.name != own.name:
+        converted = from_corners(coco.corners(boxes, "annotations", own, float), wanted.name)
+        for box, numbers in zip(boxes, converted.tolist(), strict=True):
+            box["bbox"] = numbers
 
 
 def _join(joined: Contents, part: Contents, name: str, free_ids: Mapping[str, Iterator[int]]) -> None:

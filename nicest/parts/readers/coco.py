@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import nicest
-from nicest.build.data import dataset_of
+from nicest.build.data import coco_dataset
 from nicest.config import Config
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
@@ -24,4 +24,5 @@ def documents(folder: Path) -> dict[str, dict[str, Any]]:
 )
 def read(cfg: Config, folder: Path) -> Dataset:
     files = coco.split_files(folder) or {"train": folder / "train" / coco.FILE_NAME}
-    return dataset_of(cfg, *coco.read_splits(files, lambda split, names: coco.read_coco(files[split], names)))
+    places = {split: (path, path.parent) for split, path in files.items()}
+    return coco_dataset(cfg, {split: read_json(path) for split, path in files.items()}, places)

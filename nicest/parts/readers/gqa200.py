@@ -11,5 +11,4 @@ from sgg.data.readers import gqa
 
 @nicest.register_dataset("gqa200", layout="GQA200's files", recognises=gqa.is_in)
 def read(cfg: Config, folder: Path) -> Dataset:
-    train, test = gqa.read_splits(folder)
-    return dataset_of(cfg, labelled_images(cfg, {"train": train, "test": test}))
+    return dataset_of(cfg, labelled_images(cfg, gqa.read_splits(folder)))

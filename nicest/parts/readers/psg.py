@@ -1,17 +1,22 @@
 """PSG (Yang et al., 2022), by the boxes of its things and its stuff. The masks are not read."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import nicest
+from nicest.build.data import dataset_with_ids_from_zero
 from nicest.config import Config
+from sgg.data.dataset import Dataset
 from sgg.data.readers.ids import as_id
-from sgg.data.readers.records import name_at
+from sgg.data.readers.records import name_at, read_splits
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
 from sgg.files import read_json
 
 _FILE_NAME = "psg.json"
+
+logger = logging.getLogger(__name__)
 
 
 def is_in(folder: Path) -> bool:
@@ -19,7 +24,7 @@ def is_in(folder: Path) -> bool:
 
 
 @nicest.register_dataset("psg", layout=f"PSG's file ({_FILE_NAME})", recognises=is_in)
-def read(cfg: Config, folder: Path) -> dict[str, Any]:
+def read(cfg: Config, folder: Path) -> Dataset:
     """As its makers' loader does, it leaves out the repeats of a triplet."""
     document = read_json(folder / _FILE_NAME)
     with blame(folder / _FILE_NAME, *MALFORMED):
@@ -27,7 +32,7 @@ def read(cfg: Config, folder: Path) -> dict[str, Any]:
         test_ids = set(map(as_id, document["test_image_ids"]))
         data: dict[str, Any] = {"classes": classes, "predicates": predicates, "train": [], "test": []}
         for image in document["data"]:
-            triplets = dict.fromkeys(map(tuple, image["relations"]))
+            triplets = dict.fromkeys(map(tuple, image.get("relations", [])))
             record = {
                 "id": as_id(image["image_id"]),
                 "file": Path("coco", image["file_name"]),
@@ -39,5 +44,7 @@ def read(cfg: Config, folder: Path) -> dict[str, Any]:
             }
             data["test" if record["id"] in test_ids else "train"].append(record)
         if unknown := test_ids - {record["id"] for record in data["test"]}:
-            raise UserError(f"test_image_ids has {min(map(str, unknown))}, which is no image's id")
-    return data
+            if not data["test"]:
+                raise UserError(f"its test_image_ids, such as {min(map(str, unknown))}, are no image's id")
+            logger.warning("%s lacks %d of the images in its test_image_ids", folder / _FILE_NAME, len(unknown))
+    return dataset_with_ids_from_zero(cfg, read_splits(folder, data))

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import nicest
-from nicest.build.data import dataset_of
+from nicest.build.data import coco_dataset
 from nicest.config import Config
-from sgg.data.annotations import BACKGROUND, Annotations, Vocabulary
+from sgg.data.annotations import BACKGROUND
 from sgg.data.dataset import Dataset
 from sgg.data.readers import coco
-from sgg.data.readers.ids import Id, as_id
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.split_file import SPLITS
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
@@ -33,16 +33,10 @@ def documents(folder: Path) -> dict[str, dict[str, Any]]:
     "rel_json", layout=f"RelTR's and EGTR's files ({_TRIPLETS})", recognises=is_in, documents=documents
 )
 def read(cfg: Config, folder: Path) -> Dataset:
-    triplets, paths = read_json(folder / _TRIPLETS), _paths(folder)
-    if not paths:
+    places = {split: (f"{path} with {_TRIPLETS}", folder / "images") for split, path in _paths(folder).items()}
+    if not places:
         raise UserError(f"{folder} has {_TRIPLETS}, but neither train.json nor test.json")
-
-    def parse(split: str, vocabulary: Vocabulary | None) -> tuple[Annotations, dict[Id, int]]:
-        document = _document(paths[split], triplets)
-        with blame(f"{paths[split]} with {_TRIPLETS}", *MALFORMED):
-            return coco.parse_coco(document, folder / "images", vocabulary)
-
-    return dataset_of(cfg, *coco.read_splits(paths, parse))
+    return coco_dataset(cfg, documents(folder), places)
 
 
 def _paths(folder: Path) -> dict[str, Path]:
@@ -52,21 +46,21 @@ def _paths(folder: Path) -> dict[str, Path]:
 def _document(path: Path, triplets: dict[str, Any]) -> dict[str, Any]:
     document = read_json(path)
     with blame(f"{path} with {_TRIPLETS}", *MALFORMED):
-        return _with_relations(document, triplets[path.stem], triplets["rel_categories"])
+        return _with_relations(document, triplets.get(path.stem, {}), triplets["rel_categories"])
 
 
 def _with_relations(document: dict[str, Any], triplets: dict[str, Any], names: list[str]) -> dict[str, Any]:
     """The COCO form. A triplet counts its subject and object among its image's annotations, in the file's order."""
     box_ids = defaultdict(list)
-    for box in document["annotations"]:
+    for box in document.get("annotations", []):
         box_ids[as_id(box["image_id"])].append(box["id"])
     by_image = {as_id(image_id): listed for image_id, listed in triplets.items()}
-    relations = []
-    for image_id in (as_id(image["id"]) for image in document["images"]):
-        if image_id not in by_image:
-            raise UserError(f"image {image_id} has no list of triplets")
+    image_ids, relations = [as_id(image["id"]) for image in document["images"]], []
+    if by_image and by_image.keys().isdisjoint(image_ids):
+        raise UserError(f"its triplets are for none of the images, but for others such as {next(iter(by_image))}")
+    for image_id in image_ids:
         boxes = box_ids[image_id]
-        for subject, object_, predicate in by_image[image_id]:
+        for subject, object_, predicate in by_image.get(image_id, []):
             if not (0 <= subject < len(boxes) and 0 <= object_ < len(boxes)):
                 raise UserError(f"a relation of image {image_id} names a box that the image does not have")
             ends = {"subject_id": boxes[subject], "object_id": boxes[object_]}

@@ -1,9 +1,12 @@
 """Visual Genome's and GQA's own scene graphs, whose names are free text, cut down to the commonest names."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import nicest
 from nicest.build.data import dataset_of, labelled_images
@@ -45,46 +48,56 @@ def has_gqa_graphs(folder: Path) -> bool:
 )
 def read_genome(cfg: Config, folder: Path) -> Dataset:
     listed, graphs = read_json(folder / "image_data.json"), read_json(folder / _GENOME_FILE)
-    photos = {file.name: file for place in ("VG_100K_2", "VG_100K") for file in folder.absolute().glob(f"{place}/*")}
     with blame(folder / "image_data.json", *MALFORMED):
-        sizes = {as_id(image["image_id"]): (image["width"], image["height"]) for image in listed}
+        ids, files, sizes = visual_genome.find_images(folder.absolute(), listed, is_visual_genome=True)
+        rows = {as_id(image_id): row for row, image_id in enumerate(ids.tolist())}
     images = []
     with blame(folder / _GENOME_FILE, *MALFORMED):
         for graph in graphs:
-            image_id = as_id(graph["image_id"])
-            if image_id not in sizes:
-                raise UserError(f"image {image_id} is not in image_data.json")
+            if (row := rows.get(as_id(graph["image_id"]))) is None:
+                raise UserError(f"image {graph['image_id']} is not in image_data.json")
             objects = {thing["object_id"]: (_first_name(thing["names"]), thing) for thing in graph["objects"]}
-            triplets = [(one["subject_id"], one["predicate"], one["object_id"]) for one in graph["relationships"]]
-            file = photos.get(f"{image_id}.jpg", Path("VG_100K", f"{image_id}.jpg"))
-            images.append(_image(file, sizes[image_id], objects, triplets))
+            relations = graph.get("relationships", [])
+            triplets = [(one["subject_id"], one["predicate"], one["object_id"]) for one in relations]
+            # A file of the listed shape is a resized copy. One of another shape was listed wrongly.
+            size, listed_size = sizes[row].tolist(), (listed[row]["width"], listed[row]["height"])
+            scale = size[0] / float(listed_size[0]) if visual_genome.have_one_shape(size, listed_size) else 1
+            images.append(_image(Path(files[row]), size, objects, triplets, scale))
     cut = round(_GENOME_TRAIN_SHARE * len(images))
-    return _with_commonest_names(cfg, folder, {"train": images[:cut], "test": images[cut:]})
+    broken = list(map(str, visual_genome.CORRUPT_IMAGES))
+    return _with_commonest_names(cfg, folder, {"train": images[:cut], "test": images[cut:]}, broken)
 
 
 @nicest.register_dataset("gqa", SETTINGS, layout=f"GQA's {_GQA_FILES['train']}", recognises=has_gqa_graphs)
 def read_gqa(cfg: Config, folder: Path) -> Dataset:
-    splits: dict[str, list[Image]] = {split: [] for split in _GQA_FILES}
-    for split, name in _GQA_FILES.items():
+    files = {split: name for split, name in _GQA_FILES.items() if split == "train" or (folder / name).exists()}
+    splits: dict[str, list[Image]] = {split: [] for split in files}
+    for split, name in files.items():
         graphs = read_json(folder / name)
         with blame(folder / name, *MALFORMED):
             for image_id, graph in graphs.items():
                 things = graph["objects"].items()
                 objects = {key: (thing["name"], thing) for key, thing in things}
-                triplets = [(key, one["name"], one["object"]) for key, thing in things for one in thing["relations"]]
+                triplets = [
+                    (key, one["name"], one["object"]) for key, thing in things for one in thing.get("relations", [])
+                ]
                 size = graph["width"], graph["height"]
                 splits[split].append(_image(Path("images", f"{image_id}.jpg"), size, objects, triplets))
     return _with_commonest_names(cfg, folder, splits)
 
 
 def _image(
-    file: Path, size: tuple[int, int], objects: Mapping[Any, tuple[str, Any]], triplets: Iterable[tuple[Any, str, Any]]
+    file: Path,
+    size: Sequence[float],
+    objects: Mapping[Any, tuple[str, Any]],
+    triplets: Iterable[tuple[Any, str, Any]],
+    scale: float = 1,
 ) -> Image:
     """Its objects are still by id. Names are lower case with single spaces, since "ON" and "on " are one predicate."""
     return {
         "file": file,
         "size": size,
-        "objects": {as_id(key): (_tidied(name), _corners(box)) for key, (name, box) in objects.items()},
+        "objects": {as_id(key): (_tidied(name), _corners(box, scale)) for key, (name, box) in objects.items()},
         "triplets": [(as_id(subject), _tidied(name), as_id(object_)) for subject, name, object_ in triplets],
     }
 
@@ -97,11 +110,13 @@ def _tidied(name: str) -> str:
     return " ".join(name.lower().split())
 
 
-def _corners(box: Mapping[str, float]) -> tuple[float, ...]:
-    return box["x"], box["y"], box["x"] + box["w"], box["y"] + box["h"]
+def _corners(box: Mapping[str, float], scale: float) -> tuple[float, ...]:
+    return scale * box["x"], scale * box["y"], scale * (box["x"] + box["w"]), scale * (box["y"] + box["h"])
 
 
-def _with_commonest_names(cfg: Config, folder: Path, splits: Mapping[str, list[Image]]) -> Dataset:
+def _with_commonest_names(
+    cfg: Config, folder: Path, splits: Mapping[str, list[Image]], broken: Sequence[str] = ()
+) -> Dataset:
     """They are counted on train alone: first the classes, then the predicates between objects of those."""
     train, kept = splits["train"], cfg.DATASETS.COMMONEST
     classes = _commonest((name for image in train for name, _ in image["objects"].values()), kept.CLASSES)
@@ -109,12 +124,15 @@ def _with_commonest_names(cfg: Config, folder: Path, splits: Mapping[str, list[I
         (name for image in train for _, name, _ in _record(image, classes)["relations"]), kept.PREDICATES
     )
     data: dict[str, Any] = {"classes": sorted(classes), "predicates": sorted(predicates), IGNORE_EXIF: True}
+    cut = {}
     for split, images in splits.items():
-        data[split] = []
-        for record in (_record(image, classes) for image in images):
+        data[split] = [_record(image, classes) for image in images]
+        for record in data[split]:
             record["relations"] = [relation for relation in record["relations"] if relation[1] in predicates]
-            data[split].append(record)
-    return dataset_of(cfg, labelled_images(cfg, read_splits(folder, data)))
+        listed = sum(len(image["triplets"]) for image in images)
+        cut[split] = listed - sum(len(record["relations"]) for record in data[split]), listed
+    usable = {name: part.only(~np.isin(part.image_ids, broken)) for name, part in read_splits(folder, data).items()}
+    return replace(dataset_of(cfg, labelled_images(cfg, usable)), cut_relations=cut)
 
 
 def _commonest(names: Iterable[str], count: int) -> set[str]:

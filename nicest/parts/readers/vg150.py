@@ -12,7 +12,7 @@ from sgg.data.readers import visual_genome
 @nicest.register_dataset("vg150", layout="VG150's files", recognises=visual_genome.is_in)
 def read(cfg: Config, folder: Path) -> Dataset:
     """Validation is the first training images, as in the reference, unless another set's file is sorted by label."""
-    contents = visual_genome.read_contents(folder)
+    contents = visual_genome.read_contents(folder, cfg.DATASETS.BOX_FORMAT)
     splits = labelled_images(cfg, contents.splits)
     if contents.is_visual_genome or "val" in splits:
         return dataset_of(cfg, splits, val_from="start")

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 import nicest
+from nicest.build.data import dataset_with_ids_from_zero
 from nicest.config import Config
+from sgg.data.dataset import Dataset
 from sgg.data.images import header_size
-from sgg.data.readers.box_forms import is_inverted
-from sgg.data.readers.records import name_at
+from sgg.data.readers.box_forms import require_plausible
+from sgg.data.readers.records import name_at, read_splits
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
 from sgg.files import read_json
 
 _SPLITS = ("train", "test")
-_FEWEST_INVERTED = 4
 
 
 def is_in(folder: Path) -> bool:
@@ -23,10 +24,11 @@ def is_in(folder: Path) -> bool:
 
 
 @nicest.register_dataset("vrd", layout="VRD's files (annotations_train.json)", recognises=is_in)
-def read(cfg: Config, folder: Path) -> dict[str, Any]:
+def read(cfg: Config, folder: Path) -> Dataset:
     names = {"classes": read_json(folder / "objects.json"), "predicates": read_json(folder / "predicates.json")}
     splits = [split for split in _SPLITS if (folder / f"annotations_{split}.json").exists()]
-    return names | {split: _images(folder, split, names) for split in splits}
+    document = names | {split: _images(folder, split, names) for split in splits}
+    return dataset_with_ids_from_zero(cfg, read_splits(folder, document))
 
 
 def _images(folder: Path, split: str, names: dict[str, list[str]]) -> list[dict[str, Any]]:
@@ -45,8 +47,8 @@ def _images(folder: Path, split: str, names: dict[str, list[str]]) -> list[dict[
                 raise UserError(f"it has no image sizes, and neither {file} nor {sizes_path.name} gives that of {name}")
             images.append({"file": file.absolute(), "width": size[0], "height": size[1], **_graph(triplets, names)})
         boxes = np.array([box for image in images for box in image["boxes"]], float).reshape(-1, 4)
-        if is_inverted(boxes).sum() > max(_FEWEST_INVERTED, len(boxes) / 10):
-            raise UserError("many boxes are inverted; VRD lists a box as top, bottom, left, right")
+        sizes = np.array([(image["width"], image["height"]) for image in images for _ in image["boxes"]], float)
+        require_plausible(boxes, sizes.reshape(-1, 2), "VRD lists a box as top, bottom, left, right, in pixels")
     return images
 
 

@@ -1,8 +1,9 @@
 """The COCO form: COCO's JSON plus `rel_categories` and `rel_annotations`."""
 
+import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
-from itertools import chain, repeat
+from collections.abc import Iterable, Mapping
+from itertools import chain, count, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,21 @@ from typing import Any
 import numpy as np
 
 from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary, is_name
-from sgg.data.readers.box_forms import BoxForm
+from sgg.data.images import header_size
+from sgg.data.readers.box_forms import BoxFormat, from_corners, to_corners
 from sgg.data.readers.ids import Id, as_id
-from sgg.data.readers.validation import MALFORMED, validated
-from sgg.errors import UserError, blame
+from sgg.data.readers.validation import MALFORMED, require_usable, with_corners_in_order
+from sgg.errors import UserError, blame, some_of
 from sgg.files import read_json, relative_paths, write_json
 
 FILE_NAME = "_annotations.coco.json"
 IGNORE_EXIF = "ignore_exif"  # a key of the file, for boxes that were drawn on the pixels as they are stored
 _FOLDERS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
+# Each list of labelled records, the key of their label, and the list that names it.
+LABELS = (("annotations", "category_id", "categories"), ("rel_annotations", "predicate_id", "rel_categories"))
 Records = list[dict[str, Any]]
+
+logger = logging.getLogger(__name__)
 
 
 def split_files(folder: Path) -> dict[str, Path]:
@@ -27,6 +33,8 @@ def split_files(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for split, names in _FOLDERS.items():
         places = [folder / name for name in names if (folder / name).is_dir()]
+        if split == "test":  # many sets publish their test images without labels
+            places = [place for place in places if any(place.glob("*.json"))]
         listed = [place for place in places if (place / FILE_NAME).exists()] or places
         if len({place.resolve() for place in listed}) > 1:
             raise UserError(f"{listed[0]} and {listed[1]} would both be the {split} split; keep one")
@@ -37,38 +45,66 @@ def split_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def read_coco(path: Path, vocabulary: Vocabulary | None = None) -> tuple[Annotations, dict[Id, int]]:
-    """One split, and the label of each category id. Categories are matched to a given `vocabulary` by name."""
-    document = read_json(path)
-    with blame(path, *MALFORMED):
-        return parse_coco(document, path.parent, vocabulary)
+def read_coco(path: Path) -> tuple[Annotations, dict[Id, int]]:
+    """One split, and the label of each category id."""
+    splits, class_ids = parse_splits({"": read_json(path)}, {"": (path, path.parent)}, BoxFormat())
+    return splits[""], class_ids
 
 
-def read_splits(
-    names: Iterable[str], read: Callable[[str, Vocabulary | None], tuple[Annotations, dict[Id, int]]]
+def parse_splits(
+    documents: dict[str, dict[str, Any]], places: Mapping[str, tuple[object, Path]], box_format: BoxFormat
 ) -> tuple[dict[str, Annotations], dict[Id, int]]:
-    """The named splits, each from `read`. The first one's file gives the vocabulary and the category ids."""
-    first, *others = names
-    split, class_ids = read(first, None)
-    return {first: split} | {name: read(name, split.vocabulary)[0] for name in others}, class_ids
+    """Each split, and the label of each category id of the first. `places` has each one's file and images' folder.
+
+    Categories are matched by name. It empties `documents`, which take far more memory than the result.
+    """
+    first = next(iter(documents.values()))
+    for name, document in documents.items():
+        with blame(places[name][0], *MALFORMED):
+            if "rel_categories" not in document and "rel_annotations" not in document:
+                # Plain COCO, for a detector. A crowd's box is around many objects, so none is trained to find it.
+                boxes = document.get("annotations", [])
+                document["annotations"] = [box for box in boxes if box.get("iscrowd") not in (1, "1")]
+            if added := complete(document, first):
+                logger.warning("%s uses names that the training split lacks: %s", places[name][0], some_of(added))
+    with blame(places[next(iter(documents))][0], *MALFORMED):
+        vocabulary = _vocabulary(first)
+    class_ids, splits = _labels_by_id(first, "categories", vocabulary.classes), {}
+    del first
+    for name in list(documents):
+        (source, folder), document = places[name], documents.pop(name)
+        with blame(source, *MALFORMED):
+            own_format = box_format.of_file(document)
+            split = _parse(document, folder, vocabulary, own_format)
+            require_usable(split)
+            own_format.require_fit(split.boxes, split.sizes[split.object_images], source)
+            splits[name] = with_corners_in_order(split)
+    return splits, class_ids
 
 
-def parse_coco(
-    document: dict[str, Any], folder: Path, vocabulary: Vocabulary | None = None
-) -> tuple[Annotations, dict[Id, int]]:
-    """As `read_coco`, for the contents of a file whose images lie in `folder`."""
-    if "rel_categories" not in document and "rel_annotations" not in document:
-        # Plain COCO, for a detector. A crowd's box is around many objects, so none is trained to find it.
-        objects = [box for box in document["annotations"] if box.get("iscrowd") not in (1, "1")]
-        document = document | {"annotations": objects, "rel_categories": [], "rel_annotations": []}
-    classes, predicates = category_names(document, "categories"), category_names(document, "rel_categories")
-    vocabulary = vocabulary or Vocabulary.of(
-        *(dict.fromkeys([BACKGROUND, *names.values()]) for names in (classes, predicates))
-    )
-    class_ids = _labels_by_id(classes, vocabulary.classes, (box["category_id"] for box in document["annotations"]))
-    used = (relation["predicate_id"] for relation in document["rel_annotations"])
-    predicate_ids = _labels_by_id(predicates, vocabulary.predicates, used)
-    return validated(_parse(document, folder, vocabulary, class_ids, predicate_ids), BoxForm.XYWH), class_ids
+def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
+    """Fill in the lists that a split's file leaves out, and add to the `first` split's the names that only it uses.
+
+    Gives those names. Each keeps its id if that is free, so that it is as if the first file had listed it.
+    """
+    added = []
+    for section, key, categories in LABELS:
+        records = document.setdefault(section, [])
+        if categories not in document:
+            document[categories] = first.get(categories, [])
+        known, listed = category_names(first, categories), category_names(document, categories)
+        names = set(known.values())
+        unknown = {own: name for own, name in listed.items() if name not in names}
+        used = set(_ids(records, key)) if unknown else set()
+        free_ids = count(1 + max((own for own in (*known, *listed) if isinstance(own, int)), default=0))
+        new = {name: own for own, name in unknown.items() if own in used}
+        if new:
+            kept = _category_records(first, categories)
+            taken = set(_ids(kept, "id"))
+            ids = [next(free_ids) if own in taken else own for own in new.values()]
+            first[categories] = kept + [{"id": own, "name": name} for own, name in zip(ids, new, strict=True)]
+            added += map(repr, new)
+    return added
 
 
 def write_coco(path: Path, split: Annotations) -> None:
@@ -97,7 +133,7 @@ def as_document(split: Annotations, folder: Path, class_ids: Mapping[Id, int] | 
         "annotations": _numbered(
             image_id=[image_ids[row] for row in split.object_images],
             category_id=[ids[label] for label in split.labels.tolist()],
-            bbox=BoxForm.XYWH.numbers(split.boxes).tolist(),
+            bbox=from_corners(split.boxes, "xywh").tolist(),
         ),
         "rel_annotations": relations,
     }
@@ -120,27 +156,33 @@ def look_up(records: Records, key: str, rows: Mapping[Id, int], section: str) ->
     return found
 
 
-def corners(records: Records, section: str, dtype: type = np.float32) -> np.ndarray:
-    """[N, 4] from each record's `bbox` of x, y, width and height."""
+def corners(records: Records, section: str, box_format: BoxFormat, dtype: type = np.float32) -> np.ndarray:
+    """[N, 4] from each record's `bbox`."""
     listed = list(map(itemgetter("bbox"), records))
     for position, box in enumerate(listed):
         if type(box) is not list or len(box) != 4:
-            raise UserError(f"{_describe(records, position, section)} has a bbox that is not [x, y, width, height]")
+            raise UserError(f"{_describe(records, position, section)} has a bbox that is not a list of four numbers")
     with blame(f"a bbox in {section}"):
         boxes: np.ndarray = np.fromiter(chain.from_iterable(listed), dtype, 4 * len(listed)).reshape(-1, 4)
-    return BoxForm.XYWH.corners(boxes)
+    return to_corners(boxes, box_format.name)
 
 
-def _parse(
-    document: dict[str, Any],
-    folder: Path,
-    vocabulary: Vocabulary,
-    class_ids: dict[Id, int],
-    predicate_ids: dict[Id, int],
-) -> Annotations:
+def _size(image: dict[str, Any], file: str, ignores_exif: bool) -> tuple[float, float]:
+    """The listed size, or else that of the file."""
+    if "width" in image or "height" in image:
+        return image["width"], image["height"]
+    if size := header_size(file, upright=not ignores_exif):
+        return size
+    raise UserError(f"image {image['id']} has no width and height, and {file} does not give them")
+
+
+def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary, box_format: BoxFormat) -> Annotations:
     images, objects, relations = document["images"], document["annotations"], document["rel_annotations"]
+    class_ids = _labels_by_id(document, "categories", vocabulary.classes)
+    predicate_ids = _labels_by_id(document, "rel_categories", vocabulary.predicates)
 
-    place = str(folder)
+    place, ignores_exif = str(folder), document.get(IGNORE_EXIF) is True
+    files = [os.path.join(place, image["file_name"].replace("\\", "/")) for image in images]
     image_rows = _rows_by_id(images, "images")
     object_images = look_up(objects, "image_id", image_rows, "annotations")
     object_rows = _rows_by_id(objects, "annotations")
@@ -164,18 +206,17 @@ def _parse(
     return Annotations(
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
-        files=np.array([os.path.join(place, image["file_name"].replace("\\", "/")) for image in images], dtype=object),
-        sizes=np.array([(image["width"], image["height"]) for image in images], dtype=np.float32).reshape(-1, 2),
+        files=np.array(files, dtype=object),
+        sizes=np.array(list(map(_size, images, files, repeat(ignores_exif))), np.float32).reshape(-1, 2),
         object_counts=np.bincount(object_images, minlength=len(images)),
-        boxes=corners(objects, "annotations")[by_image],
+        boxes=corners(objects, "annotations", box_format)[by_image],
         labels=look_up(objects, "category_id", class_ids, "annotations")[by_image],
         relations=labelled[np.argsort(relation_images, kind="stable")],
-        ignores_exif=document.get(IGNORE_EXIF) is True,
+        ignores_exif=ignores_exif,
     )
 
 
-def category_names(document: dict[str, Any], section: str) -> dict[Id, str]:
-    """Names by rising id, without a listed background."""
+def _category_records(document: dict[str, Any], section: str) -> Records:
     records = document[section]
     if not isinstance(records, list):
         raise UserError(f"{section} is not a list")
@@ -183,7 +224,13 @@ def category_names(document: dict[str, Any], section: str) -> dict[Id, str]:
         # As in SGG-Benchmark they count from 1, unless the list starts with the background.
         listed = [record.get("name") if isinstance(record, dict) else record for record in records]
         first_id = 0 if listed and _is_background(0, str(listed[0])) else 1
-        records = [{"id": key, "name": name} for key, name in enumerate(listed, first_id)]
+        return [{"id": key, "name": name} for key, name in enumerate(listed, first_id)]
+    return records
+
+
+def category_names(document: dict[str, Any], section: str) -> dict[Id, str]:
+    """Names by rising id, without a listed background."""
+    records = _category_records(document, section)
     rows = _rows_by_id(records, section)
     for position, record in enumerate(records):
         if not is_name(record.get("name")):
@@ -196,15 +243,15 @@ def _is_background(key: Id, name: str) -> bool:
     return name == BACKGROUND or (key, name.lower()) == (0, "background")
 
 
-def _labels_by_id(listed: dict[Id, str], names: tuple[str, ...], used: Iterable[Any]) -> dict[Id, int]:
-    """A category that the training split lacks is harmless unless its id is `used`."""
+def _vocabulary(document: dict[str, Any]) -> Vocabulary:
+    names = (category_names(document, categories).values() for _, _, categories in LABELS)
+    return Vocabulary.of(*(dict.fromkeys([BACKGROUND, *listed]) for listed in names))
+
+
+def _labels_by_id(document: dict[str, Any], section: str, names: tuple[str, ...]) -> dict[Id, int]:
+    """A category that is not among the `names` is one that no split uses."""
     labels = {name: label for label, name in enumerate(names)}
-    unknown = [key for key, name in listed.items() if name not in labels]
-    used_ids = set(map(as_id, used)) if unknown else set()
-    for key in unknown:
-        if key in used_ids:
-            raise UserError(f"the category {listed[key]!r} is not among those of the training split")
-    return {key: labels[name] for key, name in listed.items() if name in labels}
+    return {key: labels[name] for key, name in category_names(document, section).items() if name in labels}
 
 
 def _rows_by_id(records: Records, section: str) -> dict[Id, int]:

@@ -1,8 +1,7 @@
 """Any detector's boxes, from a COCO results file."""
 
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +9,10 @@ import numpy as np
 
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
+from sgg.data.matched_objects import MatchedObjects
 from sgg.data.readers import coco
-from sgg.data.readers.agreement import require_agreement
-from sgg.data.readers.box_forms import BoxForm
-from sgg.data.readers.coverage import require_some_images, require_whole
-from sgg.data.readers.file_names import FileNames
+from sgg.data.readers.box_forms import BoxFormat
+from sgg.data.readers.file_names import FileNames, Match
 from sgg.data.readers.ids import Id, key_of
 from sgg.data.readers.split_file import SPLITS
 from sgg.data.readers.validation import MALFORMED, MAX_SCORE, require_usable, with_corners_in_order
@@ -30,72 +28,94 @@ class DetectedObjects:
     objects: Annotations  # a split's images, with detections in place of their objects
     scores: np.ndarray  # [N]
 
+    def agreement_with(self, split: Annotations) -> str:
+        """One line, in which a misread or incomplete file shows."""
+        found, matched = self.objects, MatchedObjects()
+        matched.add(split, found.object_counts, found.boxes, found.labels)
+        return (
+            f"{np.count_nonzero(found.object_counts):,} of {len(split):,} images have detections, which match {matched}"
+        )
+
 
 @collector_paused()
-def read_detections(pattern: str, data: Dataset, split: str, *, min_score: float, per_image: int) -> DetectedObjects:
+def read_detections(
+    pattern: str, data: Dataset, split: str, *, min_score: float, per_image: int, box_format: BoxFormat | None = None
+) -> DetectedObjects:
     """Read one file for all splits, or one for each if `pattern` has {split}. Other images' boxes are left out."""
-    path, images = Path(pattern.replace(SPLIT_PLACEHOLDER, split)), data[split]
+    path, images, box_format = Path(pattern.replace(SPLIT_PLACEHOLDER, split)), data[split], box_format or BoxFormat()
     others = [] if SPLIT_PLACEHOLDER in pattern else [data[other] for other in SPLITS if other != split]
     records = read_json(path)
     with blame(path, *MALFORMED):
         if not isinstance(records, list):
             raise UserError("a COCO results file is a list of objects with image_id, category_id, bbox and score")
-        by_image = _by_image(records, images, others)
-        own = [by_image.get(key_of(image_id), []) for image_id in images.image_ids.tolist()]
-        counts = np.array(list(map(len, own)), np.int64)
-        advice = f"is it whole, and for the {split} split's image ids? A box of score 0 says that nothing was found"
-        require_whole(images, counts > 0, f"a detection; {advice}")
-        boxes, labels, scores = _columns([record for listed in own for record in listed], data)
+        by_image = _by_image(records, data, images, others)
+        counts = np.array(list(map(len, by_image)), np.int64)
+        if len(images) and not counts.any():
+            raise UserError(
+                f"only 0 of the {split} split's {len(images):,} images have a detection; it must have their image ids "
+                f"or file names, such as {images.image_ids[0]} or {data.listed_path(images.files[0])[0]}"
+            )
+        own = [record for listed in by_image for record in listed]
+        scores = np.array([record["score"] for record in own], np.float32)
+        if not ((scores >= 0) & (scores <= MAX_SCORE)).all():
+            raise UserError("a score is not between 0 and 1")
+        with blame("its category ids must be those of the training file"):
+            labels = coco.look_up(own, "category_id", data.class_ids, "detections")
+        boxes, owners = coco.corners(own, "detections", box_format), owners_of(counts)
 
-        owners = owners_of(counts)
         kept = np.flatnonzero((scores > min_score) & (rank_within(owners, -scores) < per_image))
+        if len(images) and not len(kept):
+            raise UserError(f"no image of the {split} split has a detection above SCORE_THRESH {min_score:g}")
         objects = images.with_objects(np.bincount(owners[kept], minlength=len(images)), boxes[kept], labels[kept])
         require_usable(objects)
-        require_some_images(images, objects.object_counts > 0, f"a detection above SCORE_THRESH {min_score:g}")
-        require_agreement(images, lambda key: _columns(by_image.get(key, []), data), BoxForm.XYWH)
-        return DetectedObjects(with_corners_in_order(objects), scores[kept])
+        box_format.require_fit(objects.boxes, objects.sizes[objects.object_images], path)
+        return DetectedObjects(with_corners_in_order(objects), scores[kept].clip(max=1))
 
 
-def _by_image(records: coco.Records, images: Annotations, others: Sequence[Annotations]) -> dict[Id, coco.Records]:
-    """The records by image id. A file name counts for more than an id, which many detectors make up."""
+def _by_image(
+    records: coco.Records, data: Dataset, images: Annotations, others: Sequence[Annotations]
+) -> list[coco.Records]:
+    """The records of each of the `images`. A file name counts for more than an id, which many detectors make up."""
     groups: dict[tuple[object, object], coco.Records] = defaultdict(list)  # by image id and file name
     for record in records:
         name = record.get("file_name")
-        image_id = record.get("image_id") if name else record["image_id"]  # only a named image may lack one
-        groups[image_id, name].append(record)
-    ids = [key_of(image_id) for part in (images, *others) for image_id in part.image_ids.tolist()]
-    files = [file for part in (images, *others) for file in part.files]
-    own_ids, other_ids = set(ids[: len(images)]), set(ids[len(images) :])
+        groups[record.get("image_id") if name else record["image_id"], name].append(record)
+    rows_of: dict[Id, list[int]] = defaultdict(list)  # by image id. The rows of `others` follow those of `images`
+    for row, image_id in enumerate(image_id for part in (images, *others) for image_id in part.image_ids.tolist()):
+        rows_of[key_of(image_id)].append(row)
+    if not any(key_of(image_id) in rows_of for image_id, _ in groups):  # so its ids can only be paths or stems
+        groups = {(key, name or str(key)): group for (key, name), group in groups.items()}
+    files = [file for part in (images, *others) for file in part.files] if any(name for _, name in groups) else []
+    file_names = FileNames(map(data.listed_path, files))
 
-    listed = {key_of(image_id) for image_id, _ in groups}
-    if listed.isdisjoint(ids):  # so its ids can only be the files' names or stems
-        names = [os.path.basename(file) for file in files]
-        by_id = {key_of(key): name for name in names for key in (name, os.path.splitext(name)[0])}
-        groups = {(key, name or by_id.get(key_of(key))): group for (key, name), group in groups.items()}
-    file_names = FileNames(files if any(name for _, name in groups) else [])
-
-    by_image: dict[Id, coco.Records] = defaultdict(list)
+    by_image: list[coco.Records] = [[] for _ in range(len(images))]
+    named = []
     for (image_id, name), group in groups.items():
-        key = key_of(image_id)
+        rows = rows_of.get(key_of(image_id), [])
         if name:
-            rows = file_names.rows(name)
-            rows = [row for row in rows if ids[row] == key] or rows  # the id settles it among namesakes
-            if not rows or min(rows) >= len(images):  # an image of no split, or of another
-                continue
+            match = file_names.match(name, any_ending=True, preferred=rows)
+            if match and next(iter(match.rows)) < len(images):
+                named.append((match, str(name), group))
+        elif rows and rows[0] < len(images):
             if len(rows) > 1:
-                raise UserError(f"several images are named {name}; give its folder too, or a file for each {{split}}")
-            key = ids[rows[0]]
-        elif key in own_ids and key in other_ids:
-            raise UserError(f"two splits have an image {key}; name one file for each, with {SPLIT_PLACEHOLDER}")
-        by_image[key] += group
+                raise UserError(f"two splits have an image {image_id}; name a file for each, with {SPLIT_PLACEHOLDER}")
+            by_image[rows[0]] += group
+    for row, group in _closest(named):
+        by_image[row] += group
     return by_image
 
 
-def _columns(records: coco.Records, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Corners, labels and scores."""
-    scores = np.array([record["score"] for record in records], np.float32)
-    if not ((scores >= 0) & (scores <= MAX_SCORE)).all():
-        raise UserError("a score is not between 0 and 1")
-    with blame("its category ids must be those of the training file"):
-        labels = coco.look_up(records, "category_id", data.class_ids, "detections")
-    return coco.corners(records, "detections"), labels, scores.clip(max=1)
+def _closest(named: list[tuple[Match, str, coco.Records]]) -> Iterator[tuple[int, coco.Records]]:
+    """Each image's row, with the records under the one path that fits it best."""
+    if any(match.at_home for match, _, _ in named):  # the paths have the images' own folder, so others are not meant
+        named = [one for one in named if not one[0].elsewhere]
+    best: dict[int, tuple[Match, str]] = {}
+    for match, name, group in sorted(named, key=lambda one: one[0].closeness, reverse=True):
+        if len(match.rows) > 1:
+            raise UserError(f"several images are named {name}; give its folder too, or a file for each {{split}}")
+        (row,) = match.rows
+        closest, chosen = best.setdefault(row, (match, name))
+        if name == chosen:
+            yield row, group
+        elif match.closeness == closest.closeness:
+            raise UserError(f"{chosen} and {name} fit the same image; list each image with its folder, or remove one")

@@ -10,22 +10,28 @@ from sgg.data.readers.validation import MALFORMED, as_object_rows, validated, wh
 from sgg.errors import UserError, blame
 from sgg.files import read_json
 
-_VOCABULARY, _TRAIN, _TEST = "GQA_200_ID_Info.json", "GQA_200_Train.json", "GQA_200_Test.json"
+_VOCABULARY, _FILES = "GQA_200_ID_Info.json", {"train": "GQA_200_Train.json", "test": "GQA_200_Test.json"}
 _WITHOUT_BOXES = "2315749"  # the test file's 5,580th image, whose boxes are all zero; the benchmark skips it
 
 
 def is_in(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (_VOCABULARY, _TRAIN, _TEST))
+    return any((folder / name).exists() for name in (_VOCABULARY, *_FILES.values()))
 
 
-def read_splits(folder: Path) -> tuple[Annotations, Annotations]:
-    """Train, which validation has not been carved from yet, and test."""
+def read_splits(folder: Path) -> dict[str, Annotations]:
+    """Train, which validation has not been carved from yet, and test. One of them may be absent."""
     names = read_json(folder / _VOCABULARY)
     with blame(folder / _VOCABULARY, *MALFORMED):
         vocabulary = Vocabulary.of(names["ind_to_classes"], names["ind_to_predicates"])
-    train, test = (_read_split(folder / name, vocabulary) for name in (_TRAIN, _TEST))
-    has_boxes = np.bincount(test.object_images, test.boxes.any(axis=1), len(test)) > 0
-    return train, test.only(has_boxes | (test.image_ids != _WITHOUT_BOXES))
+    files = {split: folder / name for split, name in _FILES.items() if (folder / name).exists()}
+    if not files:
+        raise UserError(f"{folder} has neither {' nor '.join(_FILES.values())}")
+    return {split: _without_broken(_read_split(path, vocabulary)) for split, path in files.items()}
+
+
+def _without_broken(split: Annotations) -> Annotations:
+    has_boxes = np.bincount(split.object_images, split.boxes.any(axis=1), len(split)) > 0
+    return split.only(has_boxes | (split.image_ids != _WITHOUT_BOXES))
 
 
 def _read_split(path: Path, vocabulary: Vocabulary) -> Annotations:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sgg.data.annotations import Annotations
-from sgg.data.readers.box_forms import BoxForm, is_inverted, require_fit, require_own_frame, require_pixel_boxes
+from sgg.data.readers.box_forms import CORNERS_ADVICE, is_inverted, require_plausible
 from sgg.errors import UserError
 from sgg.ragged import offsets_of, owners_of
 
@@ -16,13 +16,10 @@ MAX_SCORE = 1.001  # rounding can carry a probability past 1
 MALFORMED = (KeyError, IndexError, TypeError, AttributeError, OverflowError, MemoryError, RuntimeError)
 
 
-def validated(split: Annotations, form: BoxForm = BoxForm.CORNERS) -> Annotations:
-    """Refuse what no run could use, and boxes that are not in the `form` that they were read in."""
+def validated(split: Annotations, advice: str = CORNERS_ADVICE) -> Annotations:
+    """Refuse what no run could use. `advice` says how the layout wants its boxes."""
     require_usable(split)
-    sizes = split.sizes[split.object_images]
-    require_fit(split.boxes, sizes, form)
-    require_pixel_boxes(split.boxes, sizes, form)
-    require_own_frame(split.boxes, sizes)
+    require_plausible(split.boxes, split.sizes[split.object_images], advice)
     return with_corners_in_order(split)
 
 

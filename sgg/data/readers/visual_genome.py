@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.images import header_size
-from sgg.data.readers.box_forms import BoxForm, count_misfits
+from sgg.data.readers.box_forms import SETTING, count_outside
 from sgg.data.readers.coco import Records
 from sgg.data.readers.ids import as_id
 from sgg.data.readers.split_file import without_empty_val
@@ -26,11 +27,12 @@ _DICTIONARIES = ("VG-SGG-dicts-with-attri.json", "VG-SGG-dicts.json")
 _IMAGE_LIST = "image_data.json"
 _IMAGE_FOLDERS = ("VG_100K", "VG_100K_2", "images")
 _BOX_SCALE = 1024  # the longer side of the frame that the boxes are stored in
+_BOX_ADVICE = "boxes_1024 must hold centre and size, with each image scaled to a longer side of 1,024"
 _SPLIT_MARKS = {"train": 0, "val": 1, "test": 2}
 
 # Of Visual Genome itself.
 _IMAGES = 108_073
-_CORRUPT_IMAGES = (1592, 1722, 4616, 4617)  # image_data.json lists them, but the h5 file has no row for them
+CORRUPT_IMAGES = (1592, 1722, 4616, 4617)  # image_data.json lists them, but the h5 file has no row for them
 _VG150_NAMES = (151, 51)
 
 logger = logging.getLogger(__name__)
@@ -46,7 +48,8 @@ def is_in(folder: Path) -> bool:
     return any((folder / name).exists() for name in _GRAPHS + _DICTIONARIES)
 
 
-def read_contents(folder: Path) -> Contents:
+def read_contents(folder: Path, box_format: str = "") -> Contents:
+    """The layout fixes the format of its boxes. A `box_format` that says the same vouches for them."""
     path, vocabulary = _first_of(folder, _GRAPHS), read_vocabulary(_first_of(folder, _DICTIONARIES))
     with blame(path, *MALFORMED), h5py.File(path) as file:
         marks = file["split_rel" if "split_rel" in file else "split"][:].ravel()  # as SGG-Benchmark reads them
@@ -54,15 +57,18 @@ def read_contents(folder: Path) -> Contents:
     with blame(folder / _IMAGE_LIST, *MALFORMED):
         is_visual_genome = _is_visual_genome(listed, len(marks), vocabulary)
         if is_visual_genome and len(listed) != len(marks):
-            listed = [image for image in listed if as_id(image["image_id"]) not in _CORRUPT_IMAGES]
+            listed = [image for image in listed if as_id(image["image_id"]) not in CORRUPT_IMAGES]
         if len(listed) != len(marks):
             raise UserError(f"it lists {len(listed)} usable images, but the h5 file has {len(marks)}")
-        images = _find_images(folder, listed, is_visual_genome)
+        images = find_images(folder, listed, is_visual_genome)
     with blame(path, *MALFORMED), h5py.File(path) as file:
-        whole = validated(_read_graphs(file, vocabulary, *images), BoxForm.CENTRES)
-        misfits = count_misfits(whole.boxes, whole.sizes[whole.object_images])
-        if misfits > max(len(whole.boxes) / 8, 20):
-            raise UserError(f"{misfits:,} boxes do not fit their images; {_IMAGE_LIST} must list them in its order")
+        whole = validated(_read_graphs(file, vocabulary, *images), _BOX_ADVICE)
+        outside = count_outside(whole.boxes, whole.sizes[whole.object_images])
+        if outside > max(len(whole.boxes) / 20, 20) and box_format != "cxcywh":
+            raise UserError(
+                f"{outside:,} of {len(whole.boxes):,} boxes do not fit their images; {_BOX_ADVICE}, and {_IMAGE_LIST} "
+                f"must list the images in its order. If both hold, set {SETTING} to cxcywh"
+            )
     unused = ~np.isin(marks, list(_SPLIT_MARKS.values())) & (whole.relation_counts > 0)
     if unused.any():
         logger.info("%s: %d images are left out, since they are marked neither 0, 1 nor 2", path, unused.sum())
@@ -139,7 +145,7 @@ def read_vocabulary(path: Path) -> Vocabulary:
         return Vocabulary.of(names("label"), names("predicate"))
 
 
-def _find_images(folder: Path, listed: Records, is_visual_genome: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def find_images(folder: Path, listed: Records, is_visual_genome: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ids, files and sizes."""
     places = [str(folder / name) for name in _IMAGE_FOLDERS[::-1] if (folder / name).is_dir()]
     on_disk = {name: os.path.join(place, name) for place in places for name in os.listdir(place)}
@@ -153,9 +159,9 @@ def _find_images(folder: Path, listed: Records, is_visual_genome: bool) -> tuple
         # Some of Visual Genome's listed sizes are wrong. In another set, a file of another shape was turned or
         # squashed after its boxes were drawn, so that they still belong to the listed size.
         size, stored = (image["width"], image["height"]), header_size(path) if path else None
-        sizes.append(stored if stored and (is_visual_genome or _have_one_shape(size, stored)) else size)
+        sizes.append(stored if stored and (is_visual_genome or have_one_shape(size, stored)) else size)
     return np.array(image_ids, dtype=str), np.array(paths, dtype=object), np.array(sizes, np.float32).reshape(-1, 2)
 
 
-def _have_one_shape(first: tuple[float, float], second: tuple[float, float]) -> bool:
+def have_one_shape(first: Sequence[float], second: Sequence[float]) -> bool:
     return math.isclose(float(first[0]) * second[1], float(first[1]) * second[0], rel_tol=0.02)
