@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 import pytest
 import torch
-from helpers import made, make_split, row_of_boxes, same_weights, train, weights
+from helpers import made, make_split, row_of_boxes, run_tiny, same_weights, train, weights
 
 from nice.ietrans import external_transfer, internal_transfer
 from nicest.parts.objectives.reweighted import Reweighted
@@ -79,3 +79,10 @@ def test_it_reuses_the_baseline_and_feeds_the_nice_stage(scenes, tmp_path):
     plain = weights(tmp_path, "nice")
     run = train(scenes, tmp_path, settings | {"NICE.LOSS": "reweighted"}, config="configs/boxes/ietrans.yaml")
     assert made(run) == {"nice", "nice-test"} and not same_weights(plain, weights(tmp_path, "nice"))
+
+
+@pytest.mark.parametrize("recipe", ["ietrans", "nicest"])
+def test_a_cleaners_own_models_ignore_the_scale_of_the_runs_loss(scenes, tmp_path, recipe):
+    config = f"configs/boxes/{recipe}.yaml"
+    assert "nice-labels" in made(run_tiny("clean_labels", scenes, tmp_path, config=config))
+    assert made(run_tiny("clean_labels", scenes, tmp_path, {"LOSS.SCALE": 0.1}, config)) == set()

@@ -12,6 +12,9 @@ _EM_STEPS = 200
 # People are taken to label at least one in this many of the true relations that are typical of their data.
 _MOST_TRUE_PER_LABELLED = 4
 _TRUSTED_KAPPA = 0.2  # a model that agrees less with the labels is believed less
+_UNSEEN_MISSES = 5  # added to each predicate's labels, so that a few lucky hits prove nothing
+_MODEL_FAILS = 0.001  # the share of pairs about which any model is taken to know nothing
+LEAST_CHANCE = 0.01  # of the judge, for or against anything
 _TINY = 1e-12
 
 
@@ -21,6 +24,7 @@ def judge_labels(probabilities: ArrayLike, labels: ArrayLike, *, fit_noise: bool
     `probabilities` [N, P] are what any model expects each pair's label to be, without having trained on it. Leave out
     the background's column; rows need not sum to 1. `labels` [N] are column numbers. In the result, a label's own
     column is the chance that it is right, and any other is the chance that a change to that predicate is right.
+    No chance is 0 or 1. A true predicate that the model cannot predict looks like noise, so review before you change.
 
     Turn `fit_noise` off for a model that has learnt how often people slip, so that its errors are not taken for theirs.
     """
@@ -41,7 +45,25 @@ def judge_labels(probabilities: ArrayLike, labels: ArrayLike, *, fit_noise: bool
     chances = (expected - noise).clip(min=_TINY)
     chances *= (slipped / chances.sum(axis=1))[:, None]
     chances[own] += 1 - slipped
-    return chances
+    return (1 - _MODEL_FAILS) * chances + _MODEL_FAILS / chances.shape[1]
+
+
+def predictability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[P] Youden's J: the share of a predicate's labels for which it is the top guess, less that share of the others.
+
+    It is near 0 for a predicate that is never guessed, and also for one that is guessed everywhere.
+    """
+    guesses, size = probabilities.argmax(axis=1), probabilities.shape[1]
+    counts, hits, false_alarms = (
+        np.bincount(columns, minlength=size)
+        for columns in (labels, guesses[guesses == labels], guesses[guesses != labels])
+    )
+    return (hits / (counts + _UNSEEN_MISSES) - false_alarms / (len(labels) - counts).clip(min=1)).clip(min=0)
+
+
+def hedged(chances: np.ndarray) -> np.ndarray:
+    """The chances in the same order, and at least LEAST_CHANCE away from 0 and 1."""
+    return (LEAST_CHANCE + (1 - 2 * LEAST_CHANCE) * chances).astype(np.float32)
 
 
 def _with_fitted_noise(expected: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What the judge knows of a pair: its boxes, its rivals and the labels around it, but never its own labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -117,14 +117,12 @@ def _among_rivals(images: Annotations) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def principal_components(vectors: np.ndarray) -> np.ndarray:
-    """[N, at most 32] of the objects' visual `vectors` [N, ...], which may be mapped from disk. They have unit size."""
-    vectors = vectors.reshape(len(vectors), -1)
-    sample = torch.from_numpy(vectors[:: len(vectors) // _VISUAL_SAMPLES + 1].astype(np.float32))
+def principal_components(vectors_of: Callable[[int], np.ndarray], batches: range, count: int) -> np.ndarray:
+    """[count, at most 32] of the objects' visual vectors, which are read a batch at a time. They have unit size."""
+    sample = torch.from_numpy(np.concatenate([vectors_of(batch) for batch in batches[:: count // _VISUAL_SAMPLES + 1]]))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         _, spreads, directions = torch.pca_lowrank(sample, min(_VISUAL_WIDTH, *sample.shape), niter=4)
     scale = (spreads.square().mean() / len(sample)).sqrt().clamp(min=1e-12)
     mean, projection = sample.mean(dim=0).numpy(), (directions / scale).numpy()
-    blocks = np.array_split(vectors, len(vectors) // _VISUAL_SAMPLES + 1)
-    return np.concatenate([(block - mean) @ projection for block in blocks]).astype(np.float32)
+    return np.concatenate([(vectors_of(batch) - mean) @ projection for batch in batches])

@@ -4,13 +4,14 @@ import numpy as np
 
 from nice.changes import Changes
 from nice.judge.clues import Chunk
-from nice.judge.verdicts import DOUBTFUL, Judge
+from nice.judge.verdicts import Judge
 from nice.triplets import triplet_numbers
 from sgg.data.batching.sampling import unlabelled_pairs
 from sgg.ragged import rank_within
 
 # Additions are proposed down to this share of the chance that export takes, and up to this many times its room.
 _NEAR_MISS, _SPARE_ROOM = 0.5, 2
+_REVIEWED_GROWTH = 0.25  # the room for a review, if the export has less
 _PAIRS_PER_BLOCK = 100_000
 
 
@@ -19,7 +20,7 @@ def propose(judge: Judge) -> Changes:
     swapped = judge.swapped >= judge.policy.min_drop_chance
     turned, removed = _swaps(judge, np.flatnonzero(swapped))
     missing, cells = _missing(judge), judge.split.grid.cells
-    unlikely = np.flatnonzero((judge.label_chances < max(DOUBTFUL, 1 - judge.policy.min_chance)) & ~swapped)
+    unlikely = np.flatnonzero((judge.doubtful | (judge.label_chances < 1 - judge.policy.min_chance)) & ~swapped)
     return missing[~np.isin(cells(missing.pairs), cells(turned.pairs))] + turned + removed + _mended(judge, unlikely)
 
 
@@ -68,5 +69,6 @@ def _missing(judge: Judge) -> Changes:
 
     found = [block for blocks in judge.held_out.over_chunks(search) for block in blocks]
     pairs, predicates, chances = map(np.concatenate, zip(*found, strict=True))
-    kept = rank_within(predicates, -chances) < _SPARE_ROOM * judge.room[predicates]
+    room = _SPARE_ROOM * judge.room(max(judge.policy.max_growth, _REVIEWED_GROWTH))
+    kept = rank_within(predicates, -chances) < room[predicates]
     return Changes.additions(pairs[kept], predicates[kept], reason)

@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from nice.changes import Changes, Kind
-from nice.judge.chances import judge_labels, related_chances, swap_chances
+from nice.judge.chances import hedged, judge_labels, predictability, related_chances, swap_chances
 from nice.judge.folds import HeldOut, Opinions
 from nice.triplets import SeenTriplets, positions, triplet_numbers
 from sgg.data.annotations import Origin
 from sgg.ragged import rank_within
 
-DOUBTFUL = 0.5  # a label with less of a chance is shown for review, whatever the cleaner thinks of it
+_DOUBTFUL = 0.5  # a label with less of a chance is shown for review, whatever the cleaner thinks of it
+_PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may change without a review
+# The share of its labels that look like noise may be at most this many times that of all labels, plus a margin.
+_NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Policy:
     """Which changes are exported."""
 
     min_chance: float
-    max_growth: float  # additions of a predicate, as a share of its labels
+    max_growth: float  # additions of a predicate, as a share of its labels; at 0 no swap is exported either
 
     @property
     def min_drop_chance(self) -> float:
@@ -36,14 +39,29 @@ class Judge:
         self.seen = SeenTriplets(self.split)
         labels = self.split.relations
         own = np.arange(len(labels)), labels.predicates - 1
-        said = held_out.of_pairs(labels.pairs, lambda said, _: np.column_stack([said.log_odds, said.labels]))
-        self._log_odds, expected = said[:, 0].copy(), said[:, 1:]
-        self.swapped = self._swapped(self._log_odds + np.log(expected[own]))  # [R] the chance of swapped ends
+
+        def read(said: Opinions, rows: np.ndarray) -> np.ndarray:
+            return np.column_stack([said.log_odds, said.labels[np.arange(len(rows)), own[1][rows]], said.predicates])
+
+        said = held_out.of_pairs(labels.pairs, read)
+        self._log_odds, of_label, expected = said[:, 0].copy(), said[:, 1], said[:, 2:]
+        swapped = self._swapped(self._log_odds + np.log(of_label))
+        self.swapped = hedged(swapped)  # [R] the chance of swapped ends
+        chances = judge_labels(expected, own[1])
+        self.doubtful = chances[own] * (1 - swapped) < _DOUBTFUL  # [R] whether to show each label for review
+
+        # A predicate that the models cannot predict looks just like noise, and so does a pair's rare second label.
+        # There the models are only half believed, and nothing changes without a review.
+        self._predictable = _are_predictable(expected, own[1], 1 - chances[own])
+        _, pair, sizes = np.unique(self.split.grid.cells(labels.pairs), return_inverse=True, return_counts=True)
+        self._alone = sizes[pair] == 1
+        belief = np.where(self._predictable & self._alone, 1, 0.5)
+        chances *= belief[:, None]
+        chances[own] += 1 - belief
+        chances *= 1 - swapped[:, None]
+        self.label_chances = hedged(chances[own])
         # [R, predicates] the chance that each is the right one. Column 0 is for no label at all.
-        unswapped = judge_labels(expected, own[1], fit_noise=False)
-        self.chances = np.pad(unswapped * (1 - self.swapped[:, None]), [(0, 0), (1, 0)])
-        self.label_chances = self.chances[own[0], labels.predicates]
-        self.chances[:, 0] = 1 - self.label_chances
+        self.chances = np.column_stack([1 - self.label_chances, hedged(chances)])
 
     def _swapped(self, as_written: np.ndarray) -> np.ndarray:
         """`as_written` [R] are the log odds of each label. One whose reverse is labelled too is not suspected."""
@@ -70,55 +88,71 @@ class Judge:
     def decide(self, proposed: Changes) -> Changes:
         """The proposals with their chances and whether each is exported, and a doubt of each other unlikely label."""
         adds = proposed.kinds == Kind.MINED
-        unlikely = np.setdiff1d(np.flatnonzero(self.label_chances < DOUBTFUL), proposed.relations)
+        unlikely = np.setdiff1d(np.flatnonzero(self.doubtful), proposed.relations)
         own = self.split.relations.predicates[unlikely]
         doubts = Changes.of_labels(self.split, unlikely, own, "models that never saw this image find it unlikely")
-        return self._decide_additions(proposed[adds]) + self._decide_labels(proposed[~adds] + doubts)
+        added = self._decide_additions(proposed[adds])
+        return added + self._decide_labels(proposed[~adds] + doubts, added[added.exported])
 
-    def _decide_labels(self, changes: Changes) -> Changes:
-        kinds = changes.kinds
-        chances = np.where(kinds == Kind.DOUBTED, np.float32(np.nan), self.chances[changes.relations, changes.new])
-        needed = np.where(kinds == Kind.DROPPED, self.policy.min_drop_chance, self.policy.min_chance)
-        old_chances = self.label_chances[changes.relations]
-        # A pair's second label is often a rare but true one, so only a person changes a pair that has several.
-        cells = self.split.grid.cells(self.split.relations.pairs)
-        _, pair, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-        may_change = (sizes[pair] == 1) | (self.swapped >= self.policy.min_drop_chance)
-        judged = replace(changes, chances=chances, old_chances=old_chances, exported=chances >= needed)
-        return _held_back(judged, ~may_change[changes.relations], "the pair has several labels")
+    def _decide_labels(self, changes: Changes, added: Changes) -> Changes:
+        """`added` are the exported additions."""
+        rows, kinds, policy = changes.relations, changes.kinds, self.policy
+        drops = kinds == Kind.DROPPED
+        chances = np.where(kinds == Kind.DOUBTED, np.float32(np.nan), self.chances[rows, changes.new])
+        likely = chances >= np.where(drops, policy.min_drop_chance, policy.min_chance)
+        judged = replace(changes, chances=chances, old_chances=self.label_chances[rows], exported=likely)
+        judged = _held_back(judged, ~self._predictable[rows], "the models cannot predict this predicate")
+
+        turned = drops & np.isin(self._reverses[rows], triplet_numbers(self.split, added.pairs, added.new))
+        half_swaps = drops & ~turned & (self.swapped[rows] > 1 - policy.min_drop_chance)
+        judged = _held_back(judged, half_swaps, "its reverse may be right, and is not added")
+        return _held_back(judged, ~self._alone[rows] & ~turned, "the pair has several labels")
 
     def _decide_additions(self, added: Changes) -> Changes:
         def read(said: Opinions, rows: np.ndarray) -> np.ndarray:
             return self.addition_chances(said)[np.arange(len(rows)), added.new[rows]]
 
-        chances = self.held_out.of_pairs(added.pairs, read)
-        judged = replace(added, exported=chances >= self.policy.min_chance)
+        policy, chances = self.policy, hedged(self.held_out.of_pairs(added.pairs, read))
+        judged = replace(added, exported=chances >= policy.min_chance)
         judged = _held_back(judged, self.seen.times(added.pairs, added.new) == 0, "no person labelled such a triplet")
-        # The commonest predicates are the easiest to find, and would make the long tail longer still.
-        places = rank_within(added.new, np.where(judged.exported, -chances, np.inf))
-        judged = _held_back(judged, places >= self.room[added.new], "its predicate has reached JUDGE.MAX_GROWTH")
+        if policy.max_growth:
+            # The commonest predicates are the easiest to find, and would make the long tail longer still.
+            places = rank_within(added.new, np.where(judged.exported, -chances, np.inf))
+            full = places >= self.room(policy.max_growth)[added.new]
+            judged = _held_back(judged, full, "its predicate has reached JUDGE.MAX_GROWTH")
 
         # A label that is turned round adds nothing to its predicate, and is as likely as the swap.
-        swapped = self._swap_chances_of(added)
-        exported = judged.exported | (swapped >= self.policy.min_drop_chance)
+        rows = positions(self._reverses, triplet_numbers(self.split, added.pairs, added.new))
+        swapped = np.where(rows >= 0, self.swapped[rows], 0)
+        exported = judged.exported | ((swapped >= policy.min_drop_chance) & self._predictable[rows])
         reasons = np.where(exported, added.reasons, judged.reasons)
-        chances = np.maximum(chances, swapped).astype(np.float32)
-        return replace(added, chances=chances, exported=exported, reasons=reasons)
+        judged = replace(added, chances=np.maximum(chances, swapped), exported=exported, reasons=reasons)
+        # From classes and boxes, a pair that people found unrelated looks just like one that they overlooked.
+        return judged if policy.max_growth else _held_back(judged, exported, "additions wait for a review")
 
-    @cached_property
-    def room(self) -> np.ndarray:
-        """[predicates] the most additions of each that are exported. Those of earlier cleanings count too."""
+    def room(self, growth: float) -> np.ndarray:
+        """[predicates] the additions that make each grow by this share. Those of earlier cleanings count too."""
         labels, size = self.split.relations, len(self.split.vocabulary.predicates)
         is_mined = labels.origins == Origin.MINED
         mined, given = (np.bincount(labels.predicates[rows], minlength=size) for rows in (is_mined, ~is_mined))
-        return (np.ceil(self.policy.max_growth * given) - mined).clip(min=0)
+        return (np.ceil(growth * given) - mined).clip(min=0)
 
-    def _swap_chances_of(self, added: Changes) -> np.ndarray:
-        """[C] that of the label which each addition reverses; 0 if there is none."""
+    @cached_property
+    def _reverses(self) -> np.ndarray:
+        """[R] the triplet number of each label with its subject and object swapped."""
         labels = self.split.relations
-        reversed_labels = triplet_numbers(self.split, labels.pairs[:, ::-1], labels.predicates)
-        rows = positions(reversed_labels, triplet_numbers(self.split, added.pairs, added.new))
-        return np.where(rows >= 0, self.swapped[rows], 0)
+        return triplet_numbers(self.split, labels.pairs[:, ::-1], labels.predicates)
+
+
+def _are_predictable(expected: np.ndarray, labels: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """[R] whether the models can predict each label's predicate. `noise` [R] is the chance that the label is noise.
+
+    A predicate may be plain on some pairs and show only in the pixels on others. Those then look like noise that
+    falls on it far more than on the rest, and it counts as unpredictable.
+    """
+    shares = np.bincount(labels, noise)[labels] / np.bincount(labels)[labels]
+    singled_out = shares > _NOISE_RATIO * noise.mean() + _NOISE_MARGIN
+    return (predictability(expected, labels)[labels] >= _PREDICTABLE) & ~singled_out
 
 
 def _held_back(changes: Changes, barred: np.ndarray, why: str) -> Changes:

@@ -5,12 +5,11 @@ from pathlib import Path
 import nicest
 from nice.ietrans import candidate_logits, external_transfer, internal_transfer, label_logits
 from nicest.build.keys import Recipe
-from nicest.build.relation import head_is_wrapper
-from nicest.config import HEAD, Config, Setting, section
+from nicest.config import Config, Setting, section
 from nicest.config.schema import SHARE
 from nicest.run.cache import scratch_folder
 from nicest.run.regions import inference_on
-from nicest.run.stages.cleaning import OF_A_CLEANERS_MODELS, Cleaner, Proposals
+from nicest.run.stages.cleaning import OF_A_CLEANERS_MODELS, PLAIN_PREDCLS, Cleaner, Proposals
 from nicest.run.stages.inputs import from_stage
 from nicest.run.stages.training import Training
 from sgg.data.annotations import Annotations
@@ -29,20 +28,8 @@ SETTINGS = section(
 class IETrans(Cleaner):
     def __init__(self, cfg: Config, training: Training) -> None:
         self._workspace, self._settings = training.workspace, cfg.IETRANS
-        plain = {
-            f"{HEAD}.USE_GT_BOX": True,
-            f"{HEAD}.USE_GT_OBJECT_LABEL": True,
-            # It is the confusions of a model that follows the long tail which tell general from informative.
-            f"{HEAD}.CAUSAL.EFFECT_TYPE": "none",
-            f"{HEAD}.HEAD": "",
-            "CAME.ENABLED": False,
-            "LOSS.NAME": "cross_entropy",
-            "DATALOADER.SAMPLER": "uniform",
-            "MODEL.WEIGHT": "",
-        }
-        if head_is_wrapper(cfg):  # such as DLFE
-            plain[f"{HEAD}.HEAD"] = ""
-        own = training.with_settings(plain)
+        # It is the confusions of a model that follows the long tail which tell general from informative.
+        own = training.with_settings(PLAIN_PREDCLS)
         self._baseline = from_stage(own, own.baseline("ietrans"))
 
     def inputs(self) -> Recipe:

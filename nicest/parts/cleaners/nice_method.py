@@ -21,7 +21,7 @@ from nicest.model.models import SceneGraphModel
 from nicest.run.cache import scratch_folder
 from nicest.run.file_names import NEIGHBOURHOODS_FILE
 from nicest.run.regions import inference_on
-from nicest.run.stages.cleaning import OF_A_CLEANERS_MODELS, Cleaner, Proposals
+from nicest.run.stages.cleaning import OF_A_CLEANERS_MODELS, PLAIN_PREDCLS, Cleaner, Proposals
 from nicest.run.stages.inputs import TrainedModel, from_file, from_stage
 from nicest.run.stages.training import Lesson, Training
 from sgg import distributed
@@ -108,20 +108,9 @@ class Nice(Cleaner):
     @cached_property
     def _own_training(self) -> Training:
         """NICE runs under PredCls with a plain Motifs, so that one cleaning serves every model and task."""
+        rate = self._settings.BASE_LR or self._training.cfg.SOLVER.BASE_LR
         return self._training.with_settings(
-            {
-                f"{HEAD}.PREDICTOR": "MotifPredictor",
-                f"{HEAD}.HEAD": "",
-                "CAME.ENABLED": False,
-                "LOSS.NAME": "cross_entropy",
-                "LOSS.SCALE": 1.0,
-                "DATALOADER.SAMPLER": "uniform",
-                f"{HEAD}.USE_GT_BOX": True,
-                f"{HEAD}.USE_GT_OBJECT_LABEL": True,
-                "SOLVER.BASE_LR": self._settings.BASE_LR or self._training.cfg.SOLVER.BASE_LR,
-                # Those weights fit the student, which need not be such a model.
-                "MODEL.WEIGHT": "",
-            }
+            PLAIN_PREDCLS | {f"{HEAD}.PREDICTOR": "MotifPredictor", "SOLVER.BASE_LR": rate}
         )
 
     def _can_mine(self) -> bool:

@@ -12,7 +12,7 @@ from nice.record import load_labels, load_proposals, save_labels, save_proposals
 from nicest.build.keys import Recipe, parts_recipe, shared_settings
 from nicest.build.registry import CLEANERS, usage_recorded
 from nicest.build.training import build_objective
-from nicest.config import Config, Work
+from nicest.config import HEAD, Config, Work
 from nicest.run.cache import Stage, alone, files_of
 from nicest.run.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE, PROPOSALS_FILE
 from nicest.run.stages.judge import JudgeStage
@@ -24,6 +24,18 @@ from sgg.files import file_fingerprint, write_bytes
 
 # For `shares`: what a cleaner's own models read counts through their keys.
 OF_A_CLEANERS_MODELS = ["MODEL", "SOLVER", "LOSS", "CAME", "FEATURES", "DATALOADER", "TEST", "NICE", "GROUPS"]
+# The settings of those models: PredCls, trained afresh and with no debiasing, whatever the run's own model is.
+PLAIN_PREDCLS = {
+    f"{HEAD}.USE_GT_BOX": True,
+    f"{HEAD}.USE_GT_OBJECT_LABEL": True,
+    f"{HEAD}.CAUSAL.EFFECT_TYPE": "none",
+    f"{HEAD}.HEAD": "",
+    "CAME.ENABLED": False,
+    "LOSS.NAME": "cross_entropy",
+    "LOSS.SCALE": 1.0,
+    "DATALOADER.SAMPLER": "uniform",
+    "MODEL.WEIGHT": "",
+}
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,13 @@ from nicest.build.keys import Recipe, code_fingerprint
 from nicest.run.cache import Stage
 from nicest.run.regions import features_recipe, region_source
 from nicest.run.stages.training import Training
+from sgg.data.batching.order import FileOrder
 from sgg.features.sources import StoreLoader
 from sgg.files import fingerprint
 from sgg.tasks import Task
+from sgg.transfers import to_host
+
+_IMAGES_PER_BATCH = 8
 
 
 class JudgeStage:
@@ -57,9 +61,19 @@ class JudgeStage:
         return Folds(workspace.data.train, self._visual(), self._settings.FOLDS, self._seed, workspace.runtime.device)
 
     def _visual(self) -> np.ndarray:
-        """[N, width] of the objects' stored vectors. A frozen half that stores none leaves it without width."""
-        if self._frozen.stores_features():
-            load = region_source(self._workspace, self._frozen, "train", Task.PREDCLS).load
-            if isinstance(load, StoreLoader) and load.stores:
-                return principal_components(load.stores[0].arrays["objects"])
-        return np.zeros((len(self._workspace.data.train.labels), 0), np.float32)
+        """[N, width] of the annotated boxes' vectors. A frozen half that stores none leaves it without width."""
+        workspace, train = self._workspace, self._workspace.data.train
+        source = (
+            region_source(workspace, self._frozen, "train", Task.PREDCLS) if self._frozen.stores_features() else None
+        )
+        if not (source and isinstance(source.load, StoreLoader) and source.load.stores):
+            return np.zeros((len(train.labels), 0), np.float32)
+        order = FileOrder(train, _IMAGES_PER_BATCH)
+
+        def vectors_of(step: int) -> np.ndarray:
+            # A store's rows may be a detector's candidates, so only the source knows each box's vector.
+            scenes = order(step)
+            regions = source.regions(scenes, workspace.runtime.to_device(source.load(scenes)))
+            return to_host(regions.features["objects"])[0].flatten(1).float().numpy()
+
+        return principal_components(vectors_of, order.steps, len(train.labels))
