@@ -170,10 +170,20 @@ def test_another_h5_set_keeps_image_1592_and_the_frame_of_its_boxes(tmp_path):
 
 def test_files_of_the_h5_layout_that_disagree(tmp_path):
     write_own_h5(tmp_path, [1] * 40, size=(640, 200))
-    nicest("check_data", tmp_path).refused("VG-SGG.h5", "do not fit")
+    nicest("check_data", tmp_path).refused("VG-SGG.h5", "do not fit", "in its order", "BOX_FORMAT to cxcywh")
+    nicest("check_data", tmp_path, "DATASETS.BOX_FORMAT", "cxcywh").succeeded()
     names = read(write_own_h5(tmp_path, [1] * 4) / "VG-SGG-dicts.json") | {"idx_to_label": {"1": "desk", "2": "cup"}}
     (tmp_path / "VG-SGG-dicts.json").write_text(json.dumps(names))
     nicest("check_data", tmp_path).refused("VG-SGG-dicts.json", "'cup'", "idx_to_label")
+
+
+def test_h5_boxes_in_other_coordinates_get_advice_that_works(tmp_path):
+    corners = np.array([[1200.0, 300, 1500, 620], [1100, 560, 1900, 980]] * 4)
+    write_own_h5(tmp_path, [1] * 4, (2048, 1024), boxes_1024=corners)
+    nicest("check_data", tmp_path).refused("VG-SGG.h5", "centre and size", "a longer side of 1,024")
+    advised = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]) * 1024 / 2048
+    write_own_h5(tmp_path, [1] * 4, (2048, 1024), boxes_1024=advised)
+    assert load_dataset(tmp_path).test.boxes.tolist() == corners[:4].tolist()
 
 
 def write_rel_json(folder, names=("__background__", "on", "near")):
@@ -206,11 +216,19 @@ def test_rel_json(tmp_path, names):
 
 @pytest.mark.parametrize(
     ("test", "words"),
-    [({4: [[0, 3, 1]]}, "image 4 names a box"), ({4: []}, "image 5 has no list"), ({4: [[0, 1, 0]], 5: []}, "id 0")],
+    [({4: [[0, 3, 1]]}, "image 4 names a box"), ({9: []}, "none of the images"), ({4: [[0, 1, 0]], 5: []}, "id 0")],
 )
 def test_rel_json_that_points_nowhere(tmp_path, test, words):
     (tmp_path / "rel.json").write_text(json.dumps(read(write_rel_json(tmp_path) / "rel.json") | {"test": test}))
     nicest("check_data", tmp_path).refused("test.json", "rel.json", words)
+
+
+def test_rel_json_need_not_list_an_image_or_a_split_without_triplets(tmp_path):
+    triplets = read(write_rel_json(tmp_path) / "rel.json")
+    del triplets["test"]["4"], triplets["val"]
+    (tmp_path / "rel.json").write_text(json.dumps(triplets))
+    data = load_dataset(tmp_path)
+    assert (data.val.relation_counts.tolist(), data.test.relation_counts.tolist()) == ([0], [0, 2])
 
 
 def test_an_unknown_layout_gets_the_list_of_the_known_ones(tmp_path):
@@ -227,6 +245,8 @@ def test_plain_coco_trains_a_detector(scenes, tmp_path):
     plain = load_dataset(data)
     assert (len(plain.val), len(plain.test.labels)) == (6, len(load_dataset(scenes).test.labels) - 1)
     assert "only a detector" in nicest("check_data", data).succeeded().out
+    screen = nicest("check_data", data, "FEATURES.MODE", "none").succeeded().out
+    assert "A detector needs the images" in screen and "configs/boxes" not in screen
     settings = {"MODEL.RELATION_ON": False, "SOLVER.MAX_ITER": 1, "GROUPS.HEAD": "on"}
     assert "mAP" in with_detector("train_net", data, tmp_path / "out", settings).succeeded().out
     train(data, tmp_path / "out").refused("no relation")
@@ -253,6 +273,8 @@ def test_gqa(tmp_path):
     assert [data[split].image_ids.tolist() for split in ("train", "val", "test")] == [["1"], ["2"], ["3"]]
     assert (data.test.boxes[0].tolist(), data.test.path(0)) == ([1, 2, 30, 20], tmp_path / "images/3.jpg")
     (tmp_path / "GQA_200_Train.json").unlink()
+    assert load_dataset(tmp_path).test.fingerprint == data.test.fingerprint
+    (tmp_path / "GQA_200_Test.json").unlink()
     train(tmp_path, tmp_path / "out").refused("GQA_200_Train.json")
 
 

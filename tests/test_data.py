@@ -15,9 +15,11 @@ from helpers import (
     image_rng,
     load_dataset,
     make_split,
+    nicest,
     random_images,
     read,
     row_of_boxes,
+    run_tiny,
     train,
 )
 from hypothesis import given
@@ -26,7 +28,7 @@ from hypothesis import strategies as st
 from sgg.data.annotations import Origin
 from sgg.data.batching.order import TrainingOrder
 from sgg.data.batching.sampling import PairSampler
-from sgg.data.readers.coco import FILE_NAME, read_coco, write_coco
+from sgg.data.readers.coco import FILE_NAME, LABELS, read_coco, write_coco
 from sgg.data.statistics import Group, frequency_bias, groups_by_share, predicate_counts
 
 seeds = st.integers(0, 10**6)
@@ -112,7 +114,6 @@ def test_validation_is_carved_from_train(scenes, tmp_path):
         ("annotations", {"bbox": [1, 2, 3]}, ["bbox"]),
         ("annotations", {"bbox": [1, 2, 3, None]}, ["image 68", "not a number"]),
         ("images", {"width": 0}, ["image 68", "width"]),
-        ("categories", {"name": "unicorn"}, ["unicorn"]),
     ],
 )
 def test_bad_annotations_are_refused(scenes, tmp_path, section, change, words):
@@ -129,6 +130,77 @@ def test_a_missing_or_damaged_file_is_refused(scenes, tmp_path, content):
     if content is not None:
         path.write_bytes(content)
     train(path.parents[1], tmp_path / "out").refused(path)
+
+
+def without_names(document, section, key, categories, name_id):
+    """As a converter writes a split in which one class or predicate does not occur."""
+    other = next(record["id"] for record in document[categories] if record["id"] != name_id)
+    for record in document[section]:
+        record[key] = other if record[key] == name_id else record[key]
+    return [record for record in document[categories] if record["id"] != name_id]
+
+
+@pytest.mark.parametrize("lists", LABELS)
+def test_a_name_that_train_lacks_is_read_as_if_train_listed_it(scenes, tmp_path, lists):
+    data, (section, key, categories) = copy_of(scenes, tmp_path), lists
+    with editing(data, "train") as document:
+        fewer = without_names(document, *lists, read(data / "test" / FILE_NAME)[section][0][key])
+    listed = fingerprints(data)
+    with editing(data, "train") as document:
+        document[categories] = fewer
+    assert fingerprints(data) == listed
+    assert "names that the training split lacks" in train(data, tmp_path / "run").succeeded().err
+
+    (tmp_path / "dealt").mkdir()
+    ids = load_dataset(data).test.image_ids.tolist()
+    (tmp_path / "dealt/split.json").write_text(json.dumps({"source": "../data", "train": ids[5:], "test": ids[:5]}))
+    for folder in (data, tmp_path / "dealt"):
+        out = tmp_path / f"{folder.name}-out"
+        run_tiny("clean_labels", folder, out, config="configs/boxes/judge.yaml").succeeded()
+        exported, test = load_dataset(out / "cleaned").test, load_dataset(folder).test
+        assert exported.vocabulary == test.vocabulary and np.array_equal(exported.labels, test.labels)
+        assert np.array_equal(exported.relations.predicates, test.relations.predicates)
+
+
+def test_splits_that_number_their_own_classes(tmp_path):
+    for split, names in {"train": ["cup", "desk"], "val": ["lamp", "cup"], "test": ["book", "lamp"]}.items():
+        write_coco(tmp_path / split / FILE_NAME, make_split([(row_of_boxes(2), [1, 2], [(0, 1, 1)])], classes=2))
+        with editing(tmp_path, split) as document:
+            document["categories"] = [{"id": key, "name": name} for key, name in enumerate(names, 1)]
+            document["rel_categories"] = ["on" if split == "train" else "by"]
+    data = load_dataset(tmp_path)
+    assert (data.vocabulary.classes[1:], data.vocabulary.predicates[1:]) == (
+        ("cup", "desk", "lamp", "book"),
+        ("on", "by"),
+    )
+    assert [data[split].labels.tolist() for split in ("train", "val", "test")] == [[1, 2], [3, 1], [4, 3]]
+    assert data.test.relations.predicates.tolist() == [2]
+
+
+def test_files_that_leave_out_names_or_sizes(scenes, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "test") as document:
+        del document["categories"], document["rel_categories"]
+        for image in document["images"]:
+            del image["width"], image["height"]
+    assert fingerprints(data) == fingerprints(scenes)
+    (data / "test" / document["images"][0]["file_name"]).unlink()
+    nicest("check_data", data).refused(FILE_NAME, "image 68 has no width and height")
+
+
+@pytest.mark.parametrize("withheld", [["rel_annotations"], ["rel_annotations", "annotations"], []])
+def test_a_test_split_whose_labels_are_withheld(scenes, tmp_path, withheld):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "test") as document:
+        for section in withheld:
+            del document[section]
+    if not withheld:
+        (data / "test" / FILE_NAME).unlink()
+    screen = nicest("check_data", data).succeeded().out
+    assert "needs --skip-test or DATASETS.TO_TEST val.\nNothing else here would stop a run" in screen
+    train(data, tmp_path / "out").refused("the test split")
+    train(data, tmp_path / "out", flags=["--skip-test"]).succeeded()
+    train(data, tmp_path / "out", {"DATASETS.TO_TEST": "val"}).succeeded()
 
 
 def test_irregular_annotations_are_ordinary_input(scenes, tmp_path):

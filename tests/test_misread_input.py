@@ -1,21 +1,24 @@
-"""A file that was probably meant otherwise is refused with the likely cause. A weak model's is scored."""
+"""Boxes are read in the declared format, and go to their own images. Only what cannot be right is refused."""
 
 import json
+import re
 import shutil
+import time
 
 import numpy as np
 import pytest
-from helpers import editing, load_dataset, nicest, read
+from helpers import TASKS, as_arguments, editing, load_dataset, nicest, read, run_tiny, train
 from PIL import Image
 
+from nicest.build.data import detections_of, read_data
+from nicest.config import load_config
 from sgg.data.images import read_picture
 from sgg.data.readers.coco import FILE_NAME, read_coco
-from sgg.data.readers.detections import read_detections
 from sgg.data.readers.given_boxes import GivenBoxes
 from sgg.errors import UserError
-from sgg.evaluation.predictions_file import read_predictions
-from sgg.tasks import Task
 
+FORMAT, DETECTIONS_FORMAT = "DATASETS.BOX_FORMAT", "DATASETS.DETECTIONS_BOX_FORMAT"
+SPLITS = ("train", "val", "test")
 CLASSES, PREDICATES = 6, 4
 SIZES = [(500, 375), (333, 500), (1024, 683), (800, 600)]
 
@@ -58,20 +61,11 @@ def as_centres(box, size):
     return [box[0] + box[2] / 2, box[1] + box[3] / 2, box[2], box[3]]
 
 
-def y_first(box, size):
-    return [box[1], box[0], box[3], box[2]]
-
-
 def in_square(side):
     return lambda box, size: (np.array(box) * side / np.tile(size, 2)).tolist()
 
 
-def letterboxed(box, size):
-    return (np.add(box, [*(max(size) - np.array(size)) / 2, 0, 0]) * 640 / max(size)).tolist()
-
-
-def resized(side, of):
-    return lambda box, size: (np.array(box) * side / of(size)).tolist()
+FORMATS = {"xywh": lambda box, size: box, "xyxy": as_corners, "cxcywh": as_centres}
 
 
 def changed_boxes(document, change):
@@ -79,38 +73,90 @@ def changed_boxes(document, change):
     return [box | {"bbox": change(box["bbox"], sizes[box["image_id"]])} for box in document["annotations"]]
 
 
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (as_corners, "seem to be corners"),
-        (as_centres, "seem to be centre and size"),
-        (y_first, "swapped"),
-        (in_square(1), "shares of the image"),
-        (in_square(2000), "listed width and height"),
-    ],
-)
-def test_annotated_boxes_in_another_form(data, change, cause):
-    with editing(data, "test") as document:
-        document["annotations"] = changed_boxes(document, change)
-    nicest("check_data", data).refused(data / "test" / FILE_NAME, cause)
+def change_boxes(data, change, splits=SPLITS):
+    for split in splits:
+        with editing(data, split) as document:
+            document["annotations"] = changed_boxes(document, change)
+
+
+def config(settings):
+    return load_config(None, as_arguments(settings))
+
+
+def fingerprints(folder, settings=None):
+    data = read_data(config(settings or {}), folder)
+    return [data[split].fingerprint for split in SPLITS]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_annotations_in_a_declared_format(data, name):
+    clean = fingerprints(data)
+    change_boxes(data, FORMATS[name])
+    assert fingerprints(data, {FORMAT: name}) == clean
+
+
+@pytest.mark.parametrize("images", [2, 30])
+def test_corners_are_refused_unless_a_format_is_declared(data, images):
+    shutil.rmtree(data / "test")
+    write_split(data / "test", range(24, 24 + images), 2)
+    change_boxes(data, as_corners, ["test"])
+    nicest("check_data", data).refused(data / "test" / FILE_NAME, "seem to be corners", f"{FORMAT} to xyxy")
+    nicest("check_data", data, FORMAT, "xywh").succeeded()
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"),
+    ("change", "declared", "words"),
     [
-        (in_square(100), "a square of about 100"),
-        (in_square(700), "listed"),
-        (resized(1, lambda size: 2), "0.50 times"),
+        (in_square(1), "cxcywh", ["shares of the image"]),
+        (in_square(2000), "xywh", ["mostly outside", "listed size"]),
+        (FORMATS["xywh"], "xyxy", ["negative width", f"{FORMAT} to xywh"]),
     ],
 )
-def test_annotated_boxes_in_another_frame(data, change, cause):
-    with editing(data, "test") as document:
-        sizes = {image["id"]: (image["width"], image["height"]) for image in document["images"]}
-        for number, box in enumerate(document["annotations"][::4]):  # as in photos, the edges cut off some objects
-            axis = number % 2
-            box["bbox"][2 + axis] = sizes[box["image_id"]][axis] - box["bbox"][axis]
-        document["annotations"] = changed_boxes(document, change)
-    nicest("check_data", data).refused(data / "test" / FILE_NAME, cause)
+def test_boxes_that_cannot_be_in_the_declared_format(data, change, declared, words):
+    change_boxes(data, change)
+    nicest("check_data", data, FORMAT, declared).refused(data / "train" / FILE_NAME, *words)
+
+
+def test_full_body_boxes_are_clipped(data):
+    rng = np.random.default_rng(0)
+
+    def person(box, size):
+        feet = rng.uniform(0.4, 1.15) * size[1]
+        return [rng.uniform(0, 0.7 * size[0]), 0.7 * feet, 0.12 * feet, 0.3 * feet]
+
+    change_boxes(data, person)
+    test = load_dataset(data).test
+    heights = test.sizes[test.object_images, 1]
+    assert (test.boxes[:, 3] > heights).mean() > 0.11 and (test.clipped_boxes[:, 3] < heights).all()
+    assert re.search(rf"of 150 boxes pass the edge.*{FORMAT}", nicest("check_data", data).succeeded().err)
+
+
+@pytest.mark.parametrize("margin", [0, 0.1])
+def test_a_black_border_or_a_margin_on_which_many_boxes_end(data, margin):
+    rng = np.random.default_rng(0)
+
+    def within_border(box, size):
+        near = rng.uniform(margin, 0.6, 2) * size
+        return [*near, *np.minimum(rng.uniform(0.1, 0.7, 2) * size, np.multiply(size, 0.85) - near)]
+
+    change_boxes(data, within_border)
+    assert len(load_dataset(data).test.labels) == 150
+
+
+@pytest.mark.parametrize("name", ["xyxy", "cxcywh"])
+def test_an_export_says_its_format_and_a_checkpoint_imposes_none(data, tmp_path_factory, name):
+    out, clean = tmp_path_factory.mktemp("out"), shutil.copytree(data, tmp_path_factory.mktemp("clean") / "data")
+    change_boxes(data, FORMATS[name])
+    run_tiny("clean_labels", data, out, {FORMAT: name}, "configs/boxes/judge.yaml").succeeded()
+    for settings in ({}, {FORMAT: name}, {FORMAT: "xywh"}):
+        exported = read_data(config(settings), out / "cleaned")
+        assert all(np.array_equal(exported[split].boxes, load_dataset(clean)[split].boxes) for split in SPLITS)
+
+    train(data, out / "run", {FORMAT: name}).succeeded()
+    model = out / "run/baseline/model.safetensors"
+    nicest("test_net", "MODEL.WEIGHT", model, "DATASETS.DIR", clean, "OUTPUT_DIR", out / "tested").succeeded()
+    first, again = read(out / "run/results.json")["baseline"], read(out / "tested/metrics.json")
+    assert again["protocol"]["data"] == first["protocol"]["data"] and again["R@20"] == first["R@20"]
 
 
 def test_objects_that_keep_to_one_corner_are_ordinary(data):
@@ -153,55 +199,99 @@ def true_detections(data, change=lambda box, size: box):
     return [box | {"score": 0.9} for box in changed_boxes(read(data / "test" / FILE_NAME), change)]
 
 
-def detected(data, records):
+def detected(data, records, settings=None):
     (data / "found.json").write_text(json.dumps(records))
-    return read_detections(str(data / "found.json"), load_dataset(data), "test", min_score=0.01, per_image=80).objects
+    cfg = config({"DATASETS.DETECTIONS": data / "found.json", **(settings or {})})
+    return detections_of(cfg, read_data(cfg, data), "test").objects
+
+
+@pytest.mark.parametrize("annotated", FORMATS)
+@pytest.mark.parametrize("found", FORMATS)
+def test_detections_and_annotations_in_any_two_formats(data, annotated, found):
+    truth, records = load_dataset(data).test, true_detections(data, FORMATS[found])
+    change_boxes(data, FORMATS[annotated])
+    settings = {FORMAT: annotated} | ({DETECTIONS_FORMAT: found} if found != annotated else {})
+    assert np.array_equal(detected(data, records, settings).boxes, truth.boxes)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (as_corners, "seem to be corners"),
-        (as_centres, "centre and size"),
-        (y_first, "swapped"),
-        (in_square(1), "shares of the image"),
-        (in_square(640), "a square of about 64"),
-        (letterboxed, "padded to a square of about 64"),
-        (resized(512, max), "longer side of about 51"),
-        (resized(800, min), "shorter side of about 80"),
-        (resized(1, lambda size: 2), "0.50 times"),
-        (lambda box, size: as_corners(in_square(640)(box, size), size), "be corners.*and.*a square of about 64"),
-        (
-            lambda box, size: as_centres(in_square(640)(box, size), size),
-            "be centre and size.*and.*a square of about 64",
-        ),
-        (lambda box, size: [box[1], box[1] + box[3], box[0], box[0] + box[2]], "VRD's order"),
-    ],
-)
-def test_detections_in_another_form_or_frame(data, change, cause):
-    with pytest.raises(UserError, match=f"found.json.*{cause}"):
-        detected(data, true_detections(data, change))
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda box: {"category_id": max(box["category_id"] - 1, 1)}, "one too low"),
+        (lambda box: {"bbox": as_corners(box["bbox"], None)}, f"seem to be corners; set {DETECTIONS_FORMAT}.* xyxy"),
+        (lambda box: {"bbox": [0.1, 0.1, 0.5, 0.5]}, "shares of the image"),
         (lambda box: {"category_id": box["category_id"] - 1}, "those of the training file"),
-        (lambda box: {"category_id": CLASSES + 1 - box["category_id"]}, "another order"),
         (lambda box: {"score": 0.005}, "SCORE_THRESH 0.01"),
-        (lambda box: {"image_id": box["image_id"] if box["image_id"] < 27 else 999}, "only 3 of the split's 30"),
-        (lambda box: {"image_id": box["image_id"] + 1}, "files' names"),
-        (lambda box: {"image_id": box["image_id"] - 1}, "one too low"),
-        (lambda box: {"image_id": 77 - box["image_id"]}, "mixed up: what it has for image 24 fits image 53"),
-        (lambda box: {"file_name": f"{78 - box['image_id']:04}.jpg"}, "file names seem to be mixed up"),
-        (lambda box: {"image_id": box["image_id"] if box["image_id"] < 41 else 999}, "13 images in a row.*image 41"),
+        (lambda box: {"image_id": 999}, "only 0 of the test split's 30 images.*such as 24 or 0025.jpg"),
         (lambda box: {"score": 90}, "between 0 and 1"),
     ],
 )
-def test_detections_with_other_ids_or_scores(data, change, cause):
+def test_detections_that_cannot_be_right(data, change, cause):
     with pytest.raises(UserError, match=f"found.json.*{cause}"):
         detected(data, [box | change(box) for box in true_detections(data)])
+
+
+def test_the_share_of_objects_that_detections_match_is_printed(data, tmp_path_factory):
+    records = [box for box in true_detections(data) if box["image_id"] < 39]
+    for box in records[:30]:
+        box["category_id"] = box["category_id"] % CLASSES + 1
+    records += [box | {"score": 0.9} for box in read(data / "train" / FILE_NAME)["annotations"]]
+    (data / "found.json").write_text(json.dumps(records))
+    line = "test: 15 of 30 images have detections, which match 30.0% of the 150 annotated objects (50.0% if classes"
+    screen = nicest("check_data", data, "DATASETS.DETECTIONS", data / "found.json").succeeded().out
+    assert line in screen and "val: SGDet cannot use this split" in screen and "Nothing else here" in screen
+
+    settings = TASKS["sgdet"] | {"DATASETS.DETECTIONS": data / "found.json", "SOLVER.MAX_ITER": 1}
+    shutil.rmtree(data / "val")
+    assert line in train(data, tmp_path_factory.mktemp("out"), settings).succeeded().err
+    (data / "found.json").write_text("[]")
+    nicest("check_data", data, "DATASETS.DETECTIONS", data / "found.json").refused("only 0 of the test split")
+
+
+def name_images(data, split, name_of):
+    with editing(data, split) as document:
+        for image in document["images"]:
+            image["file_name"] = name_of(image["id"])
+
+
+def by_path(data, path_of, **change):
+    """The true boxes, under paths and without ids."""
+    return [box | change | {"image_id": None, "file_name": path_of(box["image_id"])} for box in true_detections(data)]
+
+
+@pytest.mark.parametrize(
+    ("listed", "own", "other"),
+    [
+        ("video3/{}.jpg", "video3/{}.jpg", "video1/{}.jpg"),
+        ("video3/{}.jpg", "D:\\frames\\video3\\{}.png", "D:\\frames\\video1\\{}.jpg"),
+        ("day1/left/{}.jpg", "./day1/left/{}.jpg", "day2/left/{}.jpg"),
+        ("/frames/video3/{}.jpg", "video3/{}.jpg", "video1/{}.jpg"),
+    ],
+)
+def test_folders_that_disagree_never_match(data, listed, own, other):
+    name_images(data, "test", listed.format)
+    strays = by_path(data, other.format, bbox=[1, 1, 9, 9])
+    objects = detected(data, strays + by_path(data, own.format)[5:])  # nothing was found in the first image
+    assert objects.object_counts[0] == 0 and np.array_equal(objects.boxes, load_dataset(data).test.boxes[5:])
+    with pytest.raises(UserError, match="only 0 of"):
+        detected(data, strays)
+
+
+def test_plain_names_among_the_detections_of_several_folders(data):
+    strays = by_path(data, lambda image: f"unlabelled/{image + 1:04}.jpg", bbox=[1, 1, 9, 9])
+    objects = detected(data, strays + by_path(data, lambda image: f"/elsewhere/test/{image + 1:04}.jpg")[5:])
+    assert np.array_equal(objects.boxes, load_dataset(data).test.boxes[5:])
+    with pytest.raises(UserError, match=r"unlabelled/0025\.jpg and other/0025\.jpg fit the same image"):
+        detected(data, strays + by_path(data, lambda image: f"other/{image + 1:04}.jpg"))
+
+
+def test_frames_of_one_name_in_thousands_of_videos_are_matched_quickly(data):
+    shutil.rmtree(data / "test")
+    write_split(data / "test", range(100, 6100), 0)
+    name_images(data, "test", "video{}/000001.jpg".format)
+    records, start = by_path(data, "/frames/video{}/000001.jpg".format), time.process_time()
+    objects = detected(data, records)
+    assert time.process_time() - start < 5  # comparing each path with all its namesakes takes 36 million steps
+    assert np.array_equal(objects.boxes, load_dataset(data).test.boxes)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +300,7 @@ def test_detections_with_other_ids_or_scores(data, change, cause):
         lambda image: {"image_id": image + 1, "file_name": f"{image + 1:04}.jpg"},  # as Ultralytics writes them
         lambda image: {"image_id": 0, "file_name": f"C:\\photos\\{image + 1:04}.png"},
         lambda image: {"image_id": f"{image + 1:04}.jpg"},
+        lambda image: {"image_id": f"test/{image + 1:04}"},
     ],
 )
 def test_detections_are_joined_by_file_name(data, names):
@@ -246,101 +337,6 @@ def test_a_detector_that_says_the_same_of_every_image_is_used(data):
     assert len(detected(data, records).labels) == 150
 
 
-def evaluate(data, task="sgdet", images=slice(None), **changes):
-    """Score the true graphs, with the named arrays changed."""
-    arrays = {}
-    for truth in list(load_dataset(data).test.chunks(1))[images]:
-        scores = np.zeros((25, PREDICATES + 1))
-        scores[:, 0] = 1
-        scores[truth.grid.cells(truth.relations.pairs)] = np.eye(PREDICATES + 1)[truth.relations.predicates]
-        own = {"boxes": truth.boxes, "labels": truth.labels, "scores": np.ones(5), "pairs": truth.grid.pairs}
-        for name, array in (own | {"predicate_scores": scores}).items():
-            arrays[f"{truth.image_ids[0]}/{name}"] = changes[name](array, truth) if name in changes else array
-    np.savez(data / "p.npz", **arrays)
-    files = ["--dataset", data, "--predictions", data / "p.npz", "--output", data / "m.json"]
-    return nicest("evaluate", "--task", task, *files)
-
-
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"boxes": lambda boxes, truth: boxes[:, [2, 3, 0, 1]]}, "negative width"),
-        (
-            {"boxes": lambda boxes, truth: np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])},
-            "give them as corners",
-        ),
-        ({"boxes": lambda boxes, truth: boxes / np.tile(truth.sizes, 2)}, "shares of the image"),
-        ({"boxes": lambda boxes, truth: boxes * 600 / truth.sizes.min()}, "shorter side of about 60"),
-        ({"labels": lambda labels, truth: labels - 1}, "one too low"),
-        ({"labels": lambda labels, truth: labels - 1, "task": "sgcls"}, "one too low"),
-        ({"predicate_scores": lambda scores, truth: np.roll(scores, -1, axis=1)}, "background in its last column"),
-        ({"predicate_scores": lambda scores, truth: np.c_[scores[:, 1:], np.zeros(25)]}, "last column, or none"),
-        ({"predicate_scores": lambda scores, truth: scores[:, [0, 2, 3, 4, 1]]}, "another order"),
-        ({"pairs": lambda pairs, truth: pairs[:, ::-1], "task": "predcls"}, "(object, subject)"),
-        ({"images": slice(5)}, "only 5 of the split's 30"),
-    ],
-)
-def test_predictions_that_were_meant_otherwise(data, options, cause):
-    evaluate(data, **options).refused("p.npz", cause)
-
-
-def test_weak_predictions_are_scored(data):
-    rng = np.random.default_rng(0)
-    weaknesses = [
-        ({}, 100),
-        ({"images": slice(0, 30, 2)}, 50),
-        ({"labels": lambda labels, truth: 0 * labels}, 0),
-        ({"boxes": lambda boxes, truth: np.tile([0, 0, 3, 3], (5, 1))}, 0),
-        ({"predicate_scores": lambda scores, truth: rng.random(scores.shape)}, pytest.approx(25, abs=15)),
-        ({"labels": lambda labels, truth: rng.integers(1, CLASSES + 1, 5), "task": "sgcls"}, pytest.approx(3, abs=5)),
-    ]
-    for options, recall in weaknesses:
-        evaluate(data, **options).succeeded()
-        assert read(data / "m.json")["R@20"] == recall
-
-
-def test_predicates_in_alphabetical_order(data):
-    for split in ("train", "val", "test"):
-        with editing(data, split) as document:
-            for record, name in zip(document["rel_categories"], ["on", "has", "wears", "by"], strict=True):
-                record["name"] = name
-    evaluate(data, predicate_scores=lambda scores, truth: scores[:, [0, 4, 2, 1, 3]]).refused("p.npz", "alphabetical")
-
-
-def test_a_debiased_model_that_prefers_another_predicate_to_each_label_is_scored(data):
-    evaluate(data, predicate_scores=lambda scores, truth: 0.3 * scores + 0.7 * scores[:, [0, 2, 1, 4, 3]]).succeeded()
-    assert read(data / "m.json")["R@20"] == 0
-
-
-def test_predictions_may_cover_images_that_the_benchmark_leaves_out(data):
-    evaluate(data).succeeded()
-    test = load_dataset(data).test
-    chunks = read_predictions(data / "p.npz", test.only(test.image_ids != "30"), Task.PREDCLS)
-    assert sum(len(truth) for truth, _ in chunks) == 29
-    with pytest.raises(UserError, match="image 24 is not in the split"):
-        list(read_predictions(data / "p.npz", test.select(np.arange(1, 30)), Task.PREDCLS))
-
-
-@pytest.mark.parametrize(
-    ("seed", "name", "leaks"),
-    [(9, "../train/{}", True), (0, "copy of {}", True), (9, "{}", False)],
-    ids=["same paths, other boxes", "renamed, with the same ids and boxes", "only numbered alike"],
-)
-def test_leaks_without_pixels(data, seed, name, leaks):
-    shutil.rmtree(data / "test")
-    write_split(data / "test", range(20), seed)
-    with editing(data, "test") as document:
-        for image in document["images"]:
-            image["file_name"] = name.format(image["file_name"])
-            box = {"id": 1000 + image["id"], "image_id": image["id"], "category_id": 1, "bbox": [1, 1, 30, 30]}
-            document["annotations"].append(box)
-    result = nicest("check_data", data)
-    if leaks:
-        result.refused("20 of the 20 test images")
-    else:
-        assert "a leak" not in result.succeeded().out
-
-
 @pytest.fixture
 def photos(data):
     images = read(data / "test" / FILE_NAME)["images"]
@@ -349,22 +345,44 @@ def photos(data):
     return [data / image["file_name"] for image in images]
 
 
-def given(data, photos, records):
-    (data / "boxes.json").write_text(json.dumps(records))
-    return GivenBoxes(data / "boxes.json", photos, {"1": "class 1"})
+def given(data, photos, contents, box_format=""):
+    (data / "boxes.json").write_text(json.dumps(contents))
+    return GivenBoxes(data / "boxes.json", photos, {"1": "class 1"}, box_format)
 
 
-def test_given_boxes_are_joined_by_file_name(data, photos):
-    records = [box | {"file_name": f"{box['image_id'] + 1:04}.jpg"} for box in true_detections(data)]
-    boxes = given(data, photos, records).of(photos[3], read_picture(photos[3]).size)[0]
-    assert np.array_equal(boxes, load_dataset(data).test.boxes[15:20])
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("key", ["file_name", "image_id"])
+def test_given_boxes_in_a_declared_format(data, photos, name, key):
+    records = [box | {key: f"{box['image_id'] + 1:04}.jpg"} for box in true_detections(data, FORMATS[name])]
+    assert np.array_equal(given(data, photos, records, name).of(photos[3])[0], load_dataset(data).test.boxes[15:20])
 
 
-def test_given_boxes_of_other_ids_or_in_another_form(data, photos):
-    with pytest.raises(UserError, match="image_ids, such as 24, are not"):
-        given(data, photos, true_detections(data))
-    with pytest.raises(UserError, match="seem to be corners"):
+def test_given_boxes_of_other_images_or_as_undeclared_corners(data, photos):
+    with pytest.raises(UserError, match=r"names none of the images.* others such as 124"):
+        given(data, photos, [box | {"image_id": box["image_id"] + 100} for box in true_detections(data)])
+    with pytest.raises(UserError, match=f"seem to be corners; set {FORMAT} to xyxy"):
         given(data, photos, [box | {"image_id": box["image_id"] + 1} for box in true_detections(data, as_corners)])
+
+
+def listing(*names):
+    """The box of each image starts at its place in the list."""
+    images = [{"id": row, "file_name": name, "width": 64, "height": 48} for row, name in enumerate(names)]
+    boxes = [{"image_id": row, "category_id": 1, "bbox": [row, 0, 9, 9]} for row in range(len(names))]
+    return {"images": images, "annotations": boxes}
+
+
+def test_given_boxes_go_to_the_image_in_their_own_folder(tmp_path):
+    photos = [tmp_path / name for name in ("1.jpg", "video1/1.jpg", "video2/1.jpg", "../copy/2.jpg")]
+    boxes = given(tmp_path, photos, listing("1.jpg", "video1/1.jpg", "video3/1.jpg", "../copy/2.jpg"))
+    assert [boxes.of(photos[row])[0][0, 0] for row in (0, 1, 3)] == [0, 1, 3] and boxes.of(photos[0])[3] == (64, 48)
+    with pytest.raises(UserError, match=r"its 1\.jpg could be"):
+        boxes.of(photos[2])
+
+    box = {"category_id": 1, "bbox": [1, 1, 9, 9]}
+    boxes = given(tmp_path, photos[1:3], [box | {"file_name": "video1/1.jpg"}, box | {"file_name": "video3/1.jpg"}])
+    assert [len(boxes.of(photo)[0]) for photo in photos[1:3]] == [1, 0]
+    with pytest.raises(UserError, match="its 1 could be"):
+        given(tmp_path, photos[1:3], [box | {"image_id": 1}]).of(photos[1])
 
 
 @pytest.mark.parametrize(

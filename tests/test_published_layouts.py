@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from helpers import as_arguments, load_dataset, nicest, train
+from helpers import as_arguments, load_dataset, nicest, read, train
 from PIL import Image
 
 from nicest.build.data import read_data
 from nicest.config import load_config
+from sgg.data import documents
 from sgg.evaluation.graphs import SceneGraph
 
 
@@ -45,6 +46,24 @@ def test_vrd(tmp_path):
     assert triplets(test) == [[("person", "ride", "horse"), ("horse", "under", "person")]] and test.path(0).exists()
     train(tmp_path, tmp_path / "out", {"SOLVER.MAX_ITER": 1}).succeeded()
     nicest("check_data", write(tmp_path, vrd_files(predicate=-1))).refused("annotations_train.json", "-1")
+
+
+def test_results_for_vrd_have_its_ids_from_zero(tmp_path):
+    write(tmp_path, vrd_files() | {"test_image_metadata.json": {"d.jpg": {"width": 100, "height": 80}}})
+    boxes = {1: [5, 30, 85, 40], 0: [20, 10, 20, 40]}
+    found = [{"image_id": "d", "category_id": key, "bbox": box, "score": 0.9} for key, box in boxes.items()]
+    write(tmp_path, {"found.json": found})
+    screen = nicest("check_data", tmp_path, "DATASETS.DETECTIONS", tmp_path / "found.json").succeeded().out
+    assert "match 100.0% of the 2 annotated objects" in screen
+
+    train(tmp_path, tmp_path / "out", {"SOLVER.MAX_ITER": 1}).succeeded()
+    Image.new("RGB", (100, 80)).save(tmp_path / "d.jpg")
+    files = ["--checkpoint", tmp_path / "out/baseline/model.safetensors", "--boxes", tmp_path / "found.json"]
+    nicest("predict", *files, "--draw", 0, "--output", tmp_path / "graphs", tmp_path / "d.jpg").succeeded()
+    assert [thing["label"] for thing in read(tmp_path / "graphs/d.jpg.json")["objects"]] == ["horse", "person"]
+
+    exported = documents.read_documents(load_dataset(tmp_path), {})["test"].contents
+    assert exported["categories"] == [{"id": 0, "name": "person"}, {"id": 1, "name": "horse"}]
 
 
 def test_vrd_with_corners_is_refused(tmp_path):
@@ -86,9 +105,11 @@ def test_psg(tmp_path):
     both = [("person", "over", "grass-merged"), ("person", "standing on", "grass-merged")]
     assert triplets(data.test) == [[], both] and data.test.boxes.tolist() == [thing["bbox"] for thing in things] * 2
     assert data.test.path(1) == tmp_path / "coco/val2017/3.jpg"
-    nicest("check_data", write(tmp_path, {"psg.json": document | {"test_image_ids": ["3", "9"]}})).refused(
-        "psg.json", 9
-    )
+    assert data.class_ids == {0: 1, 1: 2, 2: 3}
+    write(tmp_path, {"psg.json": document | {"test_image_ids": ["3", "9"]}})
+    assert "lacks 1 of the images" in nicest("check_data", tmp_path).succeeded().err
+    write(tmp_path, {"psg.json": document | {"test_image_ids": ["9"]}})
+    nicest("check_data", tmp_path).refused("psg.json", 9)
 
 
 # The last three images are tested on. "zebra" and "near" are common there alone.
@@ -145,9 +166,22 @@ def test_scene_graphs_keep_the_commonest_names_of_train(tmp_path, files):
     wearing = ("man", "wearing", "hat")
     assert triplets(data.train) == [[wearing]] * 2 + [[wearing, ("hat", "on", "man")]] * 4
     assert triplets(data.test) == [[wearing]] * 3 and data.test.boxes[:2].tolist() == [[27, 2, 57, 42], [30, 2, 60, 42]]
+    assert "keep: 5 of 15 in train, 30 of 33 in test" in nicest("check_data", tmp_path, *as_arguments(settings)).out
 
     train(tmp_path, tmp_path / "out", settings | {"SOLVER.MAX_ITER": 1}).succeeded()
     checkpoint = tmp_path / "out/baseline/model.safetensors"
     nicest(
         "test_net", "MODEL.WEIGHT", checkpoint, "DATASETS.DIR", tmp_path, "OUTPUT_DIR", tmp_path / "again"
     ).succeeded()
+
+
+def test_visual_genomes_own_graphs_take_the_files_sizes_and_skip_its_broken_images(tmp_path):
+    files = genome_files()
+    for record in (*files["scene_graphs.json"], *files["image_data.json"]):
+        record["image_id"] += 1585  # so that 1592, 1593 and 1594 are tested on
+    (tmp_path / "VG_100K_2").mkdir()
+    Image.new("RGB", (80, 100)).save(tmp_path / "VG_100K_2/1593.jpg")  # listed wrongly
+    Image.new("RGB", (50, 40)).save(tmp_path / "VG_100K_2/1594.jpg")  # shrunk
+    test = load_dataset(write(tmp_path, files)).test
+    assert test.image_ids.tolist() == ["1593", "1594"] and test.sizes.tolist() == [[80, 100], [50, 40]]
+    assert test.boxes[::2].tolist() == [[27, 2, 57, 42], [13.5, 1, 28.5, 21]]

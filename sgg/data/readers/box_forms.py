@@ -37,7 +37,7 @@ class BoxFormat:
         own = str(document.get(FILE_KEY))
         return BoxFormat(own, f'the file\'s "{FILE_KEY}"') if own in BOX_FORMATS else self
 
-    def require_fit(self, boxes: np.ndarray, sizes: np.ndarray, source: object) -> None:
+    def require_fit(self, boxes: np.ndarray, sizes: np.ndarray, source: object, most_outside: float = 1 / 2) -> None:
         """Check the corners `boxes` [N, 4] that `source` gave in this format, for images of these `sizes` [N, 2]."""
         misfits = 0 if self.declared else _count_misfits(boxes, sizes)
         fault = f"{misfits:,} of {len(boxes):,} boxes pass the edge of their image"
@@ -48,7 +48,7 @@ class BoxFormat:
             raise UserError(f"{fault}, and seem to be corners; set {self.setting} to xyxy, or to xywh if they are not")
         others = " or ".join(name for name in BOX_FORMATS if name != self.name)
         advice = f"give {BOX_FORMATS[self.name]} in the pixels of each image's listed size"
-        require_plausible(boxes, sizes, f"{advice}, or set {self.setting} to {others}")
+        require_plausible(boxes, sizes, f"{advice}, or set {self.setting} to {others}", most_outside)
         if _are_over(1 / 10, misfits, boxes):
             logger.warning("%s: %s, and are clipped; %s declares another format than xywh", source, fault, self.setting)
 
@@ -69,13 +69,15 @@ def from_corners(corners: np.ndarray, box_format: str) -> np.ndarray:
     return np.hstack([near if box_format == "xywh" else near + sides / 2, sides])
 
 
-def require_plausible(boxes: np.ndarray, sizes: np.ndarray, advice: str = CORNERS_ADVICE) -> None:
-    """Refuse `boxes` [N, 4] that not even a weak detector would give for images of these `sizes` [N, 2]."""
+def require_plausible(
+    boxes: np.ndarray, sizes: np.ndarray, advice: str = CORNERS_ADVICE, most_outside: float = 1 / 2
+) -> None:
+    """Refuse `boxes` [N, 4] that cannot be right for images of these `sizes` [N, 2]."""
     if len(boxes) and 0 < boxes.max() <= 2 and sizes.min() > 16:
         raise UserError("no box reaches past 2 pixels; give boxes in pixels, not as shares of the image")
     for count, share, fault in (
         (is_inverted(boxes).sum(), 1 / 4, "have a negative width or height"),
-        (count_outside(boxes, sizes), 1 / 2, "lie mostly outside their images"),
+        (count_outside(boxes, sizes), most_outside, "lie mostly outside their images"),
     ):
         if _are_over(share, count, boxes):
             raise UserError(f"{count:,} of {len(boxes):,} boxes {fault}; {advice}")

@@ -21,6 +21,7 @@ from sgg.files import collector_paused, read_json
 from sgg.ragged import owners_of, rank_within
 
 SPLIT_PLACEHOLDER = "{split}"
+_MOST_OUTSIDE = 2 / 3  # of the boxes. More than annotations get, since an untrained detector may not clip its own
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def read_detections(
             raise UserError(f"no image of the {split} split has a detection above SCORE_THRESH {min_score:g}")
         objects = images.with_objects(np.bincount(owners[kept], minlength=len(images)), boxes[kept], labels[kept])
         require_usable(objects)
-        box_format.require_fit(objects.boxes, objects.sizes[objects.object_images], path)
+        box_format.require_fit(objects.boxes, objects.sizes[objects.object_images], path, _MOST_OUTSIDE)
         return DetectedObjects(with_corners_in_order(objects), scores[kept].clip(max=1))
 
 
