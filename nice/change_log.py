@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nice.changes import NO_VOTER, Kind
-from nice.ledger import Decision, Ledger
+from nice.ledger import Decision, Ledger, State, rounded_chance
 from sgg.data.annotations import Annotations
 from sgg.data.documents import Document
 
@@ -39,17 +39,18 @@ def change_entries(ledger: Ledger, trained_on: Annotations) -> Iterator[Entry]:
             "object": described(object_),
             "reason": changes.reasons[row],
             "exported": bool(changes.exported[row]),
+            "state": State(ledger.states[row]).name.lower(),
             "trained": bool(trained[row]),
-            "chance": rounded(changes.chances[row]),
-            "old_chance": rounded(changes.old_chances[row]),
+            "chance": rounded_chance(changes.chances[row]),
+            "old_chance": rounded_chance(changes.old_chances[row]),
             "never_in_training": bool(unseen[row]),
         }
         if kind == Kind.CORRECTED:
             entry["share"] = float(changes.shares[row])
         if decision:
             entry["decision"] = decision.name.lower()
-        if decision == Decision.RELABEL:
-            proposed = ledger.proposals.new[row]
+        proposed = ledger.proposals.new[row]
+        if decision == Decision.RELABEL or (changes.new[row] != proposed and proposed != changes.old[row]):
             entry["proposed"] = None if proposed == changes.old[row] else predicates[proposed]
         if voters := [tuple(voter) for voter in changes.voters[row].tolist() if voter[0] != NO_VOTER]:
             entry["neighbours"] = [
@@ -67,11 +68,7 @@ def label_entries(document: Document, chances: np.ndarray) -> Iterator[Entry]:
     image_ids = document.split.image_ids[document.split.relation_images].tolist()
     for record, image_id, chance in zip(document.relations, image_ids, chances.tolist(), strict=True):
         if not math.isnan(chance):
-            yield {"relation": record["id"], "image_id": image_id, "chance": rounded(chance)}
-
-
-def rounded(value: float) -> float | None:
-    return round(float(value), 4) if math.isfinite(value) else None
+            yield {"relation": record["id"], "image_id": image_id, "chance": rounded_chance(chance)}
 
 
 def _ids_by_triplet(ledger: Ledger) -> dict[tuple[int, ...], Any]:

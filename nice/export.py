@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nice.change_log import rounded
 from nice.changes import Kind
-from nice.ledger import REVIEWS, UNDECIDED, Ledger, review_of
+from nice.ledger import REVIEWS, Ledger, review_of, rounded_chance
 from sgg.data.documents import Document
 from sgg.data.readers.ids import as_id
 
@@ -25,9 +24,9 @@ def cleaned_contents(ledger: Ledger, contents: dict[str, Any]) -> dict[str, Any]
             edited[id(document.relations[changes.relations[row]])] = None
             continue
         facts: Record = {"predicate_id": document.predicate_ids[names[changes.new[row]]]}
-        if ledger.chosen[row] != UNDECIDED:
+        if ledger.decided[row]:
             facts["reviewed"] = True
-        elif chance := rounded(changes.chances[row]):
+        elif chance := rounded_chance(changes.chances[row]):
             facts["chance"] = chance
         if kinds[row] == Kind.MINED:
             subject, object_ = (document.boxes[box] for box in changes.pairs[row])
@@ -45,13 +44,15 @@ def cleaned_contents(ledger: Ledger, contents: dict[str, Any]) -> dict[str, Any]
 
 def _reviews(ledger: Ledger) -> list[Record]:
     """The decisions that leave no mark on a relation: a label that stays as it was, and one that is not to be."""
-    proposals, reviews = ledger.proposals, []
-    for row in np.flatnonzero(ledger.chosen != UNDECIDED):
+    proposals, changes, reviews = ledger.proposals, ledger.changes, []
+    for row in np.flatnonzero(ledger.decided):
         pair, old, new, chosen = proposals.pairs[row], proposals.old[row], proposals.new[row], ledger.chosen[row]
         if old > 0:
             reviews.append(review_of(ledger.document, pair, old, holds=bool(chosen == old)))
         if new > 0 and new not in (old, chosen):
             reviews.append(review_of(ledger.document, pair, new, holds=False))
+        if chosen not in (0, old) and not (changes.exported[row] and changes.new[row] == chosen):  # the pair had it
+            reviews.append(review_of(ledger.document, pair, chosen, holds=True))
     return reviews
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nice.changes import NO_RELATION, Changes, Kind
-from nice.triplets import SeenTriplets, triplet_numbers
+from nice.triplets import SeenTriplets, positions, triplet_numbers
 from sgg.data.annotations import Annotations, Origin
 from sgg.data.documents import Document
 from sgg.data.readers.ids import as_id
@@ -16,7 +16,8 @@ from sgg.data.readers.validation import MALFORMED
 from sgg.errors import blame
 from sgg.files import fingerprint
 
-UNDECIDED = -1
+UNDECIDED, DISPUTED = -1, -2
+NO_PARTNER = -1
 REVIEWS = "rel_reviews"  # a list in an export: the triplets that a reviewer upheld or turned down
 
 
@@ -27,11 +28,18 @@ class Decision(IntEnum):
     RELABEL = 3
 
 
+class State(IntEnum):
+    EXPORTED = 0
+    HELD_BACK = 1  # it waits for a decision
+    REJECTED = 2  # a decision leaves the input as it was
+
+
 @dataclass(frozen=True)
 class Ledger:
     document: Document  # of the training split
     proposals: Changes  # [C]
-    chosen: np.ndarray  # [C] the predicate that a reviewer chose: 0 for no label, or UNDECIDED
+    chosen: np.ndarray  # [C] the predicate that a reviewer chose: 0 for no label, UNDECIDED or DISPUTED
+    not_applied: tuple[str, ...] = ()  # names the decisions that were given and left out, and says why
 
     @classmethod
     def of(cls, document: Document, proposals: Changes) -> Self:
@@ -51,24 +59,51 @@ class Ledger:
         return self.document.split
 
     @cached_property
+    def decided(self) -> np.ndarray:
+        return self.chosen >= 0
+
+    @cached_property
     def decisions(self) -> np.ndarray:
         """[C] a Decision. To accept a doubt is to drop the label."""
         proposed = np.where(self.proposals.kinds == Kind.DOUBTED, 0, self.proposals.new)
-        cases = [self.chosen == UNDECIDED, self.chosen == self.proposals.old, self.chosen == proposed]
+        cases = [~self.decided, self.chosen == self.proposals.old, self.chosen == proposed]
         return np.select(cases, [Decision.NONE, Decision.REJECT, Decision.ACCEPT], Decision.RELABEL)
 
     @cached_property
     def changes(self) -> Changes:
         """[C] the proposals as the reviewer left them, with `exported` for exactly those that alter the export."""
         proposals, adopted = self.proposals, np.isin(self.decisions, [Decision.ACCEPT, Decision.RELABEL])
+        opposed = (self.chosen != UNDECIDED) & (self.decisions != Decision.ACCEPT)
+        lacks_partner = (self.partners != NO_PARTNER) & opposed[self.partners]
+        reasons = proposals.reasons.copy()
+        reasons[self.chosen == DISPUTED] += "; held back, as decisions on it disagree"
         changes = replace(
             proposals,
             new=np.where(adopted, self.chosen, proposals.new),
             shares=np.where(adopted, np.float32(1), proposals.shares),
             chances=np.where(self.decisions == Decision.RELABEL, np.float32(np.nan), proposals.chances),
-            exported=adopted | (proposals.made & (self.decisions == Decision.NONE)),
+            exported=adopted | (proposals.made & (self.chosen == UNDECIDED) & ~lacks_partner),
+            reasons=reasons,
         )
-        return replace(changes, exported=changes.exported & ~self._repeats(changes))
+        return self._without_repeats(changes)
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """[C] a State."""
+        return np.select([self.changes.exported, self.decided], [State.EXPORTED, State.REJECTED], State.HELD_BACK)
+
+    @cached_property
+    def partners(self) -> np.ndarray:
+        """[C] the row of the other half, or NO_PARTNER. A swap of subject and object is a drop and an addition."""
+        proposals, partners = self.proposals, np.full(len(self.proposals), NO_PARTNER)
+        drops, additions = (np.flatnonzero(proposals.kinds == kind) for kind in (Kind.DROPPED, Kind.MINED))
+        turned = positions(
+            triplet_numbers(self.split, proposals.pairs[additions], proposals.new[additions]),
+            triplet_numbers(self.split, proposals.pairs[drops, ::-1], proposals.old[drops]),
+        )
+        drops, additions = drops[turned >= 0], additions[turned[turned >= 0]]
+        partners[drops], partners[additions] = additions, drops
+        return partners
 
     @cached_property
     def relation_ids(self) -> list[Any]:
@@ -86,17 +121,12 @@ class Ledger:
     def order(self) -> np.ndarray:
         """Rows by the likeliest error: labels by their rising chance of being right, then the surest additions.
 
-        A swap of subject and object is a drop and an addition, which stand together.
+        The halves of a swap stand together.
         """
         proposals, kinds = self.proposals, self.proposals.kinds
         places = np.argsort(np.lexsort((-proposals.chances, proposals.old_chances, kinds == Kind.MINED)))
-        drops, additions = (np.flatnonzero(kinds == kind) for kind in (Kind.DROPPED, Kind.MINED))
-        _, dropped, added = np.intersect1d(
-            triplet_numbers(self.split, proposals.pairs[drops, ::-1], proposals.old[drops]),
-            triplet_numbers(self.split, proposals.pairs[additions], proposals.new[additions]),
-            return_indices=True,
-        )
-        places[additions[added]] = places[drops[dropped]]
+        turned = (kinds == Kind.MINED) & (self.partners != NO_PARTNER)
+        places[turned] = places[self.partners[turned]]
         return np.lexsort((kinds == Kind.MINED, places))
 
     def never_in_training(self, changes: Changes) -> np.ndarray:
@@ -114,18 +144,19 @@ class Ledger:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The labels before, plus the exported `mined`, less the exported `dropped`, are the labels after."""
-        changes, decided = self.changes, self.decisions != Decision.NONE
-        unseen, chances = self.never_in_training(changes), np.where(decided, 1, changes.chances)
+        changes, unseen = self.changes, self.never_in_training(self.changes)
         kinds: dict[str, dict[str, Any]] = {}
         for kind in Kind:
             own = changes.kinds == kind
             made = own & changes.exported
-            expected = float(chances[made].sum(dtype=np.float64))
+            chances = changes.chances[made & ~self.decided].astype(np.float64)
+            is_judged = not np.isnan(chances).any()
             kinds[kind.name.lower()] = {
                 "proposed": int(own.sum()),
-                "exported": int(made.sum()),
-                "held_back": int((own & ~made).sum()),
-                "expected_right": None if np.isnan(expected) else round(expected),
+                **{state.name.lower(): int((own & (self.states == state)).sum()) for state in State},
+                "exported_by_decision": int((made & self.decided).sum()),
+                "expected_right": round(chances.sum()) if is_judged else None,
+                "mean_chance": rounded_chance(chances.mean()) if len(chances) else None,
                 "never_in_training": int((own & unseen).sum()),
                 "never_in_training_exported": int((made & unseen).sum()),
             }
@@ -136,19 +167,32 @@ class Ledger:
             "unchanged": before - kinds["corrected"]["exported"] - kinds["dropped"]["exported"],
             "changes": kinds,
             "decisions": {one.name.lower(): int((self.decisions == one).sum()) for one in Decision if one},
+            "not_applied": list(self.not_applied),
         }
 
-    def _repeats(self, changes: Changes) -> np.ndarray:
-        """[C] additions of a triplet that the export would have without them, as a relabelling can bring about."""
-        altered, predicates = changes[changes.exported & (changes.old > 0)], self.split.relations.predicates.copy()
-        predicates[altered.relations] = altered.new
-        added = np.flatnonzero(changes.exported & (changes.old == 0))
-        added = added[np.argsort(self.chosen[added] == UNDECIDED, kind="stable")]
-        keys = triplet_numbers(self.split, changes.pairs[added], changes.new[added])
-        is_first = np.isin(np.arange(len(added)), np.unique(keys, return_index=True)[1])
+    def _without_repeats(self, changes: Changes) -> Changes:
+        """Where the export would have a change's new triplet anyway, a correction only drops and an addition lapses."""
+        labels = self.split.relations
+        kept = np.setdiff1d(np.arange(len(labels)), changes.relations[changes.exported])
+        rows = np.flatnonzero(changes.exported & (changes.new > 0))
+        rows = rows[np.lexsort((~self.decided[rows], changes.old[rows] == 0))]  # labels first, and then a person's word
+        staying = triplet_numbers(self.split, labels.pairs[kept], labels.predicates[kept])
+        brought = triplet_numbers(self.split, changes.pairs[rows], changes.new[rows])
         repeats = np.zeros(len(changes), bool)
-        repeats[added] = ~is_first | np.isin(keys, triplet_numbers(self.split, self.split.relations.pairs, predicates))
-        return repeats
+        repeats[rows] = np.isin(brought, staying) | (positions(brought, brought) != np.arange(len(rows)))
+        reasons = changes.reasons.copy()
+        reasons[repeats] += "; the export has the new predicate on this pair already"
+        return replace(
+            changes,
+            new=np.where(repeats & (changes.old > 0), 0, changes.new),
+            exported=changes.exported & ~(repeats & (changes.old == 0)),
+            reasons=reasons,
+        )
+
+
+def rounded_chance(chance: float) -> float | None:
+    """To four places, but never to 0 or 1, as no model is certain."""
+    return None if np.isnan(chance) else min(max(round(float(chance), 4), 0.0001), 0.9999)
 
 
 def review_of(document: Document, pair: np.ndarray, predicate: int, *, holds: bool) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def load_proposals(path: Path, original: Annotations) -> tuple[Changes, np.ndarr
     """What `save_proposals` was given."""
     arrays = read_arrays(path)
     with blame(path, KeyError, TypeError):
-        check_format(arrays.pop("format"), FORMAT_VERSION)
+        check_format(arrays.pop("format").item(), FORMAT_VERSION)
         if arrays.pop("data") != original.fingerprint:
             raise UserError("these changes were proposed for other annotations")
         label_chances = arrays.pop("label_chances")

@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         except BrokenPipeError:  # whoever read the output, such as head, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 128 + signal.SIGPIPE
+            return 141  # as a shell reports SIGPIPE, which Windows lacks
         except (UserError, OSError, MemoryError) as error:
             logger.debug("the command failed", exc_info=True)
             logger.error("error: %s", " ".join(str(error).split()) or "out of memory")
@@ -76,7 +76,14 @@ def _parser() -> argparse.ArgumentParser:
     for configured in (train, test, clean):
         configured.add_argument("--local-rank", "--local_rank", help="passed by torch.distributed.launch")
         configured.add_argument("--config-file", type=Path, metavar="FILE", help="a YAML file, or a built-in recipe")
-    clean.add_argument("--decisions", type=Path, metavar="FILE", help="apply what was downloaded from the review")
+    clean.add_argument(
+        "--decisions",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="apply a download from the review; repeat it for several",
+    )
     train.add_argument("--force", action="append", default=[], metavar="STAGE", help="make it again, though finished")
 
     predict = command("predict", "Write a scene graph, and a picture of it, for each image.")
@@ -93,7 +100,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--names", type=Path, metavar="DICTS.json", help="VG150's dictionary, for a .pth checkpoint")
     predict.add_argument("--device", default="", help="as MODEL.DEVICE")
-    predict.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    predict.add_argument(
+        "images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER", help="image files, or folders with their subfolders"
+    )
 
     starter = command("train_starter", "Train the model that predict takes when it is given no checkpoint.")
     starter.add_argument("dataset", type=Path, metavar="DIR", help="annotations, of which every split is used")

@@ -24,6 +24,8 @@ def some_of(names: list[str], shown: int = 4) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
 
 
-def check_format(found: int, supported: int) -> None:
+def check_format(found: object, supported: int) -> None:
+    if isinstance(found, bool) or not isinstance(found, int | float):
+        raise UserError(f"'format' must be a number, such as {supported} without quotes, not {found!r}")
     if found > supported:
         raise UserError(f"format version {found} is newer than this release reads ({supported}); upgrade nicest")

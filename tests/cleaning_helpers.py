@@ -32,15 +32,65 @@ def random_proposals(train, seed=0):
     return labels + Changes.additions(pairs, added, "likely", evidence={"confidence": 0.75}, **verdict(len(pairs)))
 
 
-def clean(data, output, propose=random_proposals, settings=None, decisions=None, train=None, flags=()):
+def clean(data, output, propose=random_proposals, settings=None, decisions=(), train=None, flags=()):
     train, given = train or load_dataset(data).train, output.with_name(f"{output.name}-given")
     changes = propose(train)
     save_labels(given / "labels.safetensors", apply_changes(train, changes), train)
     save_proposals(given / "proposals.npz", changes, np.full(len(train.relations), 0.5), train)
-    flags = [*flags, "--decisions", decisions] if decisions else flags
+    flags = [*flags, *(word for file in decisions for word in ("--decisions", file))]
     return run_tiny(
         "clean_labels", data, output, {"NICE.LABELS": given / "labels.safetensors", **(settings or {})}, flags=flags
     )
+
+
+def decision(line, word, **more):
+    """An entry of a file of decisions, about a line of the log."""
+    about = {key: line[key] for key in ("relation", "image_id", "old")} | {"proposed": line["new"]}
+    return about | {f"{end}_id": line[end]["id"] for end in ("subject", "object")} | {"decision": word} | more
+
+
+def decisions_file(path, *entries):
+    path.write_text(json.dumps({"format": 1, "decisions": entries}))
+    return path
+
+
+def damaged_decisions(good):
+    """Texts of files that neither the page nor the command takes, each with words of the cause."""
+    files = [
+        ([good], "not a file of decisions"),
+        ({"format": 1, "decisions": {"0": good}}, "not a file of decisions"),
+        ({"decisions": [good]}, "'format' is missing"),
+        ({"format": 2, "decisions": []}, "format version 2 is newer"),
+        *(({"format": odd, "decisions": [good]}, "'format' must be a number") for odd in ("1", None, True, [1])),
+    ]
+    for entry, words in [
+        (None, "it must be an object, not null"),
+        (good | {"decision": "maybe"}, "'decision' must be accept, reject or relabel, not \"maybe\""),
+        (good | {"decision": ["accept"]}, "'decision' must be accept, reject or relabel"),
+        (good | {"decision": "relabel"}, "'predicate' is missing"),
+        (good | {"decision": "relabel", "predicate": 3}, "'predicate' must be a predicate's name or null, not 3"),
+        (good | {"old": ["on"]}, "'old' must be a predicate's name or null"),
+        (good | {"proposed": False}, "'proposed' must be a predicate's name or null, not false"),
+        (good | {"old": None, "proposed": None}, "'old' and 'proposed' cannot both be null"),
+        (good | {"subject_id": True}, "'subject_id' must be a number or text, not true"),
+        (good | {"relation": None}, "'relation' must be a number or text, not null"),
+        (good | {"image_id": {}}, "'image_id' must be a number or text"),
+    ]:
+        files.append(({"format": 1, "decisions": [good, entry]}, f"decision number 2: {words}"))
+    return [(json.dumps(contents), words) for contents, words in files]
+
+
+def misfit_decisions(line, elsewhere):
+    """Entries that the data does not bear out, each with the cause. `elsewhere` is a line about another image."""
+    good, box, other = decision(line, "accept"), line["subject"]["id"], elsewhere["object"]["id"]
+    return [
+        (good | {"subject_id": 98765}, "the training split has no box 98765"),
+        (good | {"image_id": elsewhere["image_id"]}, f"box {box} is not in image {elsewhere['image_id']}"),
+        (good | {"image_id": None, "object_id": other}, "its boxes are in two images"),
+        (good | {"subject_class": "yeti"}, f'box {box} is not of the class "yeti"'),
+        (good | {"decision": "relabel", "predicate": "zzz"}, '"zzz" is no predicate of the data set'),
+        (good | {"relation": 98765}, f"no training relation 98765 says {json.dumps(line['old'])} of those boxes"),
+    ]
 
 
 def document(folder, split="train"):

@@ -4,15 +4,26 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
-from cleaning_helpers import clean, document, log_of, random_proposals, relations_by_id, triplets
+from cleaning_helpers import (
+    clean,
+    damaged_decisions,
+    decision,
+    decisions_file,
+    document,
+    log_of,
+    misfit_decisions,
+    random_proposals,
+    relations_by_id,
+    triplets,
+)
 from helpers import ROOT, copy_of, editing, load_dataset, make_split, read, run_tiny, train
 from test_benchmark_files import write_gqa, write_rel_json, write_vg
 
 from nice.changes import Changes, apply_changes
-from nice.ledger import data_fingerprint
 from nice.record import load_labels, save_labels
 from nice.triplets import SeenTriplets
 from nicest.build.data import pooled, read_source
@@ -47,7 +58,10 @@ def own(scenes, tmp_path_factory):
 def assert_holds_the_changes(folder, data):
     exported = load_dataset(folder)
     assert exported.vocabulary == data.vocabulary
-    assert triplets(exported.train) == triplets(apply_changes(data.train, random_proposals(data.train)))
+    expected = triplets(apply_changes(data.train, random_proposals(data.train)))
+    assert set(triplets(exported.train)) == set(expected)
+    repeats = Counter(triplets(exported.train)) - Counter(set(expected))
+    assert repeats <= Counter(triplets(data.train)) - Counter(set(triplets(data.train)))  # none but the input's
     assert all(triplets(exported[name]) == triplets(data[name]) for name in ("val", "test"))
     for name in SPLITS:
         assert exported[name].image_ids.size == data[name].image_ids.size
@@ -250,41 +264,36 @@ def test_the_labels_and_log_of_the_first_release(tmp_path):
             assert {key: log[line["relation"]][key] for key in same} == {key: line[key] for key in same}
 
 
-def decision(line, word, **more):
-    about = {key: line[key] for key in ("relation", "image_id", "old")} | {"proposed": line["new"]}
-    return about | {f"{end}_id": line[end]["id"] for end in ("subject", "object")} | {"decision": word} | more
-
-
 @pytest.fixture(scope="module")
 def proposed(own, tmp_path_factory):
-    """The log's lines by kind and fate, and the head of a file of decisions on them."""
+    """The log's lines by kind and fate."""
     output = tmp_path_factory.mktemp("proposed") / "out"
     clean(own, output).succeeded()
     log = log_of(output / "cleaned")
-    lines = {
-        key: [one for one in log if (one["change"], one["exported"]) == key]
-        for key in {(one["change"], one["exported"]) for one in log}
+    return {
+        key: [one for one in log if (one["change"], one["exported"]) == key and "proposed" not in one]
+        for key in sorted({(one["change"], one["exported"]) for one in log})
     }
-    return lines, {
-        "format": 1,
-        "data": data_fingerprint(read_documents(load_dataset(own), {"train": document(own)})["train"]),
-    }
+
+
+def drop_all(train):
+    return Changes.of_labels(train, np.arange(len(train.relations)), 0, "", exported=True)
 
 
 @pytest.mark.parametrize("proposes_the_same", [True, False])
 def test_decisions_hold_whatever_is_proposed(own, proposed, tmp_path, proposes_the_same):
-    lines, head = proposed
     names = {predicate["id"]: predicate["name"] for predicate in document(own)["rel_categories"]}
     cases = []
-    for group in lines.values():
-        first, second, third = group[:3]
+    labels = Counter((one["subject_id"], one["object_id"]) for one in relations_by_id(own).values())
+    for group in proposed.values():
+        first, second, third = [one for one in group if labels[one["subject"]["id"], one["object"]["id"]] < 2][:3]
         other = next(name for name in names.values() if name not in (third["old"], third["new"]))
         cases += [(first, decision(first, "accept"), first["new"]), (second, decision(second, "reject"), second["old"])]
         cases += [(third, decision(third, "relabel", predicate=other), other)]
-    (tmp_path / "d.json").write_text(json.dumps(head | {"decisions": [entry for _, entry, _ in cases]}))
+    file = decisions_file(tmp_path / "d.json", *(entry for _, entry, _ in cases))
 
-    propose = random_proposals if proposes_the_same else lambda train: Changes.additions([], [], "")
-    clean(own, tmp_path / "out", propose, decisions=tmp_path / "d.json").succeeded()
+    propose = random_proposals if proposes_the_same else no_proposals
+    clean(own, tmp_path / "out", propose, decisions=[file]).succeeded()
     folder, before = tmp_path / "out/cleaned", relations_by_id(own)
     after = relations_by_id(folder)
     mined = {(one["subject_id"], one["object_id"]): one for one in after.values() if one.get("origin") == "mined"}
@@ -300,9 +309,6 @@ def test_decisions_hold_whatever_is_proposed(own, proposed, tmp_path, proposes_t
     labels = load_labels(folder / "labels.safetensors", load_dataset(own).train)
     assert triplets(labels) == triplets(load_dataset(folder).train)
 
-    def drop_all(train):
-        return Changes.of_labels(train, np.arange(len(train.relations)), 0, "", exported=True)
-
     clean(folder, tmp_path / "again", drop_all).succeeded()
     upheld = {line["relation"] for line, entry, _ in cases if line["old"] and entry["decision"] == "reject"}
     reviewed = {key: one for key, one in after.items() if "reviewed" in one or key in upheld}
@@ -310,10 +316,8 @@ def test_decisions_hold_whatever_is_proposed(own, proposed, tmp_path, proposes_t
 
 
 def test_a_rejected_addition_does_not_come_back(own, proposed, tmp_path):
-    lines, head = proposed
-    line = lines["mined", True][0]
-    (tmp_path / "d.json").write_text(json.dumps(head | {"decisions": [decision(line, "reject")]}))
-    clean(own, tmp_path / "out", decisions=tmp_path / "d.json").succeeded()
+    line = proposed["mined", True][0]
+    clean(own, tmp_path / "out", decisions=[decisions_file(tmp_path / "d.json", decision(line, "reject"))]).succeeded()
 
     def add_it(train):
         boxes = [box["id"] for box in read_documents(load_dataset(own), {"train": document(own)})["train"].boxes]
@@ -326,36 +330,172 @@ def test_a_rejected_addition_does_not_come_back(own, proposed, tmp_path):
 
 
 def test_a_relabelled_addition_is_not_added_twice(own, proposed, tmp_path):
-    lines, head = proposed
-    line = lines["mined", True][0]
+    line = proposed["mined", True][0]
     other = next(one["name"] for one in document(own)["rel_categories"] if one["name"] != line["new"])
     twice = [decision(line, "accept"), decision(line | {"new": other}, "relabel", predicate=line["new"])]
-    (tmp_path / "d.json").write_text(json.dumps(head | {"decisions": twice}))
-    clean(own, tmp_path / "out", decisions=tmp_path / "d.json").succeeded()
+    clean(own, tmp_path / "out", decisions=[decisions_file(tmp_path / "d.json", *twice)]).succeeded()
     assert_holds_the_changes(tmp_path / "out/cleaned", load_dataset(own))
 
 
-def test_foreign_and_damaged_decisions_are_refused_before_any_work(own, scenes, proposed, tmp_path):
-    lines, head = proposed
-    line, path = lines["corrected", True][0], tmp_path / "d.json"
-    good = decision(line, "accept")
-    for contents, words in [
-        (json.dumps(head | {"decisions": [good]})[:-9], "line 1"),
-        ([good], "not a file of decisions"),
-        (head | {"format": 2, "decisions": []}, "newer"),
-        (head | {"decisions": [good, decision(line, "reject")]}, "number 2: an earlier decision says otherwise"),
-        (head | {"decisions": [decision(line, "maybe")]}, "'maybe' is neither"),
-        (head | {"decisions": [decision(line, "relabel")]}, "'predicate' is missing"),
-        (head | {"decisions": [decision(line, "relabel", predicate="zzz")]}, "'zzz' is no predicate"),
-        (head | {"decisions": [good | {"relation": 3}]}, "no training relation 3"),
-        (head | {"decisions": [good | {"subject_id": 3}]}, "no box 3"),
-        (head | {"decisions": [None]}, "number 1"),
-    ]:
-        path.write_text(contents if isinstance(contents, str) else json.dumps(contents))
+def no_proposals(train):
+    return Changes.additions([], [], "")
+
+
+def on_label(data, record, predicate):
+    """The decision that a label of the training file is to have this predicate, or none."""
+    old = next(one["name"] for one in document(data)["rel_categories"] if one["id"] == record["predicate_id"])
+    about = {key: record[key] for key in ("image_id", "subject_id", "object_id")} | {"relation": record["id"]}
+    return about | {"old": old, "proposed": None, "decision": "relabel", "predicate": predicate}
+
+
+def test_a_relabelling_to_a_predicate_of_the_pair_leaves_it_once(own, tmp_path):
+    before, folder = relations_by_id(own), tmp_path / "out/cleaned"
+    first, second = next(
+        pair
+        for pair in combinations(before.values(), 2)
+        if len({(one["subject_id"], one["object_id"]) for one in pair}) == 1
+    )
+    file = decisions_file(tmp_path / "d.json", on_label(own, first, on_label(own, second, None)["old"]))
+    clean(own, tmp_path / "out", no_proposals, decisions=[file]).succeeded()
+    assert relations_by_id(folder) == {key: record for key, record in before.items() if record is not first}
+    assert [(one["change"], one["decision"], one["exported"]) for one in log_of(folder)] == [
+        ("dropped", "relabel", True)
+    ]
+    assert read(folder / "changes_summary.json")["labels_after"] == len(before) - 1
+    assert triplets(load_labels(folder / "labels.safetensors", load_dataset(own).train)) == triplets(
+        load_dataset(folder).train
+    )
+
+    clean(folder, tmp_path / "again", drop_all).succeeded()
+    assert list(relations_by_id(tmp_path / "again/cleaned")) == [second["id"]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_decisions_leave_the_counts_true_and_bring_no_repeat(own, proposed, tmp_path, seed):
+    rng, names = np.random.default_rng(seed), [None, *load_dataset(own).vocabulary.predicates[1:]]
+    lines = [line for group in proposed.values() for line in group if rng.random() < 0.6]
+    entries = [
+        decision(line, rng.choice(["accept", "reject", "relabel"]), predicate=rng.choice(names)) for line in lines
+    ]
+    run = clean(own, tmp_path / "out", decisions=[decisions_file(tmp_path / "d.json", *entries)]).succeeded()
+    folder = tmp_path / "out/cleaned"
+    log, summary, exported = log_of(folder), read(folder / "changes_summary.json"), triplets(load_dataset(folder).train)
+    assert len(exported) == len(set(exported)) == summary["labels_after"]
+    for line in log:
+        assert line["state"] == ("exported" if line["exported"] else "rejected" if "decision" in line else "held_back")
+    counts = Counter((line["change"], line["state"]) for line in log)
+    assert all(summary["changes"][kind][state] == count for (kind, state), count in counts.items())
+    assert f"; {sum(line['state'] == 'held_back' for line in log)} proposals are held back" in run.err
+
+
+def test_damaged_and_foreign_decisions_are_refused_before_any_work(own, scenes, proposed, tmp_path):
+    good, path = decision(proposed["corrected", True][0], "accept"), tmp_path / "d.json"
+    for text, words in [*damaged_decisions(good), ('{"format": 1, "decis', "line 1")]:
+        path.write_text(text)
         run_tiny("clean_labels", own, tmp_path, flags=["--decisions", path]).refused(path, words)
-    path.write_text(json.dumps(head | {"decisions": [good]}))
-    run_tiny("clean_labels", scenes, tmp_path, flags=["--decisions", path]).refused(path, "other data")
+    decisions_file(path, good)
+    run_tiny("clean_labels", scenes, tmp_path, flags=["--decisions", path]).refused(path, "other data", "no box")
     assert not (tmp_path / "cleaned").exists()
+
+
+def test_each_decision_is_checked_by_itself(own, proposed, tmp_path):
+    data, (line, *others) = copy_of(own, tmp_path), proposed["corrected", False]
+    with editing(data, "train") as file:
+        file["annotations"][0]["bbox"][0] += 1
+    misfits = misfit_decisions(line, next(one for one in others if one["image_id"] != line["image_id"]))
+    good = decision(line, "accept") | {"relation": f"{line['relation']}.0", "image_id": float(line["image_id"])}
+    path = tmp_path / "d.json"
+    path.write_text(json.dumps({"format": 1, "data": "5d41402a", "decisions": [*(one for one, _ in misfits), good]}))
+    run = clean(data, tmp_path / "out", no_proposals, decisions=[path]).succeeded()
+    named = [f"{path}: decision number {number}: {cause}" for number, (_, cause) in enumerate(misfits, 1)]
+    assert read(tmp_path / "out/cleaned/changes_summary.json")["not_applied"] == named
+    assert all(f"not applied: {one}" in run.err for one in named)
+    assert [(one["relation"], one["new"]) for one in log_of(tmp_path / "out/cleaned")] == [
+        (line["relation"], line["new"])
+    ]
+
+
+def test_a_decision_follows_its_label_when_relations_are_numbered_anew(scenes, tmp_path):
+    data, records = copy_of(scenes, tmp_path), document(scenes)["rel_annotations"]
+    with editing(data, "train") as file:
+        del file["rel_annotations"][0]
+        for relation in file["rel_annotations"]:
+            del relation["id"]
+    one_of_two = on_label(scenes, records[7], None) | {"repeated": True}  # its copy may be the one that is left
+    file = decisions_file(tmp_path / "d.json", on_label(scenes, records[5], None), one_of_two)
+    run = clean(data, tmp_path / "out", no_proposals, decisions=[file]).succeeded()
+    kept = [record | {"id": None} for record in document(tmp_path / "out/cleaned")["rel_annotations"]]
+    assert kept == [record | {"id": None} for record in records[1:5] + records[6:]]
+    assert "decision number 2: no training relation" in run.err
+
+
+def test_several_files_apply_and_a_conflict_changes_nothing(own, proposed, tmp_path):
+    disputed, agreed, mine, yours = proposed["corrected", True][:4]
+    first = decisions_file(tmp_path / "a.json", *(decision(line, "reject") for line in (disputed, agreed, mine)))
+    also = decision(agreed | {"new": None}, "reject")  # made where something else was proposed
+    second = decisions_file(tmp_path / "b.json", decision(disputed, "accept"), also, decision(yours, "reject"))
+    run = clean(own, tmp_path / "out", decisions=[first, second]).succeeded()
+    before, after = relations_by_id(own), relations_by_id(tmp_path / "out/cleaned")
+    ids = [line["relation"] for line in (disputed, agreed, mine, yours)]
+    states = {line["relation"]: line["state"] for line in log_of(tmp_path / "out/cleaned")}
+    assert [after[key] for key in ids] == [before[key] for key in ids]
+    assert [states[key] for key in ids] == ["held_back", "rejected", "rejected", "rejected"]
+    (conflict,) = read(tmp_path / "out/cleaned/changes_summary.json")["not_applied"]
+    assert conflict in run.err and f"conflict over relation {ids[0]}," in conflict
+    for file, chosen in ((first, disputed["old"]), (second, disputed["new"])):
+        assert f'{file}: decision number 1 chose "{chosen}"' in conflict
+
+
+def test_half_a_swap_does_not_lose_the_label_unsaid(scenes, tmp_path):
+    def swap(exported):
+        def propose(train):
+            turned = Changes.additions(
+                train.relations.pairs[0, ::-1], train.relations.predicates[0], "", exported=exported
+            )
+            return turned + Changes.of_labels(train, [0], 0, "", exported=exported)
+
+        return propose
+
+    clean(scenes, tmp_path / "out", swap(True)).succeeded()
+    drop, addition = log_of(tmp_path / "out/cleaned")
+    for half in (drop, addition):
+        file = decisions_file(tmp_path / "d.json", decision(half, "reject"))
+        clean(scenes, tmp_path / "out", swap(True), decisions=[file]).succeeded()
+        assert relations_by_id(tmp_path / "out/cleaned") == relations_by_id(scenes)
+    file = decisions_file(tmp_path / "d.json", decision(drop, "accept"))
+    run = clean(scenes, tmp_path / "out", swap(False), decisions=[file]).succeeded()
+    assert f"the other half of the swap is undecided: relation {drop['relation']}" in run.err
+
+
+def test_a_rerun_loses_no_reviewed_export_and_no_file_of_the_user(own, proposed, tmp_path):
+    def contents(folder):
+        files = [folder / "report.html", *(folder / "cleaned").rglob("*")]
+        return {file.relative_to(folder): file.read_bytes() for file in files if file.is_file()}
+
+    output, report = tmp_path / "out", {"REPORT": True}
+    output.mkdir()
+    (output / "report.html").write_text("my own notes")
+    file = decisions_file(tmp_path / "d.json", decision(proposed["corrected", True][0], "reject"))
+    for _ in range(2):
+        clean(own, output, settings=report, decisions=[file]).succeeded()
+    assert [path.name for path in (output / "earlier").iterdir()] == ["1"]
+    assert (output / "earlier/1/report.html").read_text() == "my own notes"
+
+    reviewed = contents(output)
+    run = clean(own, output).succeeded()
+    assert contents(output / "earlier/2") == reviewed and not (output / "report.html").exists()
+    assert f"It is kept as {output / 'earlier/2/cleaned'}" in run.err
+
+
+def test_no_chance_is_rounded_to_certainty(scenes, tmp_path):
+    def propose(train):
+        other = train.relations.predicates[0] % 5 + 1
+        return Changes.of_labels(train, [0], other, "", chances=0.99999, old_chances=0, exported=True)
+
+    clean(scenes, tmp_path / "out", propose).succeeded()
+    (line,) = log_of(tmp_path / "out/cleaned")
+    assert (line["chance"], line["old_chance"]) == (0.9999, 0.0001)
+    assert relations_by_id(tmp_path / "out/cleaned")[line["relation"]]["chance"] == 0.9999
 
 
 def test_a_training_run_logs_the_same_ids(own, tmp_path):

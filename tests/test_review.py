@@ -1,14 +1,25 @@
 """The label review in a real browser, from a click to the changed export."""
 
 import io
+import json
 import shutil
 from base64 import b64decode
 
 import numpy as np
 import pytest
 from browser import ODD, opened, with_odd_names
-from cleaning_helpers import clean, document, log_of, random_proposals, relations_by_id
-from helpers import editing, load_dataset, read
+from cleaning_helpers import (
+    clean,
+    damaged_decisions,
+    decision,
+    decisions_file,
+    document,
+    log_of,
+    misfit_decisions,
+    random_proposals,
+    relations_by_id,
+)
+from helpers import copy_of, editing, load_dataset, read
 from PIL import Image
 
 from nice.changes import Changes
@@ -46,6 +57,39 @@ def download(page, path):
     return path
 
 
+def load(page, path):
+    """What the page says of the file."""
+    page.evaluate("document.getElementById('notice').textContent = ''")
+    page.set_input_files("[name=file]", path)
+    return page.locator("#notice", has_text=path.name).inner_text()
+
+
+def card_of(page, line):
+    return page.locator(f".card[data-relation='{line['relation']}']")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def shown_decisions(page):
+    return page.locator(".card").evaluate_all("cards => cards.map(card => card.dataset.decision ?? null)")
+
+
+def focused(page):
+    return page.evaluate("+document.activeElement.dataset.relation || document.activeElement.name || null")
+
+
+def words_of(file, key="decisions"):
+    return {int(entry["relation"]): entry["decision"] for entry in read(file)[key]}
+
+
+@pytest.fixture(scope="module")
+def corrections(output):
+    return [line for line in log_of(output / "cleaned") if line["change"] == "corrected"]
+
+
 def test_from_a_click_to_the_changed_export(chromium, data, output, tmp_path):
     log, names = log_of(output / "cleaned"), {one["id"]: one["name"] for one in document(data)["rel_categories"]}
     corrections = [line for line in log if line["change"] == "corrected"]
@@ -73,12 +117,13 @@ def test_from_a_click_to_the_changed_export(chromium, data, output, tmp_path):
         page.keyboard.press("a")
 
         page.reload()
+        page.select_option("[name=change]", "")
         page.select_option("[name=state]", "decided")
         assert page.locator(".card[data-decision]").count() == page.locator(".card").count() == 6
         assert card(relabelled).locator(".fate").inner_text() == f"Relabelled: it becomes {typed}"
         decisions = download(page, tmp_path / "decisions.json")
 
-    clean(data, tmp_path / "out", settings=REPORT, decisions=decisions).succeeded()
+    clean(data, tmp_path / "out", settings=REPORT, decisions=[decisions]).succeeded()
     before, after = (
         {key: names[record["predicate_id"]] for key, record in relations_by_id(folder / "cleaned").items()}
         for folder in (output, tmp_path / "out")
@@ -97,10 +142,14 @@ def test_from_a_click_to_the_changed_export(chromium, data, output, tmp_path):
         again = read(download(page, tmp_path / "again.json"))["decisions"]
         assert sorted(again, key=str) == sorted(read(decisions)["decisions"], key=str)
     with opened(chromium, output / "report.html") as page:
-        (tmp_path / "foreign.json").write_text('{"format": 1, "data": "0", "decisions": []}')
-        for file, words in {tmp_path / "foreign.json": "other data", decisions: "Loaded 6 decisions"}.items():
-            page.set_input_files("[name=file]", file)
-            page.get_by_text(words).wait_for()
+        assert load(page, decisions) == "Loaded 6 decisions from decisions.json."
+
+
+def totals(page):
+    """The first number of each cell, by kind and column."""
+    (_, *columns), *rows = (row.split("\t") for row in page.locator("#totals tr").all_inner_texts())
+    numbers = {row[0].split()[0]: [int(cell.partition(" ")[0].rstrip("%") or 0) for cell in row[1:]] for row in rows}
+    return {kind: dict(zip(columns, cells, strict=True)) for kind, cells in numbers.items()}
 
 
 def test_the_counts_the_order_and_the_filters(chromium, data, output):
@@ -119,18 +168,16 @@ def test_the_counts_the_order_and_the_filters(chromium, data, output):
         assert page.locator("#balance b").all_inner_texts() == [
             str(len(relations_by_id(one))) for one in (data, output / "cleaned")
         ]
-        for row in page.locator("#totals tr").all_inner_texts()[1:]:
-            kind, *cells = (cell.partition(" ")[0] for cell in row.split("\t"))
+        for kind, cells in totals(page).items():
             own = [line for line in log if line["change"] == kind]
             chances = [line["chance"] for line in own if line["exported"]]
-            counts = (
-                len(own),
-                len(own) - len(chances),
-                len(chances),
-                round(sum(chances)),
-                sum(one in unseen for one in own),
-            )
-            assert tuple(int(cell or 0) for cell in cells) == counts
+            assert cells == {
+                "proposed": len(own),
+                "held back": len(own) - len(chances),
+                "exported": len(chances),
+                "of these, expect right": round(100 * np.mean(chances)) if chances else 0,
+                "never in training": sum(one in unseen for one in own),
+            }
 
         first = min((line for line in log if line["old"]), key=lambda line: line["old_chance"])
         text = page.locator(".card").first.inner_text()
@@ -155,6 +202,203 @@ def test_the_counts_the_order_and_the_filters(chromium, data, output):
             sorted((one for one in log if one["exported"]), key=lambda one: one["chance"])
         )
         assert page.locator("script").count() == 1 and not page.locator(".card b b").count()
+
+
+def test_after_decisions_the_filters_agree_with_the_table_and_the_log(chromium, data, output, tmp_path):
+    rng, lines = np.random.default_rng(0), log_of(output / "cleaned")[::2]
+    words = rng.choice(["accept", "reject", "relabel"], len(lines))
+    entries = [
+        decision(line, word, predicate=rng.choice([None, *ODD])) for line, word in zip(lines, words, strict=True)
+    ]
+    clean(
+        data, tmp_path / "out", settings=REPORT, decisions=[decisions_file(tmp_path / "d.json", *entries)]
+    ).succeeded()
+    log = log_of(tmp_path / "out/cleaned")
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        for kind, cells in totals(page).items():
+            page.select_option("[name=change]", kind)
+            for state in ("exported", "held back", "rejected"):
+                page.select_option("[name=state]", state)
+                own = [
+                    one["relation"] for one in log if (one["change"], one["state"]) == (kind, state.replace(" ", "_"))
+                ]
+                assert shown_relations(page) == own and cells[state] == len(own)
+        page.select_option("[name=change]", "")
+        page.select_option("[name=state]", "")
+        for name in ODD[:2]:
+            page.select_option("[name=predicate]", name)
+            involved = [line["relation"] for line in log if name in (line["old"], line["new"])]
+            assert shown_relations(page) == involved
+            assert page.inner_text("[name=predicate] :checked").endswith(f"({len(involved)})")
+
+
+def test_expect_right_is_the_mean_chance_of_what_nobody_decided(chromium, scenes, tmp_path):
+    def propose(train):
+        others = train.relations.predicates[:3] % 5 + 1
+        corrected = Changes.of_labels(train, [0, 1, 2], others, "", chances=[0.94, 0.86, 0.6], exported=True)
+        return corrected + Changes.of_labels(train, [3], 0, "", chances=1, old_chances=0, exported=True)
+
+    clean(scenes, tmp_path / "out", propose).succeeded()
+    least_sure = min(log_of(tmp_path / "out/cleaned"), key=lambda line: line["chance"])
+    file = decisions_file(tmp_path / "d.json", decision(least_sure, "accept"))
+    clean(scenes, tmp_path / "out", propose, REPORT, [file]).succeeded()
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        corrected, dropped = (row.split("\t")[4:7] for row in page.locator("#totals tr").all_inner_texts()[1:3])
+        assert (corrected, dropped) == (["3", "1", "90%"], ["1", "0", "over 99%"])
+        assert page.locator(".card").first.locator(".chance").all_inner_texts() == [
+            "(under 1% likely)",
+            "(over 99% likely)",
+        ]
+
+
+def test_the_filter_bar_works_by_keyboard(chromium, output, corrections):
+    with opened(chromium, output / "report.html") as page:
+        page.focus("[name=order]")
+        press(page, "Tab", "ArrowDown", "ArrowDown")
+        assert focused(page) == "change" and shown_relations(page) == [line["relation"] for line in corrections]
+        press(page, "Tab", "Tab", "Tab", "Space", "Enter")
+        assert page.is_checked("[name=unseen]") and page.url.endswith(".html")
+        press(page, "Space", "j")
+        assert focused(page) == corrections[0]["relation"]
+
+
+def test_undo_takes_back_the_last_decision(chromium, output, corrections):
+    with opened(chromium, output / "report.html") as page:
+        page.select_option("[name=change]", "corrected")
+        press(page, "j", "a", "a", "a", "k", "k", "k", "r", "u")
+        assert shown_decisions(page)[:4] == ["accept", "accept", "accept", None]
+        assert focused(page) == corrections[0]["relation"]
+        press(page, "u")
+        assert shown_decisions(page)[:4] == ["accept", "accept", None, None]
+        press(page, "k", "k", "u")  # on a card that the reviewer went to, it is that card's
+        assert shown_decisions(page)[:4] == [None, "accept", None, None]
+        page.reload()
+        press(page, "r", "u", "u")
+        assert shown_decisions(page)[:4] == [None, "accept", None, None]
+
+
+def test_the_place_survives_a_reload_a_tall_card_and_the_last_card(chromium, output, corrections):
+    def room_above_the_card():
+        bar, card = (page.locator(one).bounding_box() for one in ("#filters", ".card:focus"))
+        return round(card["y"] - bar["y"] - bar["height"])
+
+    with opened(chromium, output / "report.html") as page:
+        page.set_viewport_size({"width": 500, "height": 480})
+        page.select_option("[name=change]", "corrected")
+        for key in "jjjjk":
+            press(page, key)
+            assert 0 <= room_above_the_card() <= 12
+        page.reload()
+        assert page.input_value("[name=change]") == "corrected" and focused(page) == corrections[2]["relation"]
+        assert 0 <= room_above_the_card() <= 12
+
+        press(page, *"j" * len(corrections), "a", "r", "r")
+        page.reload()
+        press(page, "r", "r")
+        assert shown_decisions(page) == [None] * (len(corrections) - 1) + ["accept"]
+        press(page, "k")
+        assert focused(page) == corrections[-1]["relation"]
+
+        page.select_option("[name=change]", "")
+        page.click("[name=next]")
+        on_the_second_page = focused(page)
+        page.reload()
+        assert focused(page) == on_the_second_page and page.inner_text("[name=shown]").startswith("49 to")
+
+
+def test_a_colleagues_file_replaces_no_decision(chromium, output, corrections, tmp_path):
+    first, second, third = (line["relation"] for line in corrections[:3])
+    theirs = decisions_file(tmp_path / "theirs.json", *(decision(line, "reject") for line in corrections[:3]))
+    with opened(chromium, output / "report.html") as page:
+        page.select_option("[name=change]", "corrected")
+        press(page, "j", "a", "a")
+        assert load(page, theirs) == "Loaded 1 decision from theirs.json, and 2 in conflict."
+        page.reload()
+        both = download(page, tmp_path / "both.json")
+        assert words_of(both) == {first: "accept", second: "accept", third: "reject"}
+        assert words_of(both, "conflicts") == {first: "reject", second: "reject"}
+
+    with opened(chromium, output / "report.html") as page:
+        load(page, both)
+        page.click("text=Show the conflicts")
+        assert shown_relations(page) == [first, second]
+        assert f"chose {corrections[0]['old']}" in card_of(page, corrections[0]).locator(".warning").inner_text()
+        card_of(page, corrections[0]).get_by_text("Take that").click()
+        card_of(page, corrections[1]).get_by_text("Keep this").click()
+        assert not page.is_visible("#conflicts")
+        settled = download(page, tmp_path / "settled.json")
+        assert words_of(settled) == {first: "reject", second: "accept", third: "reject"} and "conflicts" not in read(
+            settled
+        )
+
+
+def test_applied_and_new_decisions_are_told_apart(chromium, data, corrections, tmp_path):
+    first, second, third = (line["relation"] for line in corrections[:3])
+    clean(data, tmp_path / "out", settings=REPORT).succeeded()
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        page.select_option("[name=change]", "corrected")
+        press(page, "j", "a", "j", "a")
+        file = decisions_file(tmp_path / "d.json", *(decision(line, "reject") for line in corrections[:2]))
+        clean(data, tmp_path / "out", settings=REPORT, decisions=[file]).succeeded()
+        page.reload()
+        assert page.inner_text("[name=decided]") == "3 decided: 2 applied, 1 new"
+        assert "Conflict: this browser chose" in card_of(page, corrections[0]).inner_text()
+        assert words_of(download(page, file)) == {first: "reject", second: "reject", third: "accept"}
+
+        card_of(page, corrections[1]).get_by_role("button", name="Accept").click()
+        page.reload()
+        page.select_option("[name=state]", "not applied yet")
+        assert shown_relations(page) == [second, third]
+        assert words_of(download(page, file)) == {first: "reject", second: "accept", third: "accept"}
+
+        page.evaluate("confirm = () => true")
+        page.click("[name=clear]")
+        page.reload()
+        assert words_of(download(page, file)) == {first: "reject", second: "reject"}
+
+
+def test_the_browsers_decisions_outlive_an_edit_of_the_data(chromium, scenes, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    clean(data, tmp_path / "out", settings=REPORT).succeeded()
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        press(page, "j", "a", "r")
+        with editing(data, "train") as file:
+            file["annotations"][0]["bbox"][0] += 1
+        clean(data, tmp_path / "out", settings=REPORT).succeeded()
+        page.reload()
+        assert "holds 2 decisions" in page.inner_text("#strays")
+        page.click("#strays button")
+        assert shown_decisions(page)[:3] == ["accept", "reject", None] and not page.is_visible("#strays")
+
+
+def test_the_page_checks_a_file_as_the_command_does(chromium, output, corrections, tmp_path):
+    (line, *others), path = corrections, tmp_path / "d.json"
+    misfits = misfit_decisions(line, next(one for one in others if one["image_id"] != line["image_id"]))
+    with opened(chromium, output / "report.html") as page:
+        foreign = json.dumps({"format": 1, "decisions": [misfits[0][0]]}), "no decision fits"
+        for text, words in [*damaged_decisions(decision(line, "accept")), foreign]:
+            path.write_text(text)
+            said = load(page, path)
+            assert said.startswith("d.json was not loaded") and words in said
+        assert page.inner_text("[name=decided]") == "0 decided"
+
+        renumbered = decision(line, "reject") | {"relation": others[0]["relation"], "image_id": float(line["image_id"])}
+        said = load(page, decisions_file(path, *(entry for entry, _ in misfits), renumbered)).splitlines()
+        assert said[2:] == [f"decision number {number}: {cause}" for number, (_, cause) in enumerate(misfits, 1)]
+        assert words_of(download(page, path)) == {line["relation"]: "reject"}
+
+
+def test_a_card_warns_of_half_a_swap(chromium, scenes, tmp_path):
+    def propose(train):
+        turned = Changes.additions(train.relations.pairs[0, ::-1], train.relations.predicates[0], "")
+        return turned + Changes.of_labels(train, [0], 0, "")
+
+    clean(scenes, tmp_path / "out", propose, REPORT).succeeded()
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        press(page, "j", "a")
+        assert page.inner_text(".card .warning").endswith("the label is dropped and not turned round.")
+        press(page, "a")
+        assert not page.locator(".card .warning").count()
 
 
 def test_a_box_of_three_pixels_in_a_large_photo_keeps_its_pixels(chromium, scenes, tmp_path):

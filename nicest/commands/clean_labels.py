@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 from nice.decisions import Decisions, read_decisions
@@ -8,7 +7,7 @@ from nicest.config import load_config
 from nicest.config.unread import CLEANING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.report import write_page
-from nicest.run.cleaned import Cleaned, documents_of, publish_export, source_folder, summary_text
+from nicest.run.cleaned import Cleaned, documents_of, publish_export, source_folder
 from nicest.run.file_names import REPORT_FILE, RESULTS_FILE
 from nicest.run.outputs import reserved
 from nicest.run.pipeline import Pipeline
@@ -19,10 +18,8 @@ from sgg.errors import UserError
 _DEFAULT_RECIPE = Path("configs/boxes/judge.yaml")
 _CLEANING = {"PIPELINE.STAGES": ["nice"], "MODEL.RELATION_ON": True}
 
-logger = logging.getLogger(__name__)
 
-
-def run(config_file: Path | None, decisions: Path | None, settings: list[str]) -> None:
+def run(config_file: Path | None, decisions: list[Path], settings: list[str]) -> None:
     config_file = config_file or _DEFAULT_RECIPE
     cfg = load_config(config_file, settings, fixed=_CLEANING)
     start_log(Path(cfg.OUTPUT_DIR), cfg, config_file)
@@ -45,7 +42,6 @@ def _publish(workspace: Workspace, evidence: Path, decisions: Decisions | None, 
     report_folder = folder if (workspace.output / RESULTS_FILE).exists() else workspace.output
     documents = documents_of(workspace)
     cleaned = Cleaned.load(evidence, documents["train"], decisions)
-    publish_export(cleaned, documents, folder, stale_report=report_folder / REPORT_FILE)
-    logger.info("%s", summary_text(cleaned.ledger))
+    publish_export(cleaned, documents, folder, report=report_folder / REPORT_FILE)
     if workspace.cfg.REPORT:
         write_page(workspace, {}, cleaned, report_folder)

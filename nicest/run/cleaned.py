@@ -1,7 +1,9 @@
 """What a cleaning leaves in the output folder: the log of its changes and, for `clean_labels`, the data set."""
 
 import json
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from nice.change_log import change_entries, label_entries
-from nice.changes import apply_changes
+from nice.changes import Kind, apply_changes
 from nice.decisions import Decisions, with_decisions
 from nice.export import cleaned_contents
 from nice.given_labels import changes_between
-from nice.ledger import Ledger
+from nice.ledger import NO_PARTNER, UNDECIDED, Ledger, State
 from nice.record import labels_bytes, load_labels, load_proposals, proposals_bytes
 from nicest.build.data import reader_of
 from nicest.run.cache import files_of
@@ -26,12 +28,17 @@ from nicest.run.file_names import (
     REPORT_FILE,
     SUMMARY_FILE,
 )
-from nicest.run.outputs import Files, replace_files
+from nicest.run.output_folder import OutputFolder
 from nicest.run.workspace import Workspace
 from sgg.data.annotations import Annotations
 from sgg.data.documents import Document, read_documents
 from sgg.data.readers import coco, split_file
-from sgg.files import collector_paused, json_text
+from sgg.errors import UserError, some_of
+from sgg.files import collector_paused, json_text, read_json, write_bytes
+
+_MOST_NAMED = 20
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,49 +82,84 @@ def source_folder(workspace: Workspace) -> Path:
 def change_log(workspace: Workspace, evidence: Path) -> dict[str, bytes]:
     """By file name. It is not kept in the cache, as it has the files' own ids, on which no stage depends."""
     cleaned = Cleaned.load(evidence, documents_of(workspace)["train"])
-    return {path.name: contents for path, contents in _log(cleaned, Path())}
+    return dict(_log(cleaned))
 
 
-def publish_export(cleaned: Cleaned, documents: dict[str, Document], folder: Path, *, stale_report: Path) -> None:
-    """The data set in the COCO form with its training split cleaned, and the log and the cleaner's files beside it."""
+def publish_export(cleaned: Cleaned, documents: dict[str, Document], folder: Path, *, report: Path) -> None:
+    """The data set in the COCO form with its training split cleaned, and the log and the cleaner's files beside it.
+
+    An export that differs from this one moves to earlier/<number>, with its `report`.
+    """
+    ledger, output, earlier_decisions = cleaned.ledger, OutputFolder(folder.parent), _decisions_in(folder)
+    stale = [folder / CHANCES_FILE, folder / NEIGHBOURHOODS_FILE]
+    with output.publishing(stale=stale, companions=[report, folder / REPORT_FILE]) as new:
+        for name, contents in _export(cleaned, documents, folder):
+            write_bytes(new / folder.name / name, contents)
+    logger.info("%s", _summary_text(ledger))
+    _warn_of_open_decisions(ledger, folder)
+    if output.earlier and earlier_decisions > ledger.decided.sum():
+        logger.warning(
+            "the export that was here had %d decisions applied, and this one has %d. It is kept as %s; "
+            "to have them all, give each of their files with --decisions",
+            *(earlier_decisions, ledger.decided.sum(), output.earlier / folder.name),
+        )
+
+
+def _export(cleaned: Cleaned, documents: dict[str, Document], folder: Path) -> Iterator[tuple[str, bytes]]:
+    """Its files by their paths within `folder`."""
     ledger = cleaned.ledger
-
-    def files() -> Files:
-        yield from _log(cleaned, folder)
-        yield folder / LABELS_FILE, labels_bytes(cleaned.labels, ledger.split)
-        yield folder / PROPOSALS_FILE, proposals_bytes(ledger.changes, cleaned.label_chances, ledger.split)
-        for file in files_of(cleaned.evidence):
-            if file.name not in (LABELS_FILE, PROPOSALS_FILE, CHANGES_FILE):
-                yield folder / file.name, file.read_bytes()
-        for name, document in documents.items():
-            contents = document.moved_to(folder / name)
-            if name == "train":
-                contents = cleaned_contents(ledger, contents)
-            yield folder / name / coco.FILE_NAME, _json_lines([contents])
-
-    replace_files(
-        files(), [stale_report, *(folder / name for name in (REPORT_FILE, CHANCES_FILE, NEIGHBOURHOODS_FILE))]
-    )
+    yield from _log(cleaned)
+    yield LABELS_FILE, labels_bytes(cleaned.labels, ledger.split)
+    behind_labels = ledger.proposals if (ledger.chosen == UNDECIDED).all() else ledger.changes
+    yield PROPOSALS_FILE, proposals_bytes(behind_labels, cleaned.label_chances, ledger.split)
+    for file in files_of(cleaned.evidence):
+        if file.name not in (LABELS_FILE, PROPOSALS_FILE, CHANGES_FILE):
+            yield file.name, file.read_bytes()
+    for name, document in documents.items():
+        contents = document.moved_to(folder / name)
+        if name == "train":
+            contents = cleaned_contents(ledger, contents)
+        yield f"{name}/{coco.FILE_NAME}", _json_lines([contents])
 
 
-def summary_text(ledger: Ledger) -> str:
+def _decisions_in(folder: Path) -> int:
+    """How many were applied to the export there."""
+    with suppress(UserError, KeyError, TypeError):
+        return int(sum(read_json(folder / SUMMARY_FILE)["decisions"].values()))
+    return 0
+
+
+def _summary_text(ledger: Ledger) -> str:
     summary = ledger.summary
     mined, corrected, dropped = (summary["changes"][kind] for kind in ("mined", "corrected", "dropped"))
     text = (
         f"{summary['labels_before']:,} labels + {mined['exported']:,} mined - {dropped['exported']:,} dropped "
         f"= {summary['labels_after']:,} in the export, of which {corrected['exported']:,} are corrected; "
-        f"{sum(kind['held_back'] for kind in summary['changes'].values()):,} proposals are held back for review"
+        f"{(ledger.states == State.HELD_BACK).sum():,} proposals are held back for review"
     )
-    if decided := sum(summary["decisions"].values()):
-        text += f"; {decided:,} decisions are applied"
+    if decided := ledger.decided.sum():
+        text += f"; {decided:,} decisions are applied, and reject {(ledger.states == State.REJECTED).sum():,} proposals"
     return text
 
 
-def _log(cleaned: Cleaned, folder: Path) -> Files:
-    yield folder / CHANGES_FILE, _json_lines(change_entries(cleaned.ledger, cleaned.labels))
-    yield folder / SUMMARY_FILE, json_text(cleaned.ledger.summary).encode()
+def _warn_of_open_decisions(ledger: Ledger, folder: Path) -> None:
+    for line in ledger.not_applied[:_MOST_NAMED]:
+        logger.warning("not applied: %s", line)
+    if (more := len(ledger.not_applied) - _MOST_NAMED) > 0:
+        logger.warning("not applied: %d more, which %s lists", more, folder / SUMMARY_FILE)
+    dropped = ledger.decided & ledger.changes.exported & (ledger.changes.kinds == Kind.DROPPED)
+    halves = dropped & (ledger.partners != NO_PARTNER) & (ledger.states[ledger.partners] == State.HELD_BACK)
+    if ids := [str(ledger.relation_ids[row]) for row in np.flatnonzero(halves)]:
+        logger.warning(
+            "dropped and not turned round, as the other half of the swap is undecided: relation %s", some_of(ids)
+        )
+
+
+def _log(cleaned: Cleaned) -> Iterator[tuple[str, bytes]]:
+    yield CHANGES_FILE, _json_lines(change_entries(cleaned.ledger, cleaned.labels))
+    yield SUMMARY_FILE, json_text(cleaned.ledger.summary).encode(errors="backslashreplace")
     if not np.isnan(cleaned.label_chances).all():
-        yield folder / CHANCES_FILE, _json_lines(label_entries(cleaned.ledger.document, cleaned.label_chances))
+        yield CHANCES_FILE, _json_lines(label_entries(cleaned.ledger.document, cleaned.label_chances))
 
 
 def _json_lines(values: Iterable[Any]) -> bytes:

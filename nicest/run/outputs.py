@@ -1,7 +1,7 @@
 """A run's output folder. It gets copies and not links, so that writing over an output cannot reach the cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +19,9 @@ from sgg.data.leaks import ImageMarks
 from sgg.data.readers import coco
 from sgg.engine.checkpoint import Checkpoint
 from sgg.evaluation.calibration import Calibration
-from sgg.files import atomically, read_json, remove_half_written, write_bytes, write_json
+from sgg.files import read_json, remove_half_written, write_bytes, write_json
 
 _DEMO_SAMPLES = 8
-
-Files = Iterator[tuple[Path, bytes]]
 
 
 @contextmanager
@@ -55,15 +53,6 @@ def publish_samples(workspace: Workspace) -> None:
         for file in map(Path, scenes.files):
             write_bytes(new / folder.name / file.name, file.read_bytes())
         write_json(new / folder.name / coco.FILE_NAME, coco.as_document(scenes, workspace.data_folder / "test"))
-
-
-def replace_files(files: Files, stale: Iterable[Path]) -> None:
-    """Every new file is written before any old one goes, so a full disk leaves the earlier run as it was."""
-    with ExitStack() as renames:
-        for path, contents in files:
-            renames.enter_context(atomically(path)).write_bytes(contents)
-        for path in stale:  # nothing of an earlier config stays beside these, even after a kill between two renames
-            path.unlink(missing_ok=True)
 
 
 def _checkpoint(workspace: Workspace, path: Path, calibration: Path | None) -> bytes:

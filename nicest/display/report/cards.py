@@ -1,5 +1,6 @@
 """The data from which the review page draws its cards, within a budget of bytes whatever the data set's size."""
 
+import math
 import os
 from collections import defaultdict
 from contextlib import suppress
@@ -11,16 +12,17 @@ import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 from PIL import ExifTags, Image
 
-from nice.change_log import rounded
-from nice.changes import NO_RELATION, NO_VOTER, Kind
+from nice.changes import NO_RELATION, NO_VOTER
 from nice.decisions import FORMAT_VERSION
 from nice.export import annotated_predicate
-from nice.ledger import UNDECIDED, Ledger, data_fingerprint
+from nice.ledger import NO_PARTNER, Ledger, data_fingerprint, rounded_chance
 from nicest.display.report import crops
 from sgg.data.images import header_size, read_image
+from sgg.data.readers.ids import as_id
 from sgg.errors import UserError
 
-_CARDS_SHARE = 0.4  # of the room; their pictures get the rest
+_INDEX_SHARE = 0.25  # of the room, at most
+_CARDS_SHARE = 0.4  # of what the index leaves; their pictures get the rest
 _MOST_VOTERS, _MOST_OUTLINES = 3, 25
 _PAIR_WIDTH, _CLOSE_UP_WIDTH, _VOTER_WIDTH = 440, 160, 100  # in pixels
 
@@ -33,16 +35,18 @@ class Cards:
 
     def __init__(self, ledger: Ledger, rows: np.ndarray, folder: Path, room: int) -> None:
         self._ledger, self._split, self._proposals, self._folder = ledger, ledger.split, ledger.proposals, folder
-        self._kinds, self._made, self._places = self._proposals.kinds, self._proposals.made, np.argsort(ledger.order)
-        self._unseen = ledger.never_in_training(self._proposals)
+        self._changes, self._places = ledger.changes, np.argsort(ledger.order)
+        self._kinds, self._unseen = self._changes.kinds, ledger.never_in_training(self._changes)
         boxes, sizes = self._geometry(self._proposals.pairs)
         self._windows = crops.pair_windows(boxes, sizes)
         self._close_ups, self._is_small = crops.close_ups(boxes, sizes)
-        self._reasons = {reason: number for number, reason in enumerate(dict.fromkeys(self._proposals.reasons))}
+        self._reasons = {reason: number for number, reason in enumerate(dict.fromkeys(self._changes.reasons))}
 
         self._cards: list[dict[str, Any]] = []
         self._images: dict[int, dict[str, Any]] = {}
         self.data = self._about_all_cards() | {"columns": list(self._card(rows[0])) if len(rows) else []}
+        index = self._index()
+        self.data["index"] = index if _json_bytes(index) <= _INDEX_SHARE * room else None
         self._room = room - _json_bytes(self.data | {"cards": [], "images": {}})
         self._add_cards(rows, spare=(1 - _CARDS_SHARE) * self._room)
         self.rows = rows[: len(self._cards)]
@@ -51,7 +55,7 @@ class Cards:
         self.data |= {"cards": [list(card.values()) for card in self._cards], "images": self._images}
 
     def _about_all_cards(self) -> dict[str, Any]:
-        names, chosen = self._split.vocabulary, self._ledger.chosen
+        names = self._split.vocabulary
         return {
             "format": FORMAT_VERSION,
             "fingerprint": data_fingerprint(self._ledger.document),
@@ -60,7 +64,19 @@ class Cards:
             "labelCounts": np.bincount(self._split.relations.predicates, minlength=len(names.predicates)).tolist(),
             "reasons": list(self._reasons),
             "evidence": list(self._proposals.evidence),
-            "applied": [self._decision(row) for row in np.flatnonzero(chosen != UNDECIDED).tolist()],
+            "applied": [self._decision(row) for row in np.flatnonzero(self._ledger.decided).tolist()],
+        }
+
+    def _index(self) -> dict[str, Any]:
+        """Every box and label of the training split, in columns, for the page to check a file of decisions against."""
+        split, document = self._split, self._ledger.document
+        return {
+            "imageIds": [_short_id(image_id) for image_id in split.image_ids.tolist()],
+            "boxCounts": split.object_counts.tolist(),
+            "boxIds": [_short_id(box["id"]) for box in document.boxes],
+            "classes": split.labels.tolist(),
+            "relationIds": [_short_id(relation["id"]) for relation in document.relations],
+            "triplets": np.column_stack([split.relations.pairs, split.relations.predicates]).tolist(),
         }
 
     def _add_cards(self, rows: np.ndarray, spare: float) -> None:
@@ -78,8 +94,7 @@ class Cards:
         proposals, document, split = self._proposals, self._ledger.document, self._split
         pair, label = proposals.pairs[row], proposals.relations[row]
         image = int(split.object_images[pair[0]])
-        in_image = np.arange(*split.relation_offsets[image : image + 2])
-        mates = in_image[(split.relations.pairs[in_image] == pair).all(axis=1) & (in_image != label)]
+        partner = self._ledger.partners[row]
         ends = [
             [
                 str(document.boxes[box]["id"]),
@@ -95,13 +110,15 @@ class Cards:
             "kind": int(self._kinds[row]),
             "old": int(proposals.old[row]),
             "proposed": self._proposed(row),
-            "exported": int(self._made[row]),
-            "chance": rounded(proposals.chances[row]),
-            "oldChance": rounded(proposals.old_chances[row]),
+            "new": int(self._changes.new[row]),
+            "state": int(self._ledger.states[row]),
+            "partner": None if partner == NO_PARTNER else int(self._places[partner]),
+            "chance": rounded_chance(proposals.chances[row]),
+            "oldChance": rounded_chance(proposals.old_chances[row]),
             "unseen": int(self._unseen[row]),
-            "reason": self._reasons[proposals.reasons[row]],
-            "evidence": [rounded(values[row]) for values in proposals.evidence.values()],
-            "labels": [self._label(one) for one in [label, *mates] if one != NO_RELATION],
+            "reason": self._reasons[self._changes.reasons[row]],
+            "evidence": [_rounded(values[row]) for values in proposals.evidence.values()],
+            "labels": [self._label(one) for one in [label, *self._mates(row)] if one != NO_RELATION],
             "voters": [[predicate] for *_, predicate in self._voters(row).tolist()],
             "image": image,
             "ends": ends,
@@ -109,7 +126,16 @@ class Cards:
         }
 
     def _proposed(self, row: int) -> int:
-        return 0 if self._kinds[row] == Kind.DOUBTED else int(self._proposals.new[row])
+        """0 for a doubt, as to accept one is to drop the label."""
+        new = int(self._proposals.new[row])
+        return 0 if new == self._proposals.old[row] else new
+
+    def _mates(self, row: int) -> np.ndarray:
+        """The other labels of its pair."""
+        split, pair = self._split, self._proposals.pairs[row]
+        image = split.object_images[pair[0]]
+        labels = np.arange(*split.relation_offsets[image : image + 2])
+        return labels[(split.relations.pairs[labels] == pair).all(axis=1) & (labels != self._proposals.relations[row])]
 
     def _label(self, row: int) -> list[Any]:
         """Its predicate, and if an earlier cleaning made it, what a person had said."""
@@ -118,11 +144,13 @@ class Cards:
         return [predicate] if said == self._split.vocabulary.predicates[predicate] else [predicate, said]
 
     def _decision(self, row: int) -> list[Any]:
-        """The arguments of `decisionOf` in review.js."""
-        pair, document = self._proposals.pairs[row], self._ledger.document
-        image_id = self._split.image_ids[self._split.object_images[pair[0]]]
-        ids = (self._ledger.relation_ids[row], image_id, *(document.boxes[box]["id"] for box in pair))
-        return [*map(str, ids), int(self._proposals.old[row]), self._proposed(row), int(self._ledger.chosen[row])]
+        """The arguments of `decisionOf` in review_file.js."""
+        split, pair, old = self._split, self._proposals.pairs[row], int(self._proposals.old[row])
+        image_id = split.image_ids[split.object_images[pair[0]]]
+        ends = [[str(self._ledger.document.boxes[box]["id"]), int(split.labels[box])] for box in pair]
+        repeated = int(old in split.relations.predicates[self._mates(row)])
+        about = [str(self._ledger.relation_ids[row]), str(image_id), *ends, repeated, old, self._proposed(row)]
+        return [*about, int(self._ledger.chosen[row])]
 
     def _image(self, image: int) -> dict[str, Any]:
         """`file` leads from the page to the photo, if a browser can show it."""
@@ -195,6 +223,16 @@ class Cards:
 
 def _json_bytes(value: Any) -> int:
     return len(htmlsafe_json_dumps(value, separators=(",", ":")))
+
+
+def _short_id(value: object) -> int | str:
+    """A number where a browser keeps it exact."""
+    key = as_id(value)
+    return key if isinstance(key, int) and abs(key) < 2**53 else str(key)
+
+
+def _rounded(value: float) -> float | None:
+    return round(float(value), 2) if math.isfinite(value) else None
 
 
 def _browsers_show_it(path: Path, size: np.ndarray, ignores_exif: bool) -> bool:

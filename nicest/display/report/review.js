@@ -1,10 +1,13 @@
 // The review's cards, filters and keys. cards.py makes the data in `review`.
 
 const KINDS = ["mined", "corrected", "dropped", "doubted"];
-const CARDS_PER_PAGE = 48;
+const STATES = ["exported", "held back", "rejected"];
+const CARDS_PER_PAGE = 48, MOST_NAMED = 100;
+const GAP = 10;  // pixels that stay free around the card that the keys act on
 const byId = id => document.getElementById(id);
 const section = byId("label-review"), grid = section.querySelector(".cards"), form = byId("filters"), controls = form.elements;
 const number = count => count.toLocaleString("en");
+const counting = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = chance => chance < 0.005 ? "under 1%" : chance >= 0.995 ? "over 99%" : `${Math.round(100 * chance)}%`;
 
 function notify(text) {
@@ -15,17 +18,23 @@ const decisions = new Decisions(notify);
 const cards = review.cards.map(values => {
   const card = Object.fromEntries(review.columns.map((name, column) => [name, values[column]]));
   card.kind = KINDS[card.kind];
+  card.state = STATES[card.state];
   card.image = review.images[card.image];
-  card.ends = card.ends.map(([id, label, box, closeUp]) => ({ id, name: review.classes[label], box, closeUp }));
-  card.about = [card.relation, card.image.id, ...card.ends.map(end => end.id), card.old, card.proposed];
+  const repeated = card.labels.filter(([predicate]) => predicate === card.old).length > 1;
+  card.about = [card.relation, card.image.id, ...card.ends, repeated, card.old, card.proposed];
   card.key = keyOf(decisionOf(...card.about, card.old));
+  card.ends = card.ends.map(([, label, box, closeUp]) => ({ name: review.classes[label], box, closeUp }));
   return card;
 });
+const cardAt = new Map(cards.map(card => [card.place, card])), cardsByKey = new Map(cards.map(card => [card.key, card]));
 let listed = [], page = 0, current = -1;  // the cards that pass the filters, and the place among them of the one that the keys act on
+let pickedByHand = false;  // whether the reviewer went to that card, and was not moved there by a decision
 
 // One card
 
 const chosenFor = card => decisions.get(card.key) ? chosenIn(decisions.get(card.key)) : null;
+const outcome = (card, chosen) => nameOf(chosen) ?? (card.old ? "no label" : "to add nothing");
+const unseenMark = () => element("mark", {}, "never in training");
 const bold = text => element("b", {}, text);
 const chanceNote = chance => chance !== null && element("small", { class: "chance" }, `(${percent(chance)} likely)`);
 const endName = (card, end) => element("span", { class: ROLES[end] }, card.ends[end].name);
@@ -48,25 +57,47 @@ function whatAPersonSaid(card) {
 }
 
 function whatIsProposed(card) {
-  const action = {
-    mined: ["add ", bold(nameOf(card.proposed))],
-    corrected: ["change to ", bold(nameOf(card.proposed))],
-    dropped: ["drop the label"],
-    doubted: ["drop the label, or choose a better one"],
-  }[card.kind];
-  return [...action, " ", chanceNote(card.chance), " ", card.unseen && element("mark", {}, "never in training")];
+  const action = card.proposed ? [card.old ? "change to " : "add ", bold(nameOf(card.proposed))]
+    : [card.chance === null ? "drop the label, or choose a better one" : "drop the label"];
+  return [...action, " ", chanceNote(card.chance), " ", card.unseen && card.new === card.proposed && unseenMark()];
 }
 
 function why(card) {
-  const evidence = card.evidence.flatMap((value, place) => value === null ? [] : `${review.evidence[place]} ${+value.toFixed(2)}`);
+  const evidence = card.evidence.flatMap((value, place) => value === null ? [] : `${review.evidence[place]} ${value}`);
   return [review.reasons[card.reason], evidence.length && element("small", {}, ` (${evidence.join(", ")})`)];
 }
 
+// Whether the export will have the card's proposal, once the decisions are applied.
+function willBeMade(card) {
+  const opposes = one => one && chosenFor(one) !== null && chosenFor(one) !== one.proposed;
+  return chosenFor(card) === null ? card.state === "exported" && !opposes(cardAt.get(card.partner)) : !opposes(card);
+}
+
 function fate(card, chosen) {
-  if (chosen === null) return card.exported ? "Exported, unless you reject it" : "Held back, unless you accept it";
+  if (chosen === null) return willBeMade(card) ? "Exported, unless you reject it" : "Held back, unless you accept it";
   if (chosen === card.old) return card.old ? `Rejected: it stays ${nameOf(chosen)}` : "Rejected: nothing is added";
   const result = chosen ? `it becomes ${nameOf(chosen)}` : "the label is dropped";
   return `${chosen === card.proposed ? "Accepted" : "Relabelled"}: ${result}`;
+}
+
+// Lines that say whether its decision is applied, and what speaks against it.
+function standing(card, chosen) {
+  const note = (...words) => element("small", {}, ...words), warning = (...words) => element("p", { class: "warning" }, ...words);
+  const applied = decisions.applied(card.key), partner = cardAt.get(card.partner), lines = [];
+  if (decisions.isNew(card.key)) lines.push(note("Not applied yet.", applied && ` This export chose ${outcome(card, chosenIn(applied))}.`));
+  else if (applied) lines.push(note("Applied in this export. ", card.unseen && card.new !== card.proposed && unseenMark()));
+  if (chosen !== card.old && card.labels.some(([predicate]) => predicate === chosen)) lines.push(note("The pair has that label already, and keeps one."));
+  if (card.partner !== null) {
+    const isLopsided = partner && willBeMade(card) && !willBeMade(partner) && chosenFor(partner) === null;
+    const result = card.old ? "dropped and not turned round" : "there both ways round";
+    lines.push(isLopsided ? warning(`Half of a swap. Until you accept the other half, the label is ${result}.`) : note("Half of a swap."));
+  }
+  for (const { entry, source } of decisions.rivals(card.key)) {
+    const take = element("button", { onclick: () => decide(card, chosenIn(entry)) }, "Take that");
+    const keep = chosen !== null && element("button", { onclick: () => decide(card, chosen) }, "Keep this");
+    lines.push(warning(`Conflict: ${source} chose `, bold(outcome(card, chosenIn(entry))), ". ", take, " ", keep));
+  }
+  return lines;
 }
 
 function cardElement(card, place) {
@@ -91,21 +122,42 @@ function cardElement(card, place) {
     voters.length && element("div", { class: "voters" }, ...voters),
     element("p", {}, element("small", {}, `${card.kind}, relation ${card.relation} in image ${card.image.id}`)),
     element("p", { class: "fate" }),
+    element("div", { class: "standing" }),
     element("div", { class: "actions" }, ...Object.entries(buttons).map(([name, act]) => element("button", { name: name.toLowerCase(), onclick: () => act(card) }, name))),
   );
-  made.addEventListener("focusin", () => current = place);
+  made.addEventListener("focusin", () => {
+    if (current !== place) pickedByHand = true;
+    current = place;
+  });
   return made;
 }
 
 // Deciding
 
 function decide(card, chosen) {
-  decisions.set(card.key, chosen === null ? null : decisionOf(...card.about, chosen));
+  // A button in `standing` is drawn anew, and the keys must not lose the card with it.
+  document.activeElement.closest(".standing")?.closest(".card").focus({ preventScroll: true });
+  decisions.decide(card.key, decisionOf(...card.about, chosen));
   showDecisions();
 }
 const accept = card => decide(card, card.proposed);
 const reject = card => decide(card, card.old);
-const undo = card => decide(card, null);
+
+function undo(card) {
+  if (!decisions.undo(card.key) && decisions.applied(card.key)) notify("That decision is applied already. To change it, make another.");
+  showDecisions();
+}
+
+// A decision moves on to the next card, whose own decision is not the one meant.
+function undoLast() {
+  const picked = pickedByHand && listed[current];
+  const card = picked && decisions.get(picked.key) ? picked : cardsByKey.get(decisions.lastKey);
+  if (!card) return;
+  undo(card);
+  if (listed.includes(card)) goTo(listed.indexOf(card));
+  else notify(`The decision on relation ${card.relation}, which the filters hide, is undone.`);
+  pickedByHand = false;
+}
 
 function relabel(card, afterwards = () => {}) {
   const dialog = byId("relabel"), input = dialog.querySelector("input"), list = dialog.querySelector(".choices");
@@ -144,6 +196,7 @@ function relabel(card, afterwards = () => {}) {
   input.value = "";
   input.oninput();
   dialog.showModal();
+  input.focus();
 }
 
 function showDecisions() {
@@ -153,31 +206,72 @@ function showDecisions() {
     if (decision) shown.dataset.decision = decision;
     else delete shown.dataset.decision;
     shown.querySelector(".fate").textContent = fate(card, chosen);
+    shown.querySelector(".standing").replaceChildren(...standing(card, chosen));
     for (const button of shown.querySelectorAll(".actions button:not([name=undo])")) button.ariaPressed = button.name === decision;
   });
-  const count = decisions.all.length;
-  controls.decided.value = `${number(count)} decided`;
-  controls.download.disabled = controls.clear.disabled = !count;
+  const count = decisions.all.length, fresh = decisions.newKeys.length, conflicts = decisions.keysInConflict;
+  controls.decided.value = `${number(count)} decided${count > fresh ? `: ${number(count - fresh)} applied, ${number(fresh)} new` : ""}`;
+  controls.download.disabled = !count;
+  controls.clear.disabled = !fresh && !conflicts.length;
+  const elsewhere = conflicts.filter(key => !cardsByKey.has(key)).length;
+  byId("conflicts").replaceChildren(...conflicts.length ? [
+    `Decisions disagree on ${counting(conflicts.length, "proposal")}${elsewhere ? `, ${number(elsewhere)} with no card here` : ""}. Both sides are kept. `,
+    element("button", { type: "button", onclick: showConflicts }, "Show the conflicts"),
+  ] : []);
+  const strays = decisions.strays.length;
+  byId("strays").hidden = !strays;
+  byId("strays").firstChild.textContent = `This browser holds ${counting(strays, "decision")} from another version of this data, which still fit.`;
+}
+
+function load(source, text) {
+  try {
+    const { fitting, rivals, misfits } = readFile(text);
+    const conflicts = decisions.add(fitting, rivals, source);
+    notify([
+      `Loaded ${counting(fitting.length - conflicts, "decision")} from ${source}${conflicts ? `, and ${number(conflicts)} in conflict` : ""}.`,
+      ...review.index ? [] : ["This data set is too large for the page to check them against. clean_labels names any that do not fit."],
+      ...misfits.length ? [`Left out, as the data has changed: ${counting(misfits.length, "decision")}.`] : [],
+      ...misfits.slice(0, MOST_NAMED),
+    ].join("\n"));
+  } catch (error) {
+    notify(`${source} was not loaded: ${error.message}.`);
+  }
+  filter(listed[current]);
 }
 
 // The list of cards
 
-function filter() {
+// The keys stay with `kept`, or else go to the card that follows it.
+function filter(kept) {
   const { order, change, predicate, state, unseen } = controls;
   const label = Number(predicate.selectedOptions[0].dataset.label ?? 0);
-  const states = card => [card.exported ? "exported" : "held back", chosenFor(card) === null ? "undecided" : "decided"];
-  listed = cards.filter(card => (!label || card.old === label || card.proposed === label)
+  const states = card => [
+    card.state,
+    decisions.get(card.key) ? "decided" : "undecided",
+    decisions.isNew(card.key) && "not applied yet",
+    decisions.rivals(card.key).length && "in conflict",
+  ];
+  listed = cards.filter(card => (!label || card.old === label || card.new === label)
     && (!change.value || card.kind === change.value)
     && (!state.value || states(card).includes(state.value))
     && (!unseen.checked || card.unseen));
-  listed.sort((a, b) => (order.value === "unsure" && (b.exported - a.exported || (a.chance ?? 1) - (b.chance ?? 1))) || a.place - b.place);
+  const sureness = card => (card.state === "exported" && !decisions.applied(card.key) ? 0 : 2) + (card.chance ?? 1);
+  const inOrder = (a, b) => (order.value === "unsure" && sureness(a) - sureness(b)) || a.place - b.place;
+  listed.sort(inOrder);
   for (const row of byId("moves").querySelectorAll("[data-change]")) {
     row.hidden = Boolean((label && !row.dataset.ends.split(" ").includes(String(label)))
       || (change.value && row.dataset.change !== change.value)
       || (unseen.checked && !("unseen" in row.dataset)));
   }
-  current = -1;
-  showPage(0);
+  current = kept ? listed.findIndex(card => inOrder(card, kept) >= 0) : -1;
+  showPage(Math.floor(Math.max(current, 0) / CARDS_PER_PAGE));
+}
+
+function showConflicts() {
+  form.reset();
+  controls.state.value = "in conflict";
+  filter();
+  goTo(0);
 }
 
 function showPage(wanted) {
@@ -187,6 +281,7 @@ function showPage(wanted) {
   controls.shown.value = shown.length ? `${number(start + 1)} to ${number(end)} of ${number(listed.length)}` : "no cards";
   controls.previous.disabled = page === 0;
   controls.next.disabled = byId("more").hidden = end === listed.length;
+  byId("end").hidden = !shown.length || end < listed.length;
   showDecisions();
 }
 
@@ -195,7 +290,13 @@ function goTo(place) {
   if (Math.floor(place / CARDS_PER_PAGE) !== page) showPage(Math.floor(place / CARDS_PER_PAGE));
   const shown = grid.children[place % CARDS_PER_PAGE];
   shown.focus({ preventScroll: true });
-  shown.scrollIntoView({ block: "nearest" });
+  reveal(shown);
+}
+
+// Of a card that is taller than the room under the bar, the top shows, where the photo is.
+function reveal(shown) {
+  const { top, bottom } = shown.getBoundingClientRect();
+  scrollBy(0, Math.min(top - form.offsetHeight - GAP, Math.max(bottom + GAP - innerHeight, 0)));
 }
 
 function readPhotos() {
@@ -211,9 +312,19 @@ function showLarge(card, frame) {
 
 // Keys and controls
 
-const onward = () => goTo(current + 1);
+// After the last card the keys leave the cards, so that one key too many decides nothing.
+function onward() {
+  if (listed[current + 1]) {
+    goTo(current + 1);
+  } else {
+    current = listed.length;
+    byId("end").focus();
+  }
+  pickedByHand = false;
+}
+
 const MOVES = {
-  j: onward,
+  j: () => goTo(current + 1),
   k: () => goTo(Math.max(current - 1, 0)),
   n: () => goTo(listed.findIndex((card, place) => place > current && chosenFor(card) === null)),
   b: () => section.classList.toggle("bare"),
@@ -222,7 +333,6 @@ const ON_A_CARD = {
   a: card => { accept(card); onward(); },
   r: card => { reject(card); onward(); },
   l: card => relabel(card, onward),
-  u: undo,
   z: card => showLarge(card, wholeFrame(card.image)),
 };
 
@@ -234,6 +344,8 @@ document.addEventListener("keydown", event => {
     if (key === "z") byId("large").close();
   } else if (key in MOVES) {
     MOVES[key]();
+  } else if (key === "u" && !event.repeat) {
+    undoLast();
   } else if (key in ON_A_CARD && !event.repeat) {
     event.preventDefault();
     // A key decides only the card that has the frame around it.
@@ -243,13 +355,14 @@ document.addEventListener("keydown", event => {
 });
 
 let byPointer = false;  // arrow keys change a list at each step, and must not lose it
-form.onpointerdown = () => byPointer = true;
-form.onkeydown = () => byPointer = false;
+form.addEventListener("pointerdown", () => byPointer = true);
+form.addEventListener("keydown", () => byPointer = false);
+form.onsubmit = event => event.preventDefault();
 form.onchange = event => {
   if (event.target === controls.file) return;
   filter();
   if (byPointer) goTo(0);
-  else grid.firstChild?.scrollIntoView({ block: "nearest" });
+  else if (listed.length) reveal(grid.firstChild);
 };
 controls.previous.onclick = () => goTo((page - 1) * CARDS_PER_PAGE);
 controls.next.onclick = byId("more").onclick = () => goTo((page + 1) * CARDS_PER_PAGE);
@@ -257,18 +370,42 @@ controls.download.onclick = () => decisions.download();
 controls.load.onclick = () => controls.file.click();
 controls.file.onchange = async () => {
   const [file] = controls.file.files;
-  try {
-    notify(`Loaded ${number(decisions.load(await file.text()))} decisions from ${file.name}.`);
-  } catch (error) {
-    notify(`${file.name} was not loaded: ${error.message}.`);
-  }
+  if (file) load(file.name, await file.text());
   controls.file.value = "";
-  showDecisions();
 };
+byId("strays").lastChild.onclick = () => load("this browser", JSON.stringify({ format: review.format, decisions: decisions.strays }));
 controls.clear.onclick = () => {
-  if (confirm(`Take back all ${number(decisions.all.length)} decisions?`)) decisions.clear();
+  if (confirm(`Forget the ${counting(decisions.newKeys.length, "decision")} not applied yet, and any conflicts?`)) decisions.clear();
   showDecisions();
 };
 byId("large").onclick = () => byId("large").close();
 addEventListener("storage", () => { decisions.restore(); showDecisions(); });
+
+// A reload keeps the filters and the place.
+
+const PLACE = `nicest place ${location.pathname}`, LISTS = ["order", "change", "predicate", "state"];
+
+function rememberPlace() {
+  const place = Math.min(Math.max(current, page * CARDS_PER_PAGE), listed.length - 1);
+  const { top, bottom } = grid.getBoundingClientRect(), atCards = current >= 0 && top < innerHeight && bottom > 0;
+  const lists = LISTS.map(name => controls[name].value);
+  history.scrollRestoration = atCards ? "manual" : "auto";
+  sessionStorage.setItem(PLACE, JSON.stringify({ lists, unseen: controls.unseen.checked, key: listed[place]?.key, atCards, pastEnd: current > place }));
+}
+
+function returnToPlace({ lists, unseen, key, atCards, pastEnd }) {
+  LISTS.forEach((name, place) => {
+    controls[name].selectedIndex = Math.max([...controls[name].options].findIndex(option => option.value === lists[place]), 0);
+  });
+  controls.unseen.checked = unseen;
+  filter(cardsByKey.get(key));
+  if (atCards) goTo(current);
+  if (atCards && pastEnd && current === listed.length - 1) onward();
+}
+
 filter();
+try {
+  const left = JSON.parse(sessionStorage.getItem(PLACE));
+  if (left) returnToPlace(left);
+  addEventListener("pagehide", rememberPlace);
+} catch {}  // a browser without storage starts at the first card

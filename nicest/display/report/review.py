@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nice.changes import Kind
-from nice.ledger import UNDECIDED, Ledger
+from nice.ledger import DISPUTED, Ledger
 from nicest.display.report.cards import Cards
 from sgg.data.annotations import Annotations
 from sgg.files import collector_paused
@@ -50,8 +50,8 @@ def review_cards(ledger: Ledger, folder: Path, room: int) -> dict[str, Any]:
 
 def _involved(ledger: Ledger) -> list[tuple[str, int, int]]:
     """Each predicate's name, its label, and the number of proposals that take it away or bring it."""
-    proposals, names = ledger.proposals, ledger.split.vocabulary.predicates
-    ends = np.concatenate([proposals.old, proposals.new[proposals.new != proposals.old]])
+    changes, names = ledger.changes, ledger.split.vocabulary.predicates
+    ends = np.concatenate([changes.old, changes.new[changes.new != changes.old]])
     counts = np.bincount(ends, minlength=len(names)).tolist()
     return sorted((names[label], label, counts[label]) for label in range(1, len(names)) if counts[label])
 
@@ -59,9 +59,9 @@ def _involved(ledger: Ledger) -> list[tuple[str, int, int]]:
 def _by_priority(ledger: Ledger) -> np.ndarray:
     """Rows in the order in which they get room on the page, so that every order and filter starts with pictures.
 
-    Decided rows come last, so that each round of review reaches further into a large data set.
+    Disputed rows come first and decided ones last, so that each round of review reaches further into a large data set.
     """
-    proposals, decided = ledger.proposals, ledger.chosen != UNDECIDED
+    proposals, decided = ledger.proposals, ledger.decided
     places = np.argsort(ledger.order) + decided * len(proposals)
     kinds, predicates = proposals.kinds, len(ledger.split.vocabulary.predicates)
     least_sure = rank_within(np.zeros_like(kinds), np.where(proposals.made & ~decided, proposals.chances, np.nan))
@@ -73,4 +73,4 @@ def _by_priority(ledger: Ledger) -> np.ndarray:
         np.where(proposals.made, least_sure, len(proposals)),
         _PREDICATE_TURN * (1 + within_predicate),
     ]
-    return np.lexsort((places, np.min(turns, axis=0), decided))
+    return np.lexsort((places, np.min(turns, axis=0), decided, ledger.chosen != DISPUTED))
