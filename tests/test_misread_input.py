@@ -95,12 +95,12 @@ def test_annotations_in_a_declared_format(data, name):
     assert fingerprints(data, {FORMAT: name}) == clean
 
 
-@pytest.mark.parametrize("images", [2, 30])
-def test_corners_are_refused_unless_a_format_is_declared(data, images):
+@pytest.mark.parametrize(("name", "images"), [("xyxy", 2), ("xyxy", 30), ("cxcywh", 200)])
+def test_another_format_is_refused_unless_one_is_declared(data, name, images):
     shutil.rmtree(data / "test")
     write_split(data / "test", range(24, 24 + images), 2)
-    change_boxes(data, as_corners, ["test"])
-    nicest("check_data", data).refused(data / "test" / FILE_NAME, "seem to be corners", f"{FORMAT} to xyxy")
+    change_boxes(data, FORMATS[name], ["test"])
+    nicest("check_data", data).refused(data / "test" / FILE_NAME, f"{FORMAT} to {name}, or to xywh")
     nicest("check_data", data, FORMAT, "xywh").succeeded()
 
 
@@ -217,7 +217,7 @@ def test_detections_and_annotations_in_any_two_formats(data, annotated, found):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda box: {"bbox": as_corners(box["bbox"], None)}, f"seem to be corners; set {DETECTIONS_FORMAT}.* xyxy"),
+        (lambda box: {"bbox": as_corners(box["bbox"], None)}, f"seem to be corners.*; set {DETECTIONS_FORMAT}.* xyxy"),
         (lambda box: {"bbox": [0.1, 0.1, 0.5, 0.5]}, "shares of the image"),
         (lambda box: {"category_id": box["category_id"] - 1}, "those of the training file"),
         (lambda box: {"score": 0.005}, "SCORE_THRESH 0.01"),
@@ -360,7 +360,7 @@ def test_given_boxes_in_a_declared_format(data, photos, name, key):
 def test_given_boxes_of_other_images_or_as_undeclared_corners(data, photos):
     with pytest.raises(UserError, match=r"names none of the images.* others such as 124"):
         given(data, photos, [box | {"image_id": box["image_id"] + 100} for box in true_detections(data)])
-    with pytest.raises(UserError, match=f"seem to be corners; set {FORMAT} to xyxy"):
+    with pytest.raises(UserError, match=f"seem to be corners.*; set {FORMAT} to xyxy"):
         given(data, photos, [box | {"image_id": box["image_id"] + 1} for box in true_detections(data, as_corners)])
 
 

@@ -39,18 +39,33 @@ class BoxFormat:
 
     def require_fit(self, boxes: np.ndarray, sizes: np.ndarray, source: object, most_outside: float = 1 / 2) -> None:
         """Check the corners `boxes` [N, 4] that `source` gave in this format, for images of these `sizes` [N, 2]."""
-        misfits = 0 if self.declared else _count_misfits(boxes, sizes)
+        misfits = _count_misfits(boxes, sizes)
         fault = f"{misfits:,} of {len(boxes):,} boxes pass the edge of their image"
-        # The one guess. It is safe since few true widths and heights exceed their x and y, as every far corner does.
-        numbers = from_corners(boxes, self.name)
-        fit_as_corners = is_inverted(numbers).sum() < len(boxes) / 50 and _count_misfits(numbers, sizes) <= misfits / 2
-        if _are_over(1 / 20, misfits, boxes) and fit_as_corners:
-            raise UserError(f"{fault}, and seem to be corners; set {self.setting} to xyxy, or to xywh if they are not")
+        if not self.declared and (likely := _likelier_format(boxes, sizes, misfits)):
+            raise UserError(
+                f"{fault}, and seem to be {BOX_FORMATS[likely]}; set {self.setting} to {likely}, or to xywh if not"
+            )
         others = " or ".join(name for name in BOX_FORMATS if name != self.name)
         advice = f"give {BOX_FORMATS[self.name]} in the pixels of each image's listed size"
         require_plausible(boxes, sizes, f"{advice}, or set {self.setting} to {others}", most_outside)
         if _are_over(1 / 10, misfits, boxes):
-            logger.warning("%s: %s, and are clipped; %s declares another format than xywh", source, fault, self.setting)
+            logger.warning(
+                "%s: %s, and are clipped. If they are not %s, set %s", source, fault, self.name, self.setting
+            )
+
+
+def _likelier_format(boxes: np.ndarray, sizes: np.ndarray, misfits: int) -> str | None:
+    """The format that all but certainly was meant by `boxes` [N, 4], which were read as xywh and have `misfits`."""
+    numbers = from_corners(boxes, "xywh")
+    # Every far corner exceeds its x and y, but few true widths and heights do.
+    is_ordered = is_inverted(numbers).sum() < len(boxes) / 50
+    if _are_over(1 / 20, misfits, boxes) and is_ordered and _count_misfits(numbers, sizes) <= misfits / 2:
+        return "xyxy"
+    # True boxes may pass one edge, or all. They do not crowd the right and lower ones and shun the left and upper.
+    past_both = min((boxes[:, 2:] > sizes).sum(axis=0))
+    if past_both > 3 + len(boxes) / 10 and _count_misfits(to_corners(numbers, "cxcywh"), sizes) < misfits / 50:
+        return "cxcywh"
+    return None
 
 
 def to_corners(numbers: np.ndarray, box_format: str) -> np.ndarray:
