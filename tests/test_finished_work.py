@@ -195,6 +195,14 @@ def test_a_comparison_keeps_another(finished, tmp_path):
     assert len(first) == 5 and {file.name: file.read_bytes() for file in tmp_path.glob("earlier/1/*")} == first
 
 
+def test_an_ood_split_keeps_another(scenes, tmp_path):
+    for _ in range(2):
+        nicest("make_ood_split", scenes, "--output", tmp_path).succeeded()
+    first = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    nicest("make_ood_split", scenes, "--output", tmp_path, "--seed", 1).succeeded()
+    assert "split.json" in first and {file.name: file.read_bytes() for file in tmp_path.glob("earlier/1/*")} == first
+
+
 def test_a_run_of_a_release_that_kept_no_record_moves_aside_whole(scenes, finished, output):
     (output / ".written.json").unlink()
     train(scenes, output, {"SEED": 1}).succeeded()

@@ -9,7 +9,7 @@ from plain_scoring import in_batches, random_guess
 from sgg.boxes import iou
 from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.details import Details
-from sgg.evaluation.misses import Outcome
+from sgg.evaluation.misses import Misses, Outcome
 from sgg.evaluation.protocols import ScoringProtocol, ScoringRules
 from sgg.tasks import Task
 
@@ -54,6 +54,26 @@ def test_each_miss_has_the_first_cause_that_applies(seed, task, trade_off):
         ((_, raw),) = in_batches([image], [guess], 1)
         expected += plainly(image, guess | {"predicate_scores": Decoding(COUNTS, trade_off)(raw).predicate_scores})
     assert explained(images, guesses, task, trade_off) == expected
+
+
+def test_each_end_is_seen_as_its_own_class_as_the_surest_other_or_not_at_all():
+    boxes = row_of_boxes(3)
+    image = (boxes, [1, 2, 3], [(0, 1, 1), (2, 0, 1)])
+    guess = {
+        "boxes": np.float32([boxes[0], boxes[0], boxes[1], boxes[1]]),
+        "labels": np.array([2, 1, 1, 3]),
+        "scores": np.array([0.9, 0.1, 0.4, 0.5]),
+        "pairs": np.array([[0, 2]]),
+        "predicate_scores": np.array([[0.1, 0.6, 0.2, 0.1]]),
+    }
+    details = Details(make_split([image]), ScoringRules(Task.SGDET, 0.5, ScoringProtocol.VG), Decoding(COUNTS, 0))
+    details.add(*next(iter(in_batches([image], [guess], 1))))
+    assert details.misses().seen_as.tolist() == [[1, 3], [0, 1]]
+
+
+def test_the_misses_of_an_earlier_release_open(tmp_path):
+    np.savez(tmp_path / "hits.npz", outcomes=[1], said=[0])
+    assert Misses.load(tmp_path / "hits.npz").seen_as.tolist() == [[-1, -1]]
 
 
 def test_a_predicate_is_never_confused_with_itself():

@@ -8,14 +8,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import tiny_detectors
 from browser import ODD, opened, with_odd_names
 from cleaning_helpers import log_of
 from helpers import EVERYTHING, TASKS, copy_of, editing, read, train, with_detector, write_detections
+from PIL import Image
 
 from nicest.display.canvas import fitted
 from nicest.display.report import album
 from sgg.evaluation.misses import Misses, Outcome
 from sgg.evaluation.recalls import Hits
+from sgg.files import write_json
 
 MINES = {"NICE.NEG_NSD.GROUPS": "head,body,tail", "REPORT": True}
 
@@ -61,7 +64,9 @@ def test_it_shows_the_stages_their_plots_and_their_costs(page, output):
     assert [(row[0], row[2]) for row in rows] == [(stage, f"{one['R@100']:.1f}") for stage, one in results.items()]
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     assert page.locator(".panel h4").all_inner_texts()[:4] == ["ground truth", "baseline", "nice", "nist"]
-    assert "nice-labels" in page.locator("table").last.inner_text()
+    work = {name for row in cells(page, "#costs ~ table tr")[1:] for name in row[0].split(", ")}
+    assert {"cleaning the labels", "training the nist model", "scoring the nice model"} <= work
+    assert not [name for name in work if "-" in name]
 
 
 def test_it_has_the_review_of_the_nice_stage(page, output):
@@ -94,12 +99,22 @@ def test_work_that_stages_share_counts_once(page):
     assert float(total[2]) == pytest.approx(sum(float(row[2]) for row in rows))
 
 
+def test_misses_name_their_stage_and_follow_the_recall_that_sorts_them(chromium, output):
+    with opened(chromium, output / "report.html") as page:
+        for stage in ("nist", "baseline", "nice"):
+            if stage != "nist":
+                page.get_by_role("button", name=f"{stage} R@100").click()
+            wrong = (Misses.load(output / stage / "hits.npz").outcomes == Outcome.WRONG_PREDICATE).sum()
+            assert sum(map(int, predicate_column(page, f"{stage}: wrong predicate"))) == wrong
+            assert cells(page, "#predicates tr")[0][-1] == f"{stage}: confused with"
+
+
 def test_from_a_predicate_to_examples_of_its_confusion_by_keyboard(page, output):
     page.select_option("#stage", "nist")
     hits, misses = Hits.load(output / "nist/hits.npz"), Misses.load(output / "nist/hits.npz")
     wrong = np.bincount(hits.predicates[misses.outcomes == Outcome.WRONG_PREDICATE], minlength=hits.predicate_count + 1)
     page.get_by_role("button", name="wrong predicate").press("Enter")
-    assert list(map(int, predicate_column(page, "wrong predicate"))) == sorted(wrong[1:], reverse=True)
+    assert list(map(int, predicate_column(page, "nist: wrong predicate"))) == sorted(wrong[1:], reverse=True)
 
     names = [None, *read(output / "nist/metrics.json")["per_predicate"]]
     name = predicate_column(page, "predicate")[0]
@@ -117,7 +132,7 @@ def test_from_a_predicate_to_examples_of_its_confusion_by_keyboard(page, output)
     assert page.locator(":focus").inner_text() == link
 
     page.get_by_role("button", name="wrong predicate").press("Enter")
-    assert list(map(int, predicate_column(page, "wrong predicate"))) == sorted(wrong[1:])
+    assert list(map(int, predicate_column(page, "nist: wrong predicate"))) == sorted(wrong[1:])
 
 
 def test_a_triplet_shows_its_boxes_alone_and_enlarged(page):
@@ -188,6 +203,98 @@ def test_misses_are_split_and_the_whole_truth_is_marked(chromium, scenes, tmp_pa
         assert max(sizes) > 15 and fits_the_window(page)
     pictures = re.findall('data:image/webp[^"]+', (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert 0 < sum(map(len, pictures)) <= 60_000
+
+
+@pytest.fixture(scope="module")
+def sgdet_page(chromium, tmp_path_factory):
+    """One test photo. The detections lack a tiny cup and the left building, and take the dog for a cup."""
+    folder = tmp_path_factory.mktemp("sgdet")
+    classes = {"building": 1, "dog": 2, "cup": 3}
+    true = [("building", 0, 0, 90, 90), ("building", 200, 0, 90, 90), ("dog", 300, 200, 90, 90), ("cup", 20, 280, 6, 6)]
+    found = [("building", 202, 1, 90, 90), ("building", 310, 100, 60, 60), ("cup", 300, 200, 90, 90)]
+    for image, split in enumerate(("train", "val", "test")):
+        (folder / split).mkdir()
+        Image.effect_noise((400, 300), 60).save(folder / split / f"{image}.png")
+        document = {
+            "images": [{"id": image, "file_name": f"{image}.png", "width": 400, "height": 300}],
+            "categories": [{"id": number, "name": name} for name, number in classes.items()],
+            "rel_categories": [{"id": number, "name": name} for number, name in enumerate(("by", "near", "under"), 1)],
+            "annotations": [
+                {"id": number, "image_id": image, "category_id": classes[name], "bbox": box}
+                for number, (name, *box) in enumerate(true)
+            ],
+            "rel_annotations": [
+                {"id": predicate, "image_id": image, "subject_id": subject, "object_id": 1, "predicate_id": predicate}
+                for predicate, subject in enumerate((0, 2, 3), 1)
+            ],
+        }
+        write_json(folder / split / "_annotations.coco.json", document)
+    detections = [
+        {"image_id": image, "category_id": classes[name], "bbox": box, "score": 0.9}
+        for image in range(3)
+        for name, *box in found
+    ]
+    write_json(folder / "found.json", detections)
+    settings = TASKS["sgdet"] | {"DATASETS.DETECTIONS": folder / "found.json", "REPORT": True}
+    train(folder, folder / "out", settings).succeeded()
+    with opened(chromium, folder / "out/report.html") as page:
+        yield page
+
+
+def test_sgdet_is_explained_as_it_ran_and_has_its_map(sgdet_page):
+    assert "come from a file of detections" in sgdet_page.inner_text("#terms dd")
+    header, row = cells(sgdet_page, "#main tr")
+    assert row[header.index("mAP")] == f"{100 * 51 / 101 / 3:.1f}"  # half of one class of three, at 101 recalls
+
+
+@pytest.mark.parametrize(
+    ("predicate", "name", "why"), [("by", "building", "no box found"), ("near", "dog", "wrong class, taken for cup")]
+)
+def test_an_example_shows_which_end_was_missed_and_why(sgdet_page, predicate, name, why):
+    assert f"✗ subject: {why}" in [row[1] for row in cells(sgdet_page, ".panel >> nth=0 >> tbody tr")]
+    sgdet_page.locator("#predicates").get_by_role("button", name=predicate, exact=True).click()
+    caption = sgdet_page.inner_text("#viewer figcaption").splitlines()
+    dashed = sgdet_page.locator("#viewer .lost").evaluate_all("boxes => boxes.map(box => box.classList[0])")
+    sgdet_page.keyboard.press("Escape")
+    assert caption[1:3] == [f"subject {name}: ✗ {why}", "object building: ✓ found"] and dashed == ["subject"]
+
+
+def test_a_tiny_objects_example_is_enlarged(sgdet_page):
+    def widest():
+        return max(box.bounding_box()["width"] for box in sgdet_page.locator("#viewer rect.subject").all())
+
+    sgdet_page.locator("#predicates").get_by_role("button", name="under", exact=True).click()
+    widths = [widest()]
+    for _ in range(2):
+        sgdet_page.locator("#viewer button.picture").click()
+        widths.append(widest())
+    sgdet_page.keyboard.press("Escape")
+    assert widths[2] == widths[0] < 15 and widths[1] > 50
+
+
+def test_matched_objects_share_a_name_and_a_colour(sgdet_page):
+    truth, predicted = (
+        dict(
+            panel.locator(".drawing g[data-thing]").evaluate_all(
+                "tags => tags.map(tag => [tag.textContent, tag.firstChild.style.fill])"
+            )
+        )
+        for panel in sgdet_page.locator(".panel").all()
+    )
+    assert truth.keys() == {"building 1", "building 2", "dog", "cup 1"} and len(set(truth.values())) == 4
+    grey = "rgb(173, 181, 189)"
+    assert predicted == {"building 2": truth["building 2"], "building 3": grey, "cup 2": grey}
+
+
+def test_sgdet_says_who_predicts_the_classes(chromium, scenes, tmp_path, detector_run):
+    settings = TASKS["sgdet"] | {"REPORT": True, "SOLVER.MAX_ITER": 1, "SOLVER.TO_VAL": False}
+    owl = {"DETECTOR.NAME": tiny_detectors.save("owlvit", tmp_path / "owl"), "DETECTOR.IMAGE_SIZE": 48}
+    train(scenes, tmp_path / "a", settings | owl, "configs/sgdet/baseline.yaml").succeeded()
+    own = {"MODEL.PRETRAINED_DETECTOR_CKPT": detector_run / "detector/model.safetensors"}
+    with_detector("train_net", scenes, tmp_path / "b", settings | own).succeeded()
+    for folder, words in {"a": "pretrained detector finds the objects and their classes", "b": "may revise"}.items():
+        with opened(chromium, tmp_path / folder / "report.html") as page:
+            assert words in page.inner_text("#terms dd")
 
 
 def test_runs_without_images_a_test_pass_or_relations_leave_one_too(chromium, scenes, tmp_path, detector_run):

@@ -6,12 +6,13 @@ from nicest.display.canvas import save_for_paper
 from nicest.display.figures import class_pair, predicate_shares
 from nicest.display.terminal import format_table
 from nicest.run.ood import STATISTICS, make_ood_split, split_statistics
+from nicest.run.output_folder import OutputFolder
 
 
 def run(dataset: Path, output: Path, pair: list[str] | None, under_share: bool, seed: int, settings: list[str]) -> None:
     cfg = load_config(None, settings, parts=WITHOUT_TORCH)
-    datasets = make_ood_split(cfg, dataset, output, crossing=not under_share, seed=seed, options=settings)
+    with OutputFolder(output).publishing() as new:
+        datasets = make_ood_split(cfg, dataset, output, crossing=not under_share, seed=seed, options=settings, into=new)
+        shares = predicate_shares(datasets, class_pair(datasets["original"].train, pair))
+        save_for_paper(shares, new / "predicate_shares.png")
     print(format_table(STATISTICS, split_statistics(datasets)))
-    save_for_paper(
-        predicate_shares(datasets, class_pair(datasets["original"].train, pair)), output / "predicate_shares.png"
-    )

@@ -17,11 +17,19 @@ STATISTICS = ["data", "split", "images", "triplets", "KL", "KL-mean"]
 
 
 def make_ood_split(
-    cfg: Config, source: Path, folder: Path, *, crossing: bool = True, seed: int = 0, options: Sequence[str] = ()
+    cfg: Config,
+    source: Path,
+    folder: Path,
+    *,
+    crossing: bool = True,
+    seed: int = 0,
+    options: Sequence[str] = (),
+    into: Path | None = None,
 ) -> dict[str, Dataset]:
     """Write the split into `folder`, and give the data set as it was and as it is there.
 
-    Any of the command line's `options` that this does not read is refused.
+    Any of the command line's `options` that this does not read is refused. With `into`, the file is written there,
+    to be moved to `folder`.
     """
     if split_file.is_in(source) or source.resolve() == folder.resolve():
         raise UserError(f"{source} must hold the annotations, and the split needs a folder of its own")
@@ -34,7 +42,7 @@ def make_ood_split(
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(~in_test))
     train, val = carve_validation(whole.select(shuffled), cfg.DATASETS.NUM_VAL_IMAGES, from_start=True)
     made = Dataset(train, val, whole.select(np.flatnonzero(in_test)), original.class_ids)
-    split_file.write_split(folder, source, {name: made[name] for name in split_file.SPLITS})
+    split_file.write_split(folder, source, {name: made[name] for name in split_file.SPLITS}, into=into)
     return {"original": original, "OOD (generated)": made}
 
 

@@ -10,7 +10,7 @@ from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.graphs import SceneGraph
 from sgg.evaluation.matching import HitRanks
 from sgg.evaluation.metric import ParallelMetric
-from sgg.evaluation.misses import Misses, explain_misses, objects_found
+from sgg.evaluation.misses import Misses, classes_seen, explain_misses
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.protocols import ScoringRules
 from sgg.evaluation.ranking import Ranking
@@ -43,8 +43,8 @@ class Details(ParallelMetric):
         own = self._trade_offs.index(self._decoding.trade_off)
         hit_ranks = HitRanks(truth, raw, rules)
         ranks = hit_ranks.in_ranking(rankings)
-        is_found = objects_found(truth, raw, rules.task, rules.iou_threshold)
-        misses = explain_misses(truth, ranks[own], is_found, *hit_ranks.triplets_of(rankings[own]), rules.iou_threshold)
+        seen_as = classes_seen(truth, raw, rules.task, rules.iou_threshold)
+        misses = explain_misses(truth, ranks[own], seen_as, *hit_ranks.triplets_of(rankings[own]), rules.iou_threshold)
         return _Batch(ranks, misses, self._samples(truth, raw))
 
     def record(self, measured: _Batch) -> None:
@@ -63,8 +63,8 @@ class Details(ParallelMetric):
         return Hits(images, predicates, ranks, count, self._rules.protocol.pooled)
 
     def misses(self) -> Misses:
-        outcomes, said = zip(*((batch.misses.outcomes, batch.misses.said) for batch in self._batches), strict=True)
-        return Misses(np.concatenate(outcomes), np.concatenate(said))
+        columns = zip(*(vars(batch.misses).values() for batch in self._batches), strict=True)
+        return Misses(*map(np.concatenate, columns))
 
     def curve(self) -> list[dict[str, float]]:
         """The main metrics at each trade-off of expected-recall decoding."""

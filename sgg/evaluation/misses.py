@@ -33,27 +33,29 @@ class Misses:
 
     outcomes: np.ndarray  # [R] an Outcome
     said: np.ndarray  # [R] the wrong predicate, or 0 with any other outcome
+    seen_as: np.ndarray  # [R, 2] `classes_seen` of its subject and its object; -1 in the files of earlier releases
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays = read_arrays(path)
         with blame(path, KeyError):
-            return cls(arrays["outcomes"], arrays["said"])
+            unknown = np.full((len(arrays["said"]), 2), -1)
+            return cls(arrays["outcomes"], arrays["said"], arrays.get("seen_as", unknown))
 
 
 def explain_misses(
     truth: Annotations,
     ranks: np.ndarray,
-    is_found: np.ndarray,
+    seen_as: np.ndarray,
     best: Triplets,
     best_counts: np.ndarray,
     iou_threshold: float,
 ) -> Misses:
-    """`ranks` [R] are the relations' hit ranks, and `is_found` [N] comes from `objects_found`.
+    """`ranks` [R] are the relations' hit ranks, and `seen_as` [N] comes from `classes_seen`.
 
     `best` holds each image's best triplets in order, `best_counts` [B] of them.
     """
-    relations = truth.relations
+    relations, is_found = truth.relations, seen_as == truth.labels
     outcomes = np.where(is_found[relations.pairs].all(axis=1), Outcome.RANKED_TOO_LOW, Outcome.OBJECT_NOT_FOUND)
     outcomes[ranks < TOP] = Outcome.FOUND
 
@@ -70,18 +72,22 @@ def explain_misses(
     outcomes[confused] = Outcome.WRONG_PREDICATE
     said = np.zeros(len(relations), np.int32)
     said[confused] = best.predicates[matches[first_match, 1]]
-    return Misses(outcomes.astype(np.uint8), said)
+    return Misses(outcomes.astype(np.uint8), said, seen_as[relations.pairs].astype(np.int32))
 
 
-def objects_found(truth: Annotations, predictions: Predictions, task: Task, iou_threshold: float) -> np.ndarray:
-    """[N] whether a predicted object has each true object's class and box."""
+def classes_seen(truth: Annotations, predictions: Predictions, task: Task, iou_threshold: float) -> np.ndarray:
+    """[N] the class predicted at each true object's box: its own if any, else the surest, or 0 if no box is there."""
     if task is Task.PREDCLS:
-        return np.ones(len(truth.labels), dtype=bool)
+        return truth.labels
     counts, boxes = predictions.object_counts, predictions.boxes
     if task is Task.SGCLS:
         boxes = truth.clipped_boxes[counts[truth.object_images] > 0]
     true, found = pairs_within(truth.object_images, counts)
-    same_class = (truth.labels[true] == predictions.labels[found]) & (predictions.scores[found] > 0)
-    true, found = true[same_class], found[same_class]
-    is_close = box_ops.iou(truth.clipped_boxes[true], boxes[found]) >= iou_threshold
-    return np.bincount(true[is_close], minlength=len(truth.labels)) > 0
+    is_there = (predictions.scores[found] > 0) & (box_ops.iou(truth.clipped_boxes[true], boxes[found]) >= iou_threshold)
+    true, found = true[is_there], found[is_there]
+    labels = predictions.labels[found]
+    best_first = np.lexsort((-predictions.scores[found], labels != truth.labels[true]))
+    objects, best = np.unique(true[best_first], return_index=True)
+    seen = np.zeros_like(truth.labels)
+    seen[objects] = labels[best_first[best]]
+    return seen

@@ -25,9 +25,9 @@ class Album:
         """A picture of the whole photo that shows each of the `views`, a window and a width in pixels."""
         return self._picture(image, lambda photo, size: crops.patches(photo, size, views))
 
-    def piece(self, image: int, window: list[int], width: int) -> dict[str, Any]:
-        """A picture of one window alone."""
-        return self._picture(image, lambda photo, size: [crops.patch(photo, size, window, width)])
+    def pieces(self, image: int, views: list[tuple[list[int], int]]) -> dict[str, Any]:
+        """A picture of the `views` alone."""
+        return self._picture(image, lambda photo, size: [crops.patch(photo, size, *view) for view in views])
 
     def blank(self, image: int) -> dict[str, Any]:
         """A picture without pixels, on which boxes are drawn alone."""

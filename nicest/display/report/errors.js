@@ -8,18 +8,27 @@ const kindName = kind => kind.said ? scores.names[kind.said] : OUTCOMES[kind.out
 
 // Examples
 
-function exampleFigure(example, predicate) {
-  const { picture, window, boxes, names } = example;
-  return captioned(
-    view(picture, window, boxes, names, 320),
-    inRole(names[0], 0), ` ${predicate.name} `, inRole(names[1], 1), element("br"),
+// Choosing its picture enlarges it, with a close-up of any small end, or shrinks it again.
+function exampleFigure(row, seen, predicate, isEnlarged = false) {
+  const { picture, window, ends: truths } = scores.examples[row], ends = truths.map((end, role) => ({ ...end, seen: seen[role] }));
+  const toggle = () => {
+    const other = exampleFigure(row, seen, predicate, !isEnlarged);
+    whole.replaceWith(other);
+    other.querySelector("button").focus();
+    other.scrollIntoView({ block: "nearest" });
+  };
+  const figure = captioned(
+    element("button", { class: "plain picture", "aria-expanded": isEnlarged, onclick: toggle }, endsView(picture, window, ends, isEnlarged ? 620 : 320)),
+    inRole(ends[0].name, 0), ` ${predicate.name} `, inRole(ends[1].name, 1), ...ends.some(isLost) ? ends.flatMap(endNote) : [], element("br"),
     element("small", {}, `image ${picture.id}, ${picture.name}`),
   );
+  const whole = isEnlarged ? element("div", { class: "enlarged" }, figure, ...closeUps(picture, ends)) : figure;
+  return whole;
 }
 
 function explanation(predicate, kind) {
   const share = `${counted(kind.count)} of the ${counted(predicate.relations)} true relations`;
-  const text = kind.said ? `The model said "${kindName(kind)}" for ${share}.` : `${share}: ${kindName(kind)}.`;
+  const text = kind.said ? `The ${stageList.value} model said "${kindName(kind)}" for ${share}.` : `${share}: ${kindName(kind)}.`;
   const twice = kind.alsoTrue ? ` For ${counted(kind.alsoTrue)} of them that is a second true label, but a pair may offer only one.` : "";
   const lacksRoom = !document.getElementById("no-images") && kind.examples.some(row => !scores.examples[row].picture.patches.length);
   if (!kind.examples.length) return `${text}${twice} The page had no room for examples of so rare a miss.`;
@@ -31,7 +40,7 @@ function showExamples(predicate, first) {
   const choose = chosen => {
     buttons.forEach((button, place) => button.ariaPressed = kinds[place] === chosen);
     about.textContent = explanation(predicate, chosen);
-    figures.replaceChildren(...chosen.examples.map(row => exampleFigure(scores.examples[row], predicate)));
+    figures.replaceChildren(...chosen.examples.map((row, place) => exampleFigure(row, chosen.seen[place], predicate)));
   };
   const buttons = kinds.map(kind => {
     return element("button", { onclick: () => choose(kind) }, `${kind.said ? "said " : ""}${kindName(kind)} (${counted(kind.count)})`);
@@ -44,6 +53,7 @@ function showExamples(predicate, first) {
 }
 
 // The table. A column has a title, the value that it sorts by, and perhaps a cell of its own making.
+// One that counts misses is of the chosen stage, and sorting by a stage's recall chooses that stage.
 
 const textCell = (...contents) => element("td", { class: "text" }, ...contents);
 const examplesLink = (predicate, kind, text) => element("button", { class: "link", onclick: () => showExamples(predicate, kind) }, text);
@@ -57,12 +67,12 @@ const columns = [
   { title: "training pairs", value: one => one.training },
   { title: "true relations", value: one => one.relations },
   ...scores.stages.map((stage, place) => ({
-    title: `${stage} R@100`, value: one => one.recalls[place][0],
+    title: `${stage} R@100`, stage, value: one => one.recalls[place][0],
     cell: ({ recalls: { [place]: [, text, isBest] } }) => element("td", { class: isBest ? "best" : "" }, text),
   })),
-  ...causes.map(cause => ({ title: OUTCOMES[cause], value: one => one.outcomes[stageList.selectedIndex][cause] })),
+  ...causes.map(cause => ({ title: OUTCOMES[cause], isOfMisses: true, value: one => one.outcomes[stageList.selectedIndex][cause] })),
   {
-    title: "confused with", isText: true, value: one => confusionsOf(one).map(kindName)[0] ?? null,
+    title: "confused with", isText: true, isOfMisses: true, value: one => confusionsOf(one).map(kindName)[0] ?? null,
     cell: one => textCell(...confusionsOf(one).slice(0, CONFUSIONS_IN_A_ROW).map(kind => examplesLink(one, kind, `${kindName(kind)} (${counted(kind.count)})`))),
   },
 ];
@@ -79,19 +89,22 @@ function showPredicates() {
   const rows = [...scores.predicates].sort(compare).map(one => element("tr", {}, ...columns.map(column => cell(column, one))));
   predicateTable.tBodies[0].replaceChildren(...rows);
   columns.forEach((column, place) => {
-    predicateTable.rows[0].cells[place].ariaSort = column !== sortedBy ? null : isDescending ? "descending" : "ascending";
+    const heading = predicateTable.rows[0].cells[place];
+    heading.firstChild.textContent = column.isOfMisses ? `${stageList.value}: ${column.title}` : column.title;
+    heading.ariaSort = column !== sortedBy ? null : isDescending ? "descending" : "ascending";
   });
 }
 
 function sortBy(column) {
   isDescending = column === sortedBy ? !isDescending : !column.isText;
   sortedBy = column;
+  if (column.stage) stageList.value = column.stage;
   showPredicates();
   predicateTable.parentElement.scrollTop = 0;
 }
 
 predicateTable.tHead.append(element("tr", {}, ...columns.map(column => {
-  return element("th", { class: column.isText ? "text" : "" }, element("button", { class: "plain", onclick: () => sortBy(column) }, column.title));
+  return element("th", { class: column.isText ? "text" : "" }, element("button", { class: "plain", onclick: () => sortBy(column) }));
 })));
 stageList.onchange = showPredicates;
 showPredicates();

@@ -18,7 +18,7 @@ from sgg.evaluation.misses import Misses, Outcome
 
 MOST_EXAMPLES, MOST_PICTURES = 2_000, 800  # in the whole page
 _MOST_CONFUSIONS, _EXAMPLES_OF_EACH = 8, 3
-_EXAMPLE_WIDTH = 260  # in pixels
+_EXAMPLE_WIDTH, _CLOSE_UP_WIDTH = 260, 160  # in pixels
 _CLEAR_SIDE = 0.2  # of its pair's extent: a smaller box is hard to make out
 
 
@@ -50,9 +50,9 @@ def error_analysis(
     for stage, own in enumerate(misses.values()):
         np.add.at(outcomes[:, stage], (relations.predicates, own.outcomes), 1)
 
-    def described(kind: _Kind) -> dict[str, Any]:
+    def described(kind: _Kind, own: Misses) -> dict[str, Any]:
         numbers = {"outcome": kind.outcome, "count": kind.count, "alsoTrue": kind.also_true}
-        return numbers | {"said": kind.said, "examples": kind.examples}
+        return numbers | {"said": kind.said, "examples": kind.examples, "seen": own.seen_as[kind.examples].tolist()}
 
     predicates = []
     for label in (1 + np.argsort(-counts[1:], kind="stable")).tolist():
@@ -66,18 +66,22 @@ def error_analysis(
                 "relations": scores[0]["relations"],
                 "recalls": [(value, cell_text(value), is_best) for value, is_best in recalls],
                 "outcomes": outcomes[label].tolist(),
-                "kinds": [list(map(described, of_stage[label])) for of_stage in kinds],
+                "kinds": [
+                    [described(kind, own) for kind in of_stage[label]]
+                    for of_stage, own in zip(kinds, misses.values(), strict=True)
+                ],
             }
         )
-    return {"names": names, "predicates": predicates, "examples": examples}
+    return {"names": names, "classes": split.vocabulary.classes, "predicates": predicates, "examples": examples}
 
 
 def _clearest_first(split: Annotations) -> np.ndarray:
-    """[R] rows of the relations. Those whose smaller box is large enough to see come first, in the split's order."""
-    boxes = split.clipped_boxes[split.relations.pairs]
+    """[R] rows of the relations. Those of two objects that are large enough to see come first, in their order."""
+    pairs = split.relations.pairs
+    boxes = split.clipped_boxes[pairs]
     smaller_side = np.sqrt(box_ops.area(boxes).min(axis=1))
     extent = box_ops.sides(box_ops.union(boxes[:, 0], boxes[:, 1])).max(axis=1)
-    return np.argsort(smaller_side < _CLEAR_SIDE * extent, kind="stable")
+    return np.argsort((smaller_side < _CLEAR_SIDE * extent) | (pairs[:, 0] == pairs[:, 1]), kind="stable")
 
 
 def _kinds_of_misses(split: Annotations, misses: Misses, clearest_first: np.ndarray) -> list[list[_Kind]]:
@@ -127,9 +131,16 @@ def _example(split: Annotations, row: int, album: Album, *, with_picture: bool) 
     image, ends = int(split.relation_images[row]), split.relations.pairs[row]
     boxes = split.clipped_boxes[ends].astype(float)
     (window,) = crops.pair_windows(boxes[None], split.sizes[[image]]).tolist()
+    (windows,), (is_small,) = crops.close_ups(boxes[None], split.sizes[[image]])
+    close_ups = [close_up.tolist() if small else None for close_up, small in zip(windows, is_small, strict=True)]
+    views = [(window, _EXAMPLE_WIDTH), *((close_up, _CLOSE_UP_WIDTH) for close_up in close_ups if close_up)]
     return {
-        "picture": album.piece(image, window, _EXAMPLE_WIDTH) if with_picture else album.blank(image),
+        "picture": album.pieces(image, views) if with_picture else album.blank(image),
         "window": window,
-        "boxes": boxes.round(1).tolist(),
-        "names": [split.vocabulary.classes[label] for label in split.labels[ends]],
+        "ends": [
+            {"name": split.vocabulary.classes[label], "label": label, "box": box, "closeUp": close_up}
+            for label, box, close_up in zip(
+                split.labels[ends].tolist(), boxes.round(1).tolist(), close_ups, strict=True
+            )
+        ],
     }

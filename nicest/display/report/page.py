@@ -3,7 +3,6 @@
 import logging
 import os
 from base64 import b64encode
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,11 +16,13 @@ from nicest import __version__
 from nicest.display import figures
 from nicest.display.canvas import rendered
 from nicest.display.report.album import Album
+from nicest.display.report.costs import costs
 from nicest.display.report.errors import error_analysis, outcome_counts
 from nicest.display.report.review import review_cards, review_labels
 from nicest.display.report.samples import sample_graphs
 from nicest.display.report.tables import every_metric, main_table
 from nicest.display.terminal import cell_text, remarks, task_title
+from nicest.model.frozen import frozen_half_class
 from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
 from nicest.run.output_folder import OutputFolder
@@ -33,6 +34,7 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.evaluation.misses import Misses
 from sgg.evaluation.recalls import Hits
 from sgg.files import read_json, write_text
+from sgg.tasks import Task
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
         review=_review(cleaned) if cleaned else None,
         best_steps=_best_steps(workspace, results),
         warm_stages=_warm_stages(workspace),
-        costs=_costs(workspace),
+        costs=costs(workspace.cache),
         config=workspace.cfg.dump(),
     )
     page = render(cards={"shown": 0, "data": {}})
@@ -80,7 +82,7 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
 
 def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, Any]:
     vocabulary, counts = workspace.data.vocabulary, workspace.predicate_counts
-    first = next(iter(results.values()))
+    first, frozen = next(iter(results.values())), frozen_half_class(workspace.cfg)
     points = {name: figures.point_of(metrics) for name, metrics in results.items()}
     curves = {name: figures.curve_of(metrics) for name, metrics in results.items()}
     split, album = workspace.data[workspace.test_split], Album(workspace.data[workspace.test_split])
@@ -99,6 +101,8 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
         },
         "absent": [name for name, own in first["per_predicate"].items() if not own["relations"]],
         "task": task_title(first),
+        "finds_boxes": frozen.finds_boxes,
+        "revises_classes": frozen.names_objects(Task.SGDET),
         "protocol": first["protocol"],
         "by_frequency": _embedded(figures.recall_by_frequency(results, vocabulary, counts)),
         "trade_off": _embedded(figures.recall_trade_off(points, curves)),
@@ -129,19 +133,6 @@ def _has_images(workspace: Workspace) -> bool:
     return any(
         os.path.isfile(file) for split in splits for file in split.files[:: len(split) // _FILES_TRIED + 1].tolist()
     )
-
-
-def _costs(workspace: Workspace) -> list[dict[str, Any]]:
-    """One for each cache entry. Stages of one recipe share theirs, such as the baseline and NIST's head teacher."""
-    names = defaultdict(list)
-    for (name, _), folder in workspace.cache.visited.items():
-        names[folder].append(name)
-    return [_cost(", ".join(sharers), folder) for folder, sharers in names.items()]
-
-
-def _cost(name: str, folder: Path) -> dict[str, Any]:
-    size = sum(file.stat().st_size for file in folder.rglob("*"))
-    return {"name": name, "key": folder.name, "seconds": read_record(folder).seconds, "megabytes": size / 1e6}
 
 
 def _embedded(figure: Figure) -> str:

@@ -19,7 +19,8 @@ function patchesOf(image) {
 }
 
 // `frame` is x, y, width and height. `boxes` and `names` are the subject's and the object's. `pixels` is about how wide it is shown.
-function view(image, frame, boxes, names, pixels) {
+// A box that is `lost` is dashed, and named with a cross.
+function view(image, frame, boxes, names, pixels, lost = [false, false]) {
   const pixel = frame[2] / pixels, patches = patchesOf(image), isDrawing = !patches.length;
   const rectangle = ([left, top, right, bottom], kind, margin = 0) => element("rect", {
     class: kind, x: left - margin, y: top - margin, width: right - left + 2 * margin, height: bottom - top + 2 * margin,
@@ -41,12 +42,14 @@ function view(image, frame, boxes, names, pixels) {
   // The lines lie outside a box and hide none of it. The object's lie further out, so that two equal boxes both show.
   for (const end of [1, 0]) {
     const box = boxes[end], margin = (2 + 2 * end) * pixel;
-    marks.append(rectangle(box, "halo", margin), rectangle(box, ROLES[end], margin));
+    marks.append(rectangle(box, "halo", margin), rectangle(box, ROLES[end] + (lost[end] ? " lost" : ""), margin));
     if (Math.max(box[2] - box[0], box[3] - box[1]) < 10 * pixel) {
       marks.append(element("circle", { class: ROLES[end], cx: (box[0] + box[2]) / 2, cy: (box[1] + box[3]) / 2, r: 20 * pixel }));
     }
   }
-  if (isDrawing) marks.append(...names.map((name, end) => caption(boxes[end], name, ROLES[end], end === 1)));
+  names.forEach((name, end) => {
+    if (lost[end] || isDrawing) marks.append(caption(boxes[end], lost[end] ? `✗ ${name}` : name, ROLES[end], end === 1));
+  });
 
   const onerror = () => notify("A photo was not found. The page finds them only from the folder that it was written to.");
   const withRoomForLines = [frame[0] - 8 * pixel, frame[1] - 6 * pixel, frame[2] + 16 * pixel, frame[3] + 12 * pixel];

@@ -34,15 +34,15 @@ function drawing({ picture, frame, font }, things) {
 }
 
 function enlarge(picture, ends, triplet) {
-  const boxes = ends.map(thing => thing.box), names = ends.map(thing => thing.name);
-  const closeUps = ends.map((thing, end) => captioned(view(picture, thing.closeUp, boxes, names, 290), inRole(thing.name, end)));
-  const together = captioned(view(picture, triplet.window, boxes, names, 620), `image ${picture.id}, ${picture.name}`);
-  showInViewer([inRole(names[0], 0), ` ${triplet.predicate} `, inRole(names[1], 1)], element("div", { class: "enlarged" }, together, ...closeUps));
+  const together = captioned(endsView(picture, triplet.window, ends, 620), `image ${picture.id}, ${picture.name}`);
+  const title = [inRole(ends[0].name, 0), ` ${triplet.predicate} `, inRole(ends[1].name, 1)];
+  showInViewer(title, element("div", { class: "enlarged" }, together, ...closeUps(picture, ends)));
 }
 
-function fateCell([outcome, rank, said]) {
+function fateCell([outcome, rank, said, seen], labels) {
   if (outcome === FOUND) return element("td", { class: "found" }, `✓ found, rank ${rank + 1}`);
-  return element("td", { class: "missed" }, `✗ ${said ? `said ${scores.names[said]}` : OUTCOMES[outcome]}`);
+  const lost = labels.map((label, role) => ({ label, role, seen: seen[role] })).filter(isLost).map(end => `${ROLES[end.role]}: ${whyLost(end)}`);
+  return element("td", { class: "missed" }, `✗ ${said ? `said ${scores.names[said]}` : lost.join("; ") || OUTCOMES[outcome]}`);
 }
 
 // `titles` head the table's columns, and `cellsOf` gives what stands beside a triplet.
@@ -80,7 +80,7 @@ for (const sample of scores.samples) {
   const panels = predicted.map((panel, stage) => panelElement(sample, panel, scores.stages[stage], ["best triplets", "in the ground truth"], (_, rank) => {
     return [panel.hits.includes(rank) ? element("td", { class: "found" }, "✓ yes") : element("td", { class: "quiet" }, "no")];
   }));
-  panels.unshift(panelElement(sample, truth, "ground truth", ["true relations", ...scores.stages], triplet => triplet.fates.map(fateCell)));
+  panels.unshift(panelElement(sample, truth, "ground truth", ["true relations", ...scores.stages], triplet => triplet.fates.map(fate => fateCell(fate, triplet.labels))));
   const note = `${sample.picture.name}, with ${truth.triplets.length} relations${sample.picture.patches.length ? "" : " and no photo"}`;
   document.getElementById("graphs").append(
     element("h3", {}, `Image ${sample.picture.id} `, element("small", {}, note)),

@@ -1,6 +1,7 @@
 """A few test images: their true relations, each found or missed by each stage, and each stage's best triplets."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from sgg.tasks import Task
 
 _PHOTO_SIDE, _CLOSE_UP_WIDTH = 800, 200  # in pixels
 _MOST_CLOSE_UPS = 20  # of each photo
+_ENDS = ("subject", "object")
+_UNMATCHED_COLOUR = "#adb5bd"
 _MOST_ARROWS = 60  # more relations make a tangle, and Graphviz takes long over it
 
 
@@ -42,10 +45,11 @@ def sample_graphs(
     for row in np.flatnonzero(np.isin(split.image_ids, list(next(iter(saved.values()))))).tolist():
         truth, size = SceneGraph.annotated(split.select(np.array([row]))), split.sizes[row]
         graphs = [SceneGraph(**of_stage[str(split.image_ids[row])]) for of_stage in saved.values()]
-        panels = _panels([truth, *graphs], size, same_objects=protocol["task"] == Task.PREDCLS)
+        panels = _panels(truth, graphs, size, protocol)
         for relation, triplet in enumerate(panels[0]["triplets"], start=split.relation_offsets[row]):
+            triplet["labels"] = split.labels[split.relations.pairs[relation]].tolist()
             triplet["fates"] = [
-                [int(column[relation]) for column in (own.outcomes, ranks[stage], own.said)]
+                [column[relation].tolist() for column in (own.outcomes, ranks[stage], own.said, own.seen_as)]
                 for stage, own in misses.items()
             ]
         for graph, panel in zip(graphs, panels[1:], strict=True):
@@ -55,12 +59,40 @@ def sample_graphs(
     return samples
 
 
-def _panels(graphs: list[SceneGraph], size: np.ndarray, *, same_objects: bool) -> list[dict[str, Any]]:
-    """With the `same_objects` in every graph, each has one colour and one number in all the panels."""
-    if same_objects:
-        things = things_of(graphs[0], [relation for graph in graphs for relation in graph.relations])
-        return [_panel(graph, things, size) for graph in graphs]
-    return [_panel(graph, things_of(graph, graph.relations), size) for graph in graphs]
+def _panels(
+    truth: SceneGraph, graphs: list[SceneGraph], size: np.ndarray, protocol: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """The truth's and each graph's. A name means one object in all of them, and so does a colour other than grey."""
+    objects, relations = list(truth.objects), list(truth.relations)
+    places: list[dict[int, int]] = []  # for each graph: where each object that it shows is among `objects`
+    for graph in graphs:
+        places.append({})
+        for index in dict.fromkeys(relation[end] for relation in graph.relations for end in _ENDS):
+            own, place = graph.objects[index], _true_match(truth, graph.objects[index], index, protocol)
+            if place is None:
+                unmatched = own | {"score": 0}  # so that two stages' views of one detection are equal
+                if unmatched not in objects:
+                    objects.append(unmatched)
+                place = objects.index(unmatched)
+            places[-1][index] = place
+        relations += [{end: places[-1][relation[end]] for end in _ENDS} for relation in graph.relations]
+    things = things_of(SceneGraph(objects, relations), relations)
+    for place in range(len(truth.objects), len(objects)):
+        things[place] = replace(things[place], colour=_UNMATCHED_COLOUR)
+    panels = [_panel(truth, things, size)]
+    for graph, of_graph in zip(graphs, places, strict=True):
+        shown = {index: replace(things[place], box=graph.objects[index]["box"]) for index, place in of_graph.items()}
+        panels.append(_panel(graph, shown, size))
+    return panels
+
+
+def _true_match(truth: SceneGraph, predicted: dict[str, Any], index: int, protocol: dict[str, Any]) -> int | None:
+    """The true object that has this one's class and is closest to its box, if that is close enough for a hit."""
+    if protocol["task"] != Task.SGDET:  # the boxes are the true ones, in their order
+        return index if truth.objects[index]["label"] == predicted["label"] else None
+    overlaps = box_ops.iou(np.array([true["box"] for true in truth.objects]), np.array([predicted["box"]]))
+    overlaps[[true["label"] != predicted["label"] for true in truth.objects]] = -1
+    return int(overlaps.argmax()) if overlaps.max() >= protocol["iou_threshold"] else None
 
 
 def _panel(graph: SceneGraph, things: dict[int, Thing], size: np.ndarray) -> dict[str, Any]:
@@ -129,9 +161,5 @@ def _hits(truth: SceneGraph, graph: SceneGraph, protocol: dict[str, Any]) -> set
 
 def _as_triplets(graph: SceneGraph) -> Triplets:
     names = np.array(graph.triplets(), dtype=object).reshape(-1, 3)
-    boxes = [end["box"] for relation in graph.relations for end in _ends(graph, relation)]
+    boxes = [graph.objects[relation[end]]["box"] for relation in graph.relations for end in _ENDS]
     return Triplets(names[:, [0, 2]], names[:, 1], np.reshape(boxes, (-1, 2, 4)))
-
-
-def _ends(graph: SceneGraph, relation: dict[str, Any]) -> list[dict[str, Any]]:
-    return [graph.objects[relation["subject"]], graph.objects[relation["object"]]]

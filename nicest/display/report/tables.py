@@ -11,6 +11,9 @@ Marked = tuple[Cell, bool]
 def main_table(results: Mapping[str, Metrics]) -> tuple[list[str], list[Sequence[Marked]]]:
     """A header, and one row for each stage. A plug-in's metric is not marked, as less of it may be better."""
     header, rows = comparison(results)
+    if next(iter(results.values())).get("mAP") is not None:  # under SGDet
+        header = [*header, "mAP"]
+        rows = [[*row, metrics["mAP"]] for row, metrics in zip(rows, results.values(), strict=True)]
     unmarked = {header[0], *extra_metrics(next(iter(results.values())))}
     columns = [
         [(value, False) for value in column] if name in unmarked else with_best_marked(column)
