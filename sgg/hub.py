@@ -7,10 +7,12 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from sgg.errors import UserError
-from sgg.files import file_fingerprint, fingerprint
+from sgg.files import file_fingerprint, fingerprint, read_json
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # many models have both; the first that is there is taken
+_IMAGE_PROCESSOR = ["preprocessor_config.json", "processor_config.json"]
+_VOCABULARY = ["tokenizer.json", "vocab.txt", "merges.txt", "*.model"]
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +24,8 @@ def model_folder(name: str) -> Path:
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
-        if not weight_files(folder):
-            raise UserError(f"{name} holds no model.safetensors; give the folder that save_pretrained wrote")
+        if lacking := _lacking(folder):
+            raise UserError(f"{name} holds no {lacking}; save the model and its processor there with save_pretrained")
         return folder
     with suppress(OSError, ValueError):
         return _snapshot(name, download=False)
@@ -32,8 +34,9 @@ def model_folder(name: str) -> Path:
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
         repository, _, revision = name.partition("@")
         command = f"hf download {repository}" + (f" --revision {revision}" if revision else "")
+        cause = error if isinstance(error, UserError) else type(error).__name__
         raise UserError(
-            f"{name} is not on disk and could not be downloaded ({type(error).__name__}); "
+            f"{name} is not on disk and could not be downloaded ({cause}); "
             f"check the name, or run `{command}` with a network"
         ) from error
 
@@ -58,6 +61,24 @@ def weight_files(folder: Path) -> list[Path]:
     return []
 
 
+def _lacking(folder: Path) -> str:
+    """The first part of a model that is not there. A model's own `from_pretrained` fetches no processor.
+
+    transformers would make up for a missing vocabulary with an empty one, in which all names are alike.
+    """
+    if not weight_files(folder):
+        return "model.safetensors"
+    shards = [shard for index in folder.glob("model*.index.json") for shard in read_json(index)["weight_map"].values()]
+    for name in ("config.json", *shards):
+        if not (folder / name).exists():
+            return name
+    if "text_config" in read_json(folder / "config.json"):  # it reads both photos and text
+        parts = {"image processor": _IMAGE_PROCESSOR, "tokenizer": _VOCABULARY}
+    else:
+        parts = {"image processor or tokenizer": [*_IMAGE_PROCESSOR, *_VOCABULARY, "tokenizer_config.json"]}
+    return next((part for part, files in parts.items() if not any(any(folder.glob(file)) for file in files)), "")
+
+
 def _snapshot(name: str, *, download: bool) -> Path:
     repository, _, revision = name.partition("@")
     if download:
@@ -70,5 +91,7 @@ def _snapshot(name: str, *, download: bool) -> Path:
             )
         )
         if weight_files(folder):
-            return folder
-    raise FileNotFoundError(f"{name} has no PyTorch weights")
+            break
+    if lacking := _lacking(folder):
+        raise UserError(f"it has no {lacking}")
+    return folder

@@ -14,6 +14,8 @@ from PIL import Image
 import nicest as api
 from nicest import graph_picture
 from nicest.predicting import graph_maker
+from sgg.data.images import read_picture
+from sgg.data.photos import as_picture
 from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
 
@@ -124,19 +126,98 @@ def test_any_colour_mode_gives_the_result_of_its_rgb_copy(finder, photo, tmp_pat
     assert api.Predictor(finder)(tmp_path / "odd.tif") == api.Predictor(finder)(tmp_path / "rgb.png")
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P", "L", "RGB"])
+def test_a_drawing_on_a_transparent_ground_is_seen_on_white(finder, tmp_path, mode):
+    ink = np.zeros((64, 64), bool)
+    ink[10:40, 20:50] = True
+    if mode.endswith("A"):
+        drawing, options = Image.new(mode, (64, 64)), {}
+        drawing.putalpha(Image.fromarray(ink * np.uint8(255)))
+    else:  # these name one colour as transparent, here a near black
+        drawing = Image.fromarray(np.uint8(~ink)).convert(mode)
+        options = {"transparency": drawing.getpixel((0, 0))}
+    drawing.save(path := tmp_path / "drawing.png", **options)
+    shown = np.dstack([~ink * np.uint8(255)] * 3)
+    assert np.array_equal(read_picture(path), shown) and np.array_equal(as_picture(Image.open(path)), shown)
+    assert api.Predictor(finder)(path) == api.Predictor(finder)(shown)
+
+
+def test_half_transparent_pixels_and_deep_grey_are_seen_on_white_too():
+    deep = Image.fromarray(np.uint16([[0, 7, 257 * 128]]))
+    deep.info["transparency"] = 7
+    assert np.asarray(as_picture(deep))[0, :, 0].tolist() == [0, 255, 128]
+    assert as_picture(np.uint8([[[0, 100, 255, 51]]])).getpixel((0, 0)) == (204, 224, 255)
+
+
 def test_a_photo_is_turned_upright(finder, photo, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     photo.resize((100, 40)).save(tmp_path / "lying.jpg", exif=exif)
     Image.fromarray(np.rot90(Image.open(tmp_path / "lying.jpg"), -1)).save(tmp_path / "upright.png")
     assert api.Predictor(finder)(tmp_path / "lying.jpg") == api.Predictor(finder)(tmp_path / "upright.png")
-    boxes = write_boxes(tmp_path / "boxes.json", ["lying.jpg"], (100, 40))
-    predict(finder, tmp_path, tmp_path / "lying.jpg", boxes=boxes).refused("40 x 100 when upright", "100 x 40")
+
+
+@pytest.mark.parametrize(("orientation", "ignored"), [(6, False), (3, True)])
+def test_boxes_drawn_on_the_stored_pixels_are_read_as_in_training(finder, photo, tmp_path, orientation, ignored):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    photo.resize((100, 80)).save(tmp_path / "turned.png", exif=exif)
+    photo.resize((100, 80)).save(tmp_path / "plain.png")
+    boxes = write_boxes(tmp_path / "boxes.json", ["turned.png", "plain.png"], (100, 80))
+    boxes.write_text(json.dumps(read(boxes) | {"ignore_exif": ignored}))
+    predict(finder, tmp_path / "out", tmp_path, boxes=boxes, draw=1).succeeded()
+    for ending in ("json", "graph.png"):
+        turned, plain = (tmp_path / f"out/{name}.png.{ending}" for name in ("turned", "plain"))
+        assert turned.read_bytes() == plain.read_bytes()
+
+
+@pytest.mark.parametrize("mode", ["none", "cached"])
+def test_boxes_are_in_the_listed_size_and_are_scaled_to_the_file(scenes, tmp_path, downloads, mode):
+    data = copy_of(scenes, tmp_path)
+    listed = (photo := Image.open(data / "test/70.jpg")).size
+    photo.resize((50, 30)).save(data / "test/70.jpg")
+    settings = SMALL | {"FEATURES.MODE": mode, "SOLVER.MAX_ITER": 2, "TEST.SAVE_PREDICTIONS": True, "INPUT.FLIP": 0}
+    for command in ("train_net", "test_net"):
+        run_tiny(command, data, tmp_path, settings).succeeded()
+    uncalibrated = replace(Checkpoint.load(tmp_path / "baseline/model.safetensors"), calibration=None)
+    (tmp_path / "model").write_bytes(uncalibrated.to_bytes())
+    predict(tmp_path / "model", tmp_path / "out", data / "test", boxes=data / "test/_annotations.coco.json").succeeded()
+
+    graph, saved = read(tmp_path / "out/70.jpg.json"), np.load(tmp_path / "predictions.npz")
+    scale = [50 / listed[0], 30 / listed[1]] * 2
+    assert np.array([thing["box"] for thing in graph["objects"]]) == pytest.approx(saved["70/boxes"] * scale, abs=0.01)
+    scores = np.sort(saved["70/predicate_scores"][:, 1:].max(axis=1))[::-1]
+    assert [relation["score"] for relation in graph["relations"]] == pytest.approx(scores, abs=1e-5)
+
+
+def test_images_of_one_name_in_subfolders_get_their_own_boxes(finished, photo, tmp_path):
+    names = ["1.jpg", "video1/1.jpg", "video2/1.jpg"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        photo.save(tmp_path / name)
+    document = read(write_boxes(tmp_path / "boxes.json", names, photo.size))
+    (tmp_path / "boxes.json").write_text(json.dumps(document | {"annotations": document["annotations"][::4]}))
+    predict(finished / "nist/model.safetensors", tmp_path / "out", tmp_path, boxes=tmp_path / "boxes.json").succeeded()
+    assert [[thing["box"] for thing in read(tmp_path / f"out/{name}.json")["objects"]] for name in names] == [
+        [corners] for corners in CORNERS
+    ]
+
+
+def test_the_format_of_given_boxes_can_be_declared(photo, tmp_path):
+    photo.save(tmp_path / "a.jpg")
+    document = read(write_boxes(tmp_path / "boxes.json", ["a.jpg"]))
+    for annotation, corners in zip(document["annotations"], CORNERS, strict=True):
+        annotation["bbox"] = corners
+    (tmp_path / "boxes.json").write_text(json.dumps(document))
+    command = ["predict", "--set", "DATASETS.BOX_FORMAT", "xyxy", "--draw", 0, "--output", tmp_path, tmp_path]
+    nicest(*command).refused("DATASETS.BOX_FORMAT", "--boxes")
+    nicest(*command, "--boxes", tmp_path / "boxes.json").succeeded()
+    assert [thing["box"] for thing in read(tmp_path / "a.jpg.json")["objects"]] == CORNERS
 
 
 def test_given_boxes_come_back_unchanged(finished, finder, photo, tmp_path):
     photo.save(tmp_path / "a.jpg")
-    given = write_boxes(tmp_path / "boxes.json", ["C:\\photos\\a.jpg"], photo.size)
+    given = write_boxes(tmp_path / "boxes.json", [f"{tmp_path.name}\\a.jpg"], photo.size)
     for checkpoint in (finder, finished / "nist/model.safetensors"):
         predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).succeeded()
         graph = read(tmp_path / "a.jpg.json")
@@ -149,7 +230,7 @@ def test_given_boxes_come_back_unchanged(finished, finder, photo, tmp_path):
     assert [thing["box"] for thing in graph.objects] == CORNERS and graph.objects[1]["label"] == "yak"
     assert {(relation["subject"], relation["object"]) for relation in graph.relations} == {(0, 2), (2, 0)}
     write_boxes(given, ["b.jpg"])
-    predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).refused("no images named a.jpg")
+    predict(checkpoint, tmp_path, tmp_path / "a.jpg", boxes=given).refused("none of the images", "b.jpg")
 
 
 def test_a_detectors_results_use_the_training_files_ids(scenes, photo, tmp_path):
@@ -160,13 +241,14 @@ def test_a_detectors_results_use_the_training_files_ids(scenes, photo, tmp_path)
         ]:
             entry[key] *= 10
     train(data, tmp_path).succeeded()
-    for name in ("007.jpg", "8.jpg"):
-        photo.save(tmp_path / name)
+    photos = [tmp_path / "007.jpg", tmp_path / "8.jpg"]
+    for file in photos:
+        photo.save(file)
     (tmp_path / "found.json").write_text(
         json.dumps([{"image_id": 7, "category_id": 20, "bbox": BOXES[0], "score": 0.5}])
     )
     predict(
-        tmp_path / "baseline/model.safetensors", tmp_path, tmp_path, boxes=tmp_path / "found.json", draw=5
+        tmp_path / "baseline/model.safetensors", tmp_path, *photos, boxes=tmp_path / "found.json", draw=5
     ).succeeded()
     assert read(tmp_path / "007.jpg.json") == {
         "objects": [{"box": CORNERS[0], "label": "dog", "score": 0.5}],
@@ -210,4 +292,7 @@ def test_boxes_that_fit_only_some_images(finished, scenes, tmp_path):
     assert len(list(tmp_path.glob("a/*.json"))) == 12
     other_ids = [{"image_id": number, "category_id": 1, "bbox": BOXES[0]} for number in range(79, 92)]
     (tmp_path / "found.json").write_text(json.dumps(other_ids))
-    predict(checkpoint, tmp_path / "b", data / "test", boxes=tmp_path / "found.json").refused("image_ids")
+    run = predict(checkpoint, tmp_path / "b", data / "test", boxes=tmp_path / "found.json").succeeded()
+    assert "13 images, of which 12 have no box" in run.out
+    (tmp_path / "found.json").write_text(json.dumps(other_ids[1:]))
+    predict(checkpoint, tmp_path / "c", data / "test", boxes=tmp_path / "found.json").refused("none of the images")

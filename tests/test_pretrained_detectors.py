@@ -94,6 +94,23 @@ def test_a_photo_gives_the_same_alone_and_among_others_of_any_shape(saved, kind)
     assert detector([]) == []
 
 
+@pytest.mark.parametrize(
+    ("kind", "asked", "shape", "fed"),
+    [
+        ("omdet_turbo", 100, (90, 60), (64, 64)),
+        ("rt_detr", 100, (90, 60), (128, 128)),
+        ("rt_detr", 96, (90, 60), (96, 96)),
+        ("grounding_dino", 4, (540, 60), (96, 32)),
+        ("yolos", 48, (900, 4), (720, 32)),
+        ("detr", 100, (160, 40), (200, 50)),
+    ],
+)
+def test_each_detector_gets_a_size_that_it_can_take(saved, kind, asked, shape, fed):
+    detector = load_detector(saved(kind), CLASSES, image_size=asked)
+    assert detector.inner.prepared(photo(*shape))["pixel_values"].shape[2:] == fed[::-1]
+    assert detector.candidates([photo(*shape)])[0].scores.shape == (10, len(CLASSES))
+
+
 def test_a_smaller_photo_in_owls_corner_is_still_covered_by_its_boxes(saved):
     detector = load_detector(saved("owlvit"), CLASSES, image_size=32)
     for parameter in detector.inner.network.box_head.parameters():
@@ -208,6 +225,49 @@ def test_a_model_on_disk_needs_no_network_and_a_missing_one_is_named_in_one_line
     assert hub.model_fingerprint(f"some/owl@{COMMIT}") == hub.model_fingerprint(saved("owlvit"))
     assert len(load_detector("some/owl", CLASSES)([photo()])[0].boxes)
     assert tried == ["some/owl"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lost", "named"),
+    [
+        ("owlvit", ("*processor*", "token*"), "image processor"),
+        ("owlvit", ("token*",), "tokenizer"),
+        ("owlvit", ("config.json",), "config.json"),
+        ("detr", ("*processor*",), "image processor"),
+    ],
+)
+def test_what_a_cached_model_lacks_is_fetched_once(saved, hub_cache, monkeypatch, kind, lost, named):
+    folder, tried = hub_cache
+    snapshot, from_cache = folder / "models--some--model/snapshots" / COMMIT, hub.snapshot_download
+    shutil.copytree(saved(kind), snapshot, ignore=shutil.ignore_patterns(*lost))
+    with pytest.raises(UserError, match=f"`hf download some/model --revision {COMMIT}`"):
+        load_detector(f"some/model@{COMMIT}", CLASSES)
+    with pytest.raises(UserError, match=f"holds no {named}"):
+        load_detector(str(snapshot), CLASSES)
+
+    def with_network(repository, **options):
+        if not options["local_files_only"]:
+            tried.append(repository)
+            shutil.copytree(saved(kind), snapshot, dirs_exist_ok=True)
+        return from_cache(repository, **options | {"local_files_only": True})
+
+    tried.clear()
+    monkeypatch.setattr(hub, "snapshot_download", with_network)
+    assert hub.model_fingerprint(f"some/model@{COMMIT}") == hub.model_fingerprint(saved(kind))
+    ours, whole = (
+        load_detector(name, CLASSES).candidates([photo()])[0] for name in (f"some/model@{COMMIT}", saved(kind))
+    )
+    assert torch.equal(ours.scores, whole.scores) and tried == ["some/model"]
+
+
+def test_a_model_without_its_vocabulary_or_a_shard_is_refused(tmp_path):
+    network = transformers.BertModel(transformers.BertConfig(vocab_size=6, **tiny_detectors.TEXT))
+    network.save_pretrained(tmp_path, max_shard_size="10KB")
+    with pytest.raises(UserError, match="holds no image processor or tokenizer"):
+        TextEncoder(str(tmp_path))
+    (shard := hub.weight_files(tmp_path)[-1]).unlink()
+    with pytest.raises(UserError, match=f"holds no {shard.name}"):
+        TextEncoder(str(tmp_path))
 
 
 def test_near_identical_boxes_merge_and_priors_reorder():

@@ -155,6 +155,14 @@ def test_a_detector_in_a_folder_has_its_scores_calibrated_if_it_is_owl(kind, tmp
     assert (graph.objects[0]["score"] == pytest.approx((1 + np.exp(-1)) ** -2)) == (kind == "owlvit")
 
 
+@pytest.mark.parametrize("kind", ["omdet_turbo", "rt_detr"])
+def test_a_detector_of_squares_serves_the_command(kind, photo, tmp_path):
+    flags = ["--detector", tiny_detectors.save(kind, tmp_path / kind), "--classes", "person,table", "--draw", 0]
+    nicest("predict", *flags, "--output", tmp_path, photo).succeeded()
+    labels = {thing["label"] for thing in read(tmp_path / "a.png.json")["objects"]}
+    assert labels and labels <= {"person", "table"}
+
+
 def test_paths_images_arrays_and_lists_give_the_same_graphs(detectors, photo):
     predictor, pixels = api.Predictor(), np.asarray(PHOTO)
     forms = [
@@ -227,6 +235,61 @@ def test_a_folders_other_photos_are_used_or_named(detectors, tmp_path):
         (tmp_path / name).write_bytes(b"\0\0\0\x18ftypheic")
     run = nicest("predict", "--draw", 0, "--output", tmp_path, tmp_path).succeeded()
     assert read(tmp_path / "a.jp2.json")["relations"] and "z.HEIC" in run.err and "10 files" in run.err
+
+
+def results_in(folder):
+    return sorted(file.relative_to(folder).as_posix().removesuffix(".json") for file in folder.rglob("*.json"))
+
+
+def test_a_folder_gives_all_its_images_under_their_relative_paths(detectors, tmp_path):
+    folder = tmp_path / "photos"
+    for name in ("a.png", "one/a.png", "two/deep/a.png", ".hidden/a.png", "out/own.png", "../elsewhere/b.png"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (400, 400), "black" if "one" in name else "grey").save(folder / name)
+    for link, target in {
+        "linked": "../elsewhere",
+        "one/loop": "..",
+        "two/up": "../..",
+        "../elsewhere/back": folder,
+    }.items():
+        (folder / link).symlink_to(target)
+    expected = ["a.png", "linked/b.png", "one/a.png", "out/own.png", "two/deep/a.png"]
+    for draw in (1, 0):  # the second run meets the first one's pictures
+        run = nicest("predict", "--draw", draw, "--output", folder / "out", folder).succeeded()
+        assert results_in(folder / "out") == expected and "left out" not in run.err
+    assert [name for name in expected if not read(folder / f"out/{name}.json")["objects"]] == ["one/a.png"]
+    assert (folder / "out/two/deep/a.png.graph.png").exists()
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.tif", "a.png", "a.webp"])
+def test_frames_that_are_skipped_are_named(detectors, tmp_path, name):
+    PHOTO.save(
+        tmp_path / name, save_all=True, append_images=[Image.new("RGB", PHOTO.size, c) for c in ("black", "red")]
+    )
+    PHOTO.save(tmp_path / "still.gif")
+    PHOTO.save(tmp_path / "with_preview.jpg", "MPO", save_all=True, append_images=[PHOTO])
+    run = nicest("predict", "--draw", 0, "--output", tmp_path, tmp_path).succeeded()
+    assert f"{name} has 3 frames" in run.err and run.err.count("are skipped") == 1
+    assert read(tmp_path / f"{name}.json") == read(tmp_path / "still.gif.json")
+
+
+def test_each_photo_that_fails_is_named_and_costs_no_other(detectors, tmp_path, monkeypatch):
+    def short_of_memory(self, photos):
+        if any(photo.width > 400 for photo in photos):
+            raise RuntimeError("out of memory")
+        return candidates(self, photos)
+
+    candidates, no_picture, no_result = Sees.candidates, f"{'c' * 245}.png", f"{'d' * 251}.png"
+    monkeypatch.setattr(Sees, "candidates", short_of_memory)
+    for name in ("a.png", no_picture, no_result, "z.png"):
+        PHOTO.save(tmp_path / name)
+    PHOTO.resize((500, 500)).save(tmp_path / "b_large.png")
+    (tmp_path / "e_broken_link.png").symlink_to("nowhere")
+    run = nicest("predict", "--draw", 1, "--output", tmp_path / "out", tmp_path)
+    run.refused("b_large.png: out of memory", "4 of 6")
+    assert all(name in run.err for name in (no_picture, no_result, "e_broken_link.png"))
+    assert results_in(tmp_path / "out") == ["a.png", no_picture, "z.png"]
+    assert sorted(file.name for file in tmp_path.glob("out/*.png")) == ["a.png.graph.png", "z.png.graph.png"]
 
 
 def test_one_command_trains_a_starter_without_the_images_to_leave_out(scenes, tmp_path):

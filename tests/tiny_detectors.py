@@ -63,11 +63,10 @@ def _grounding_dino():
 
 
 def _omdet_turbo():
+    """As released: on timm's Swin, which is built for one size."""
     config = hf.OmDetTurboConfig(
-        backbone_config=_backbone(),
+        image_size=SIDE,
         text_config=hf.CLIPTextConfig(**TEXT, vocab_size=64, bos_token_id=57, eos_token_id=58),
-        apply_layernorm_after_vision_backbone=False,
-        encoder_in_channels=[8] * 3,
         vision_features_channels=[32] * 3,
         num_queries=10,
         decoder_num_layers=2,

@@ -121,7 +121,8 @@ class GraphMaker:
         best = np.argsort(-scores, kind="stable")
         best = best[are_new(objects.boxes, objects.names, pairs[best], predicates[best])]
         triplets = pairs[best], np.array(vocabulary.predicates, object)[predicates[best]], scores[best]
-        return PhotoGraph.of((objects.boxes, objects.names, objects.scores), triplets).showing(photo.source)
+        columns = photo.in_pixels(objects.boxes), objects.names, objects.scores
+        return PhotoGraph.of(columns, triplets).showing(photo.source)
 
 
 def _read_checkpoint(path: Path, names: str | PathLike | None) -> Checkpoint:

@@ -111,7 +111,8 @@ class Predictor:
 
         Args:
             image: A path, a PIL image, or an RGB array [height, width, 3] of bytes or of floats from 0 to 1. It is
-                turned upright by its EXIF orientation. With a list of them, each other argument is a list too.
+                turned upright by its EXIF orientation, and white lies behind what is transparent. With a list of
+                them, each other argument is a list too.
             boxes: [N, 4] corners in the upright image's pixels, which come back unchanged. By default they are found.
             labels: The class name of each given box, for a model that `needs_labels`. An object of a class that the
                 model does not know stays in the graph, in no relation.

@@ -31,26 +31,35 @@ def read_image(split: Annotations, image: int, *, flipped: bool = False) -> Imag
 def read_picture(
     source: Path | str | Image.Image, annotated_size: tuple[float, ...] = (), *, ignore_exif: bool = False
 ) -> Image.Image:
-    """As RGB, turned upright by its EXIF orientation unless told to `ignore_exif`.
+    """As RGB on a white ground, turned upright by its EXIF orientation unless told to `ignore_exif`.
 
     Whether a quarter turn was applied for the annotators shows in the shape of `annotated_size`, which then decides.
     """
-    with nullcontext(source) if isinstance(source, Image.Image) else _opened(Path(source)) as stored:
+    with nullcontext(source) if isinstance(source, Image.Image) else opened(Path(source)) as stored:
         upright = ImageOps.exif_transpose(stored)
         if upright.size != stored.size and annotated_size and annotated_size[0] != annotated_size[1]:
             ignore_exif = (annotated_size[0] > annotated_size[1]) == (stored.width > stored.height)
-        return _as_rgb(stored if ignore_exif else upright)
+        picture = _as_rgb(stored if ignore_exif else upright)
+    picture.info = {}  # so that reading it again does not turn it
+    return picture
 
 
 def _as_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode[0] not in "IF":
-        return picture.convert("RGB")
-    # Grey of over 8 bits, which Pillow would clip. No file says which value is white, so the brightest pixel tells.
+    if picture.mode[0] in "IF":
+        return _as_8_bits(picture).convert("RGB")
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+def _as_8_bits(picture: Image.Image) -> Image.Image:
+    """Deeper grey, which Pillow would clip. No file says which value is white, so the brightest pixel tells."""
     values = np.asarray(picture)
     darkest, brightest = float(values.min()), float(values.max())
     for white in (1, 255) if picture.mode == "F" else (255, 4095, 65535):
         if darkest >= 0 and (white / 16 <= brightest <= white or brightest == 0):
-            return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8)).convert("RGB")
+            shown = np.where(values == picture.info.get("transparency", -1), white, values)
+            return Image.fromarray(np.rint(shown * (255 / white)).astype(np.uint8))
     raise UserError(f"its values run from {darkest:g} to {brightest:g}, so white is unknown; save it with 8 bits")
 
 
@@ -83,12 +92,12 @@ def images_fingerprint(split: Annotations) -> str:
 
 def _is_turned(path: Path) -> bool:
     """By half a turn or a mirror, which leave the image's shape alone."""
-    with _opened(path) as image:
+    with opened(path) as image:
         return image.getexif().get(ExifTags.Base.Orientation) in (2, 3, 4)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[Image.Image]:
     with blame(path, Image.DecompressionBombError, SyntaxError, struct.error), Image.open(path) as image:
         if image.width * image.height > MAX_PIXELS:
             raise UserError(f"it has over {MAX_PIXELS:,} pixels")

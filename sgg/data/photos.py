@@ -1,5 +1,6 @@
 """Photos that belong to no data set, in any of the forms in which a program may hold them, and their objects."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,13 +12,15 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
-from sgg.data.images import read_picture
+from sgg.data.images import opened, read_picture
 from sgg.data.readers.validation import validated, with_corners_in_order
 from sgg.errors import UserError, blame
 
 Photo = str | PathLike | Image.Image | np.ndarray
 
 _ONE_CLASS = Vocabulary((BACKGROUND, "object"), (BACKGROUND,))
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,27 @@ class PhotoInput:
 
     source: Photo  # as it was given
     picture: Image.Image  # upright RGB
+    size: tuple[float, ...]  # the width and height that its boxes are for
     objects: Objects | None = None  # unless they are still to be found
 
     @classmethod
-    def read(cls, source: Photo) -> Self:
-        return cls(source, as_picture(source))
+    def read(cls, source: Photo, listed_size: tuple[float, ...] = (), ignore_exif: bool = False) -> Self:
+        """A file that annotations list is read as in training."""
+        if not isinstance(source, str | PathLike):
+            picture = as_picture(source)
+            return cls(source, picture, picture.size)
+        with opened(Path(source)) as stored:
+            picture = read_picture(stored, listed_size, ignore_exif=ignore_exif)
+            frames = (
+                1 if stored.format == "MPO" else getattr(stored, "n_frames", 1)
+            )  # a camera's previews are no frames
+        if frames > 1:
+            logger.warning("%s has %d frames, of which all but the first are skipped", source, frames)
+        return cls(source, picture, listed_size or picture.size)
+
+    def in_pixels(self, boxes: np.ndarray) -> np.ndarray:
+        """[N, 4] corners for its `size`, scaled to its picture."""
+        return boxes * np.tile(np.divide(self.picture.size, self.size), 2)
 
     @property
     def name(self) -> str:
@@ -84,7 +103,7 @@ def _split(
         vocabulary=vocabulary,
         image_ids=np.array([photo.name for photo in photos]),
         files=np.fromiter((photo.picture for photo in photos), object),
-        sizes=np.array([photo.picture.size for photo in photos], np.float32),
+        sizes=np.array([photo.size for photo in photos], np.float32),
         object_counts=np.array([len(own) for own in boxes]),
         boxes=np.concatenate(boxes).astype(np.float32),
         labels=np.concatenate(labels),

@@ -1,12 +1,19 @@
 """What the detectors that transformers loads have in common."""
 
+import logging
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 from PIL.Image import Image
 
 from sgg.pretrained.detector import PretrainedDetector
+
+_FINEST_STRIDE, _COARSEST_STRIDE = 8, 32  # of the usual backbones' feature maps, in pixels
+
+logger = logging.getLogger(__name__)
 
 
 class TransformersDetector(PretrainedDetector):
@@ -27,11 +34,31 @@ class TransformersDetector(PretrainedDetector):
 
     def prepared(self, photo: Image) -> Any:
         """The network's image arguments for one photo. Padding several to one size would change their results."""
-        if not self.image_size:
+        if not self._side:
             return self.image_processor(photo, return_tensors="pt").to(self.device)
-        if self.image_processor.size.height:  # it was trained on squares
-            size = {"height": self.image_size, "width": self.image_size}
-        else:
-            stretch = (photo.width / photo.height) ** 0.5
-            size = {"height": round(self.image_size / stretch) or 1, "width": round(self.image_size * stretch) or 1}
-        return self.image_processor(photo, size=size, return_tensors="pt").to(self.device)
+        stretch = 1 if self._takes_squares else (photo.width / photo.height) ** 0.5
+        height, width = (
+            max(round(length), _COARSEST_STRIDE) for length in (self._side / stretch, self._side * stretch)
+        )
+        return self.image_processor(photo, size={"height": height, "width": width}, return_tensors="pt").to(self.device)
+
+    @property
+    def _takes_squares(self) -> bool:
+        return bool(self.image_processor.size.get("height"))
+
+    @cached_property
+    def _side(self) -> int:
+        """The nearest to `image_size` that the network can take, or 0 for its makers' size."""
+        if not self.image_size:
+            return 0
+        config = self.network.config
+        # Many choose their queries among the cells of their feature maps, so there must be as many cells.
+        side = max(self.image_size, _FINEST_STRIDE * math.ceil(getattr(config, "num_queries", 0) ** 0.5))
+        if not self._takes_squares:
+            return side
+        is_fixed = getattr(config, "anchor_image_size", None) or getattr(config, "eval_size", None)
+        if hasattr(config, "feat_strides") and not is_fixed:  # RT-DETR's family, whose maps must halve exactly
+            stride = max(config.feat_strides)
+            return math.ceil(side / stride) * stride
+        logger.info("this %s detector takes photos at its makers' size, not at %d", config.model_type, self.image_size)
+        return 0

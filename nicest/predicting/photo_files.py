@@ -1,0 +1,62 @@
+"""The photos that a command line means by its files and folders."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from sgg.errors import UserError, blame, some_of
+
+PICTURE_ENDING = ".graph.png"
+_FORMS = ("JPEG", "JPEG2000", "MPO", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM")
+
+logger = logging.getLogger(__name__)
+
+
+def photo_files(paths: list[Path]) -> dict[Path, Path]:
+    """Each photo, and the name of its results: its path within the given folder, or else its file name."""
+    photos: dict[Path, tuple[Path, Path]] = {}
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+        folder, files = (path, _images_in(path)) if path.is_dir() else (path.parent, [path])
+        for file in files:
+            photos.setdefault(file.absolute(), (file, file.relative_to(folder)))
+    name, copies = Counter(name for _, name in photos.values()).most_common(1)[0]
+    if copies > 1:
+        raise UserError(
+            f"{copies} images are named {name}, so their results would overwrite each other; "
+            "give a folder that holds them all, or predict them in separate runs"
+        )
+    return dict(photos.values())
+
+
+def _images_in(folder: Path) -> list[Path]:
+    """Other files are named, as they may be photos too: HEIC or a camera's raw files. Our own results are not."""
+    endings = {ending for ending, form in Image.registered_extensions().items() if form in _FORMS}
+    files = [file for file in _files_in(folder) if not file.name.endswith((PICTURE_ENDING, ".json"))]
+    if others := [file.relative_to(folder) for file in files if file.suffix.lower() not in endings]:
+        # One of each ending first, so that many sidecar files cannot hide a photo.
+        samples = dict.fromkeys([*{file.suffix: file for file in reversed(others)}.values(), *others])
+        listed = some_of(list(map(str, samples)))
+        logger.warning("%s: left out %d files that are not in a readable image format: %s", folder, len(others), listed)
+    if len(others) == len(files):
+        raise UserError(f"{folder} holds no image that can be read")
+    return [file for file in files if file.suffix.lower() in endings]
+
+
+def _files_in(folder: Path, outer: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """At any depth, without hidden ones. `outer` are the real places of the folders that the walk came through."""
+    outer = (*outer, folder.resolve())
+    with blame(folder):
+        paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    for path in paths:
+        if path.is_file() or not path.exists():  # a broken link is a photo that is missing
+            yield path
+        elif path.is_dir() and not any(place.is_relative_to(path.resolve()) for place in outer):  # no link back up
+            try:
+                yield from _files_in(path, outer)
+            except (UserError, OSError) as error:
+                logger.warning("left out a folder that cannot be read: %s", error)
