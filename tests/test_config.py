@@ -1,4 +1,6 @@
 import codecs
+import re
+from itertools import chain
 
 import pytest
 from helpers import HEAD, ROOT, nicest, read, run_tiny, train
@@ -140,3 +142,39 @@ def test_a_forks_yaml_with_its_own_names_and_ways_of_training(scenes, finished, 
 def test_stages_run_in_one_order_however_they_are_listed():
     assert stages_of(load_config(None, ["PIPELINE.STAGES", "nist,baseline"])) == ["baseline", "nist"]
     assert stages_of(load_config(None, ["MODEL.RELATION_ON", "False"])) == ["detector"]
+
+
+def test_a_detectors_file_may_have_any_keys_for_relations(tmp_path):
+    (tmp_path / "base.yaml").write_text(f"{HEAD}.FEATURE_EXTRACTOR: Motifs\nTEST: {{RELATION: {{GRAPH_IOU_ON: true}}}}")
+    (tmp_path / "c.yaml").write_text("_BASE_: base.yaml\nMODEL: {RELATION_ON: false}")
+    detector = ["MODEL.RELATION_ON", "False"]
+    assert load_config(tmp_path / "c.yaml") == load_config(tmp_path / "base.yaml", detector)
+    assert load_config(tmp_path / "c.yaml") == load_config(None, detector)
+    relations = ["--config-file", tmp_path / "c.yaml", "MODEL.RELATION_ON", "True"]
+    nicest("train_net", *relations).refused("base.yaml", "TEST.RELATION.GRAPH_IOU_ON")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "recipe"),
+    [
+        ("SEED: 1", [f"{HEAD}.PREDICTOR", "MotifConfidencePredictor", "GROUPS", "tail", "TYPE", "nice"], "nicest"),
+        ("MODEL: {ROI_BOX_HEAD: {VG_NUM_CLASSES: 151}}", [], "gcl"),
+        (None, ["GLOBAL_SETTING.RELATION_PREDICTOR", "MotifsLike_GCL"], "gcl"),
+        ("DEBUG: false\nWSUPERVISE: {METHOD: None}", [], "ietrans"),
+        ("SEED: 1", ["TEST.METRIC", "R"], "ietrans"),
+    ],
+)
+def test_a_forks_keys_lead_to_the_recipe_that_serves_here(tmp_path, text, options, recipe):
+    if text:
+        (tmp_path / "c.yaml").write_text(text)
+    run = nicest("train_net", "--config-file", tmp_path / "c.yaml", *options)
+    run.refused(f"configs/boxes/{recipe}.yaml", "docs/moving-over.md")
+    advised = re.findall(r"([A-Z]+\.[A-Z]+) ([a-z,]+)", run.err.partition("Here")[2])
+    cfg, of_recipe = load_config(None, list(chain(*advised))), load_config(ROOT / f"configs/boxes/{recipe}.yaml")
+    assert advised and set(cfg.PIPELINE.STAGES) <= set(of_recipe.PIPELINE.STAGES)
+    assert (cfg.LOSS.NAME, cfg.CLEANING.METHOD) == (of_recipe.LOSS.NAME, of_recipe.CLEANING.METHOD)
+
+
+@pytest.mark.parametrize("key", [f"{HEAD}.USE_BINARY_LOSS", f"{HEAD}.MAX_PROPOSAL_PAIR", "SOLVER.TO_TRAIN"])
+def test_a_key_that_only_shares_its_section_is_not_suggested(key):
+    nicest("train_net", key, 1).refused(key, "docs/settings.md")

@@ -1,8 +1,21 @@
 """Expected-recall decoding and logit adjustment."""
 
+import shutil
+
 import numpy as np
 import pytest
-from helpers import make_split, nicest, random_images, read, row_of_boxes, run_tiny, train
+from helpers import (
+    as_arguments,
+    copy_of,
+    editing,
+    make_split,
+    nicest,
+    random_images,
+    read,
+    row_of_boxes,
+    run_tiny,
+    train,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_scoring import in_batches, random_guess
@@ -67,3 +80,66 @@ def test_one_pass_gives_the_curve_that_each_setting_gives(scenes, tmp_path):
     assert read(tmp_path / "metrics.json")["protocol"]["trade_off"] == 1
     assert read(tmp_path / "metrics.json")["Mean"] == read(tmp_path / "again.json")["Mean"]
     assert read(tmp_path / "metrics.json")["Mean"] == pytest.approx(curve[1]["Mean"])
+
+
+@pytest.fixture(scope="module")
+def model(scenes, tmp_path_factory):
+    output = tmp_path_factory.mktemp("model")
+    train(scenes, output, {"SOLVER.MAX_ITER": 40, "SOLVER.MAX_EPOCHS": 0}).succeeded()
+    return {"MODEL.WEIGHT": output / "baseline/model.safetensors", "TEST.SAVE_PREDICTIONS": True}
+
+
+def recalls(metrics):
+    return {name: value for name, value in metrics.items() if "@" in name}
+
+
+def of_a_run(data, folder, settings):
+    run_tiny("test_net", data, folder, settings).succeeded()
+    return recalls(read(folder / "metrics.json"))
+
+
+def evaluate(data, file, settings):
+    files = ["--dataset", data, "--predictions", file, "--output", file.with_name("again.json")]
+    return nicest("evaluate", *files, "--task", "predcls", *as_arguments(settings))
+
+
+def of_a_file(data, file, settings):
+    evaluate(data, file, settings).succeeded()
+    return recalls(read(file.with_name("again.json")))
+
+
+TRADED = {"TEST.TRADE_OFF": 0.6}
+ADJUSTED = {"TEST.LOGIT_ADJUSTMENT": 0.7}
+
+
+@pytest.mark.parametrize(
+    "own", [TRADED, ADJUSTED, TRADED | ADJUSTED | {"TEST.RELATION.NMS": 0.3, "TEST.PROTOCOL": "vrd"}], ids=str
+)
+def test_saved_predictions_score_as_a_run_with_the_same_settings(scenes, model, tmp_path, own):
+    expected = of_a_run(scenes, tmp_path / "run", model | own)
+    saved, moved = tmp_path / "run/predictions.npz", tmp_path / "moved.npz"
+    shutil.copy(saved, moved)
+    np.savez(saved, **np.load(moved))  # as earlier releases wrote it, with nothing but the metrics beside it
+    other = own | {"TEST.TRADE_OFF": 0.1, "TEST.LOGIT_ADJUSTMENT": 0}
+    expected_of_other = of_a_run(scenes, tmp_path / "other", model | other)
+    assert expected != expected_of_other
+    for file in (saved, moved):
+        assert of_a_file(scenes, file, own) == expected
+        assert of_a_file(scenes, file, other) == expected_of_other
+
+
+def test_predictions_without_a_record_are_reweighted_once(scenes, model, tmp_path):
+    expected = of_a_run(scenes, tmp_path / "traded", model | TRADED)
+    assert expected != of_a_run(scenes, tmp_path / "plain", model)
+    for run in ("plain", "traded"):
+        np.savez(tmp_path / "bare.npz", **np.load(tmp_path / run / "predictions.npz"))
+        assert of_a_file(scenes, tmp_path / "bare.npz", TRADED) == expected
+    evaluate(scenes, tmp_path / "bare.npz", TRADED | ADJUSTED).refused("leave out both")
+
+
+def test_a_runs_reweighting_is_kept_without_its_training_split(scenes, model, tmp_path):
+    expected = of_a_run(scenes, tmp_path, model | TRADED)
+    assert of_a_file(scenes / "test", tmp_path / "predictions.npz", TRADED)["R@20"] == expected["R@20"]
+    with editing(data := copy_of(scenes, tmp_path), "train") as document:
+        del document["rel_annotations"][::2]
+    evaluate(data, tmp_path / "predictions.npz", {"TEST.TRADE_OFF": 0}).refused("another training split")

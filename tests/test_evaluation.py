@@ -2,6 +2,7 @@
 
 import pickle
 from copy import deepcopy
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -11,9 +12,12 @@ from hypothesis import strategies as st
 from plain_scoring import in_batches, plain_iou, plain_ranking, random_guess
 
 from sgg.errors import UserError
+from sgg.evaluation.decoding import Decoding
+from sgg.evaluation.details import Details
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.metric import Combined
-from sgg.evaluation.misses import Misses
+from sgg.evaluation.misses import Misses, Outcome
+from sgg.evaluation.protocols import ScoringRules
 from sgg.evaluation.recalls import Hits
 from sgg.tasks import Task
 
@@ -30,17 +34,17 @@ def predicted(image, pairs, predicate_scores):
 RIGHT = predicted(ONE_RELATION, [[0, 1]], [[0, 1, 0, 0]])
 
 
-def evaluate(folder, images, predictions, task="predcls"):
+def evaluate(folder, images, predictions, task="predcls", settings=()):
     for name, split in (("train", TRAIN), ("val", TRAIN), ("test", images)):
         write_split(folder, name, make_split(split))
     arrays = {f"{image}/{name}": value for image, one in predictions.items() for name, value in one.items()}
     np.savez(folder / "p.npz", **arrays)
     files = ["--dataset", folder, "--predictions", folder / "p.npz", "--output", folder / "m.json"]
-    return nicest("evaluate", *files, "--task", task)
+    return nicest("evaluate", *files, "--task", task, *settings)
 
 
-def metrics_of(folder, images, predictions, task="predcls"):
-    evaluate(folder, images, predictions, task).succeeded()
+def metrics_of(folder, images, predictions, task="predcls", settings=()):
+    evaluate(folder, images, predictions, task, settings).succeeded()
     return read(folder / "m.json")
 
 
@@ -211,3 +215,81 @@ def test_batches_may_be_measured_on_other_ranks(task):
         main.record(pickle.loads(pickle.dumps(other.measure(*batch))))
     metrics = main.metrics()
     assert metrics == alone.metrics() and metrics["seen"] == 6 and metrics["again"] == metrics["Mean"] > 0
+
+
+@pytest.mark.parametrize("settings", [[], ["TEST.PROTOCOL", "vrd"], ["TEST.RELATION.NMS", 0.6], ["TEST.TRADE_OFF", 1]])
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+@pytest.mark.parametrize("scores", [[1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 0]])
+def test_a_probability_of_0_is_no_prediction(tmp_path, scores, task, settings):
+    metrics = metrics_of(tmp_path, [ONE_RELATION], {0: predicted(ONE_RELATION, [[0, 1]], [scores])}, task, settings)
+    assert {value for name, value in metrics.items() if "@" in name} <= {0, None}
+
+
+def test_an_object_with_a_score_of_0_is_no_prediction(tmp_path):
+    metrics = metrics_of(tmp_path, [ONE_RELATION], {0: RIGHT | {"scores": [1, 0]}}, "sgdet")
+    assert (metrics["R@20"], metrics["ng-R@20"], metrics["mAP"]) == (0, 0, pytest.approx(100 * 51 / 101))
+
+
+def test_zeros_are_left_out_of_the_curve_the_misses_and_the_samples():
+    guesses = [{name: np.array(value) for name, value in RIGHT.items()} | {"predicate_scores": np.eye(4)[[0]]}]
+    details = Details(make_split([ONE_RELATION]), ScoringRules(Task.PREDCLS), Decoding(np.ones(4)))
+    details.add(*next(in_batches([ONE_RELATION], guesses, 1)))
+    assert {point["R@100"] for point in details.curve()} == {0}
+    assert details.misses().outcomes.tolist() == [Outcome.RANKED_TOO_LOW]
+    assert details.samples["0"].relations == []
+
+
+@pytest.mark.parametrize("settings", [[], ["TEST.TRADE_OFF", 0.5], ["TEST.LOGIT_ADJUSTMENT", 1]])
+@pytest.mark.parametrize(("dtype", "small"), [("float16", 1e-4), ("float32", 1e-20), ("float64", 1e-150)])
+def test_an_unlikely_triplet_is_a_prediction_though_its_score_underflows(tmp_path, dtype, small, settings):
+    arrays = {"scores": np.full(2, small, dtype), "predicate_scores": np.array([[1, small, 0, 0]], dtype)}
+    metrics = metrics_of(tmp_path, [ONE_RELATION], {0: RIGHT | arrays}, "sgdet", settings)
+    assert metrics["R@20"] == metrics["ng-R@20"] == 100
+
+
+@given(seed=st.integers(0, 10**6), task=st.sampled_from(Task))
+def test_a_pair_of_zeros_scores_as_if_it_were_not_listed(seed, task):
+    rng = np.random.default_rng(seed)
+    image = (row_of_boxes(24), [1] * 24, [(s, o, 1 + (s + o) % 3) for s in range(24) for o in range(0, 24, 3)])
+    guess = random_guess(rng, image, Task.PREDCLS)
+    said = rng.random(len(guess["pairs"])) < 0.1
+    guess["predicate_scores"][~said, 1:] = 0
+    results = []
+    for one in (guess, guess | {name: guess[name][said] for name in ("pairs", "predicate_scores")}):
+        evaluator = Evaluator(task, make_split(TRAIN), np.zeros(4, int))
+        evaluator.add(*next(in_batches([image], [one], 1)))
+        results.append(evaluator.metrics())
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+@pytest.mark.parametrize("nudge", [0, 0.4])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_objects_that_share_a_box_may_come_in_any_order(tmp_path, order, nudge, task):
+    """With a `nudge`, only rounding makes the two boxes one."""
+    boxes = np.array([[10, 10, 50, 50], [10 + nudge, 10, 50, 50], [90, 90, 150, 150]])
+    image, rows = (boxes.tolist(), [1, 2, 3], [(0, 1, 1), (2, 1, 2)]), np.argsort(order)
+    guess = predicted((boxes[[*order]].round(), np.add(order, 1), []), rows[[[0, 1], [2, 1]]], np.eye(4)[[1, 2]])
+    metrics = metrics_of(tmp_path, [image], {0: guess}, task)
+    assert (metrics["R@20"], metrics["A@20"]) == (100, None if task == "sgdet" else 100)
+
+
+def test_predictions_that_are_always_wrong_are_scored(tmp_path):
+    images = [(row_of_boxes(2), [1, 1], [(0, 1, 1 + n % 3)]) for n in range(90)]
+    guesses = {n: predicted(image, [[0, 1]], [np.eye(4)[1 + (n + 1) % 3]]) for n, image in enumerate(images)}
+    assert metrics_of(tmp_path, images, guesses)["R@20"] == 0
+
+
+def test_the_share_of_matched_objects_shows_a_misreading(tmp_path):
+    shrunk = RIGHT | {"boxes": np.array(RIGHT["boxes"]) / 2}
+    run = evaluate(tmp_path, [ONE_RELATION] * 4, {0: RIGHT, 1: shrunk, 2: shrunk, 3: shrunk}, "sgdet").succeeded()
+    assert "match 25.0% of the 8 annotated objects" in run.out
+
+
+@pytest.mark.parametrize(
+    ("box", "words"),
+    [([0.1, 0.1, 0.5, 0.5], "in pixels"), ([90, 90, 9, 9], "negative"), ([300, 9, 400, 90], "outside")],
+)
+def test_boxes_that_cannot_be_corners_in_pixels_are_refused(tmp_path, box, words):
+    guess = RIGHT | {"boxes": [box, box]}
+    evaluate(tmp_path, [ONE_RELATION] * 2, {0: guess, 1: guess}, "sgdet").refused("p.npz", words)

@@ -1,10 +1,11 @@
 """The out-of-distribution split."""
 
 import json
+import shutil
 from math import log
 
 import pytest
-from helpers import copy_of, editing, load_dataset, make_split, nicest, read, row_of_boxes, train
+from helpers import copy_of, editing, load_dataset, make_split, nicest, read, row_of_boxes, train, with_detector
 
 from nicest.build.data import pooled
 from sgg.data.ood import divergences, is_test_image, listed_relations
@@ -70,3 +71,27 @@ def test_splits_that_share_ids_are_told_apart(scenes, tmp_path):
             for record in document[records]:
                 record[key] -= 60
     assert {"train-0", "val-0"} <= set(pooled(load_dataset(data)).image_ids)
+
+
+def test_a_detector_of_the_ordinary_split_serves_and_its_overlap_is_recorded(drawn, detector, tmp_path):
+    lists = {"source": str(drawn), "train": list(range(10, 20)), "val": [20], "test": [0, 1, 2, 230]}
+    (tmp_path / "split.json").write_text(json.dumps(lists))
+    settings = {"MODEL.PRETRAINED_DETECTOR_CKPT": detector, "SOLVER.MAX_ITER": 2}
+    for command, file in (("train_net", "baseline/metrics.json"), ("test_net", "metrics.json")):
+        run = with_detector(command, tmp_path, tmp_path / "out", settings).succeeded()
+        protocol = read(tmp_path / "out" / file)["protocol"]
+        assert (protocol["images_trained_on"], protocol["images_detector_trained_on"]) == (0, 3)
+        assert "The detector was also trained on 3 of the test images" in run.out
+
+    # The relation model's own images still count, and so do the detector's when it is what is scored.
+    alone = {"MODEL.RELATION_ON": False, "MODEL.WEIGHT": detector}
+    with_detector("test_net", tmp_path, tmp_path / "other", alone).refused("3 of the 4")
+    (tmp_path / "split.json").write_text(json.dumps(lists | {"train": [0, 1], "test": [10, 11, 230]}))
+    with_detector("test_net", tmp_path, tmp_path / "out", settings).refused("2 of the 3")
+
+
+def test_a_detector_may_not_have_seen_an_ordinary_test_split(drawn, detector, tmp_path):
+    for split, source in (("train", "test"), ("test", "train")):
+        shutil.copytree(drawn / source, tmp_path / "data" / split)
+    run = with_detector("train_net", tmp_path / "data", tmp_path, {"MODEL.PRETRAINED_DETECTOR_CKPT": detector})
+    run.refused("the detector in", "DATASETS.MAX_LEAKED_SHARE")

@@ -2,10 +2,24 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT, copy_of, editing, load_dataset, make_split, nicest, read, row_of_boxes, run_tiny, train
+from helpers import (
+    ROOT,
+    TASKS,
+    copy_of,
+    editing,
+    load_dataset,
+    make_split,
+    nicest,
+    read,
+    row_of_boxes,
+    run_tiny,
+    train,
+    with_detector,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -13,7 +27,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from sgg.data.dataset import carve_validation
-from sgg.data.readers.coco import FILE_NAME
+from sgg.data.readers.coco import FILE_NAME, write_coco
 from sgg.data.scenes import take_scenes
 
 LEFT, RIGHT = [10, 0, 29, 19], [100, 0, 119, 19]
@@ -195,3 +209,86 @@ def test_the_table_says_how_many_predicates_the_split_lacks(tmp_path):
     )
     assert remark in train(ROOT / "tests/formats/1/data", tmp_path).succeeded().out
     assert remark in run_tiny("test_net", ROOT / "tests/formats/1/data", tmp_path).succeeded().out
+
+
+def recordings(folder, names, seed, frames=100, fixtures=8, walks=False):
+    """One split of a fixed camera, whose frames are numbered from 0 in each recording. It has no files."""
+    rng = np.random.default_rng(seed)
+    shelves = np.array([[10 + 22 * k, 20, 30 + 22 * k, 120] for k in range(fixtures)])
+    images = []
+    for frame in np.tile(np.arange(frames), len(names)):
+        x, y = (150 * frame / frames, 90) if walks else rng.uniform((0, 60), (150, 110))
+        boxes = [*(shelves + rng.uniform(-0.6, 0.6, shelves.shape)).tolist(), [x, y, x + 25, y + 80]]
+        images.append((boxes, [1] * fixtures + [2], [(fixtures, 0, 1)]))
+    files = np.array([f"{folder}/{name}/{frame:06}.jpg" for name in names for frame in range(frames)], object)
+    write_coco(folder / FILE_NAME, replace(make_split(images), files=files))
+
+
+@pytest.mark.parametrize("videos", ["a", "abc", "abcde"])
+@pytest.mark.parametrize("camera", [{}, {"walks": True}, {"fixtures": 1, "frames": 1000}])
+def test_a_fixed_cameras_frames_are_no_leak(tmp_path, videos, camera):
+    recordings(tmp_path / "data/train", videos, 0, **camera)
+    recordings(tmp_path / "data/test", "z", 1, **camera)
+    train(tmp_path / "data", tmp_path).succeeded()
+    run_tiny("test_net", tmp_path / "data", tmp_path).succeeded()
+    for file in ("baseline/metrics.json", "metrics.json"):
+        assert read(tmp_path / file)["protocol"]["images_trained_on"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shift", "leaks"),
+    [("../train/{}", 9, True), ("copy of {}", 0, True), ("{}", 9, False)],
+    ids=["same paths, other boxes", "renamed, with the same ids and boxes", "only numbered alike"],
+)
+def test_leaks_without_image_files(scenes, tmp_path, name, shift, leaks):
+    document = read(scenes / "train" / FILE_NAME)
+    for split in ("train", "val", "test"):
+        (tmp_path / split).mkdir()
+    shutil.copy(scenes / "val" / FILE_NAME, tmp_path / "val")
+    (tmp_path / "train" / FILE_NAME).write_text(json.dumps(document))
+    for image in document["images"]:
+        image["file_name"] = name.format(image["file_name"])
+    for box in document["annotations"]:
+        box["bbox"][0] += shift
+    (tmp_path / "test" / FILE_NAME).write_text(json.dumps(document))
+    result = nicest("check_data", tmp_path)
+    if leaks:
+        result.refused("60 of the 60 test images")
+    else:
+        assert "a leak" not in result.succeeded().out
+
+
+def test_a_leak_is_scored_once_it_is_allowed(scenes, tmp_path):
+    add_training_images(data := copy_of(scenes, tmp_path), 4)
+    train(data, tmp_path).refused("4 of the 16", "DATASETS.MAX_LEAKED_SHARE 1")
+    allowed = {"DATASETS.MAX_LEAKED_SHARE": 1, "TEST.SAVE_PREDICTIONS": True}
+    assert "also trained on 4 of the test images" in train(data, tmp_path, allowed).succeeded().out
+    nicest("check_data", data, "FEATURES.MODE", "none", "DATASETS.MAX_LEAKED_SHARE", 1).succeeded()
+    scoring = ["--dataset", data, "--predictions", tmp_path / "baseline/predictions.npz", "--task", "predcls"]
+    assert "trained on 4" in nicest("evaluate", *scoring, "DATASETS.MAX_LEAKED_SHARE", 1).succeeded().out
+
+
+@pytest.mark.parametrize("asked", [{"DATASETS.TO_TEST": "train"}, {"DATASETS.TEST": "shelves_train"}])
+def test_the_training_split_is_scored_and_marked(scenes, tmp_path, asked):
+    remark = "These are scores on the training split"
+    assert remark in train(scenes, tmp_path, asked | {"TEST.SAVE_PREDICTIONS": True, "REPORT": True}).succeeded().out
+    assert remark in run_tiny("test_net", scenes, tmp_path, asked).succeeded().out
+    scoring = ["--predictions", tmp_path / "baseline/predictions.npz", "--output", tmp_path / "again.json"]
+    run = nicest("evaluate", "--dataset", scenes, "--task", "predcls", *scoring, "DATASETS.TO_TEST", "train")
+    assert remark in run.succeeded().out
+    results = [read(tmp_path / file) for file in ("baseline/metrics.json", "metrics.json", "again.json")]
+    assert len({metrics["Mean"] for metrics in results}) == 1
+    assert {(one["protocol"]["split"], one["protocol"]["images_trained_on"]) for one in results} == {("train", 60)}
+
+
+@pytest.mark.parametrize("mode", ["online", "cached"])
+def test_sgdet_on_the_training_split_gets_no_help_from_its_boxes(scenes, detector, tmp_path, mode):
+    """Its predictions are those for the same images as a test split."""
+    settings = TASKS["sgdet"] | {"MODEL.PRETRAINED_DETECTOR_CKPT": detector, "FEATURES.MODE": mode}
+    settings |= {"SOLVER.MAX_ITER": 2, "TEST.SAVE_PREDICTIONS": True, "DATASETS.MAX_LEAKED_SHARE": 1}
+    for split in ("train", "val"):
+        shutil.copytree(scenes / "val", tmp_path / "data" / split)
+    with_detector("train_net", tmp_path / "data", tmp_path, settings | {"DATASETS.TO_TEST": "train"}).succeeded()
+    with_detector("test_net", tmp_path / "data", tmp_path, settings | {"DATASETS.TO_TEST": "val"}).succeeded()
+    ours, expected = (dict(np.load(folder / "predictions.npz")) for folder in (tmp_path / "baseline", tmp_path))
+    assert ours.keys() == expected.keys() and all(np.array_equal(ours[name], expected[name]) for name in ours)

@@ -12,7 +12,6 @@ from nicest.build.registry import READERS, Part
 from nicest.config import Config, changed
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
-from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
 from sgg.data.readers import coco, records, split_file
 from sgg.data.readers.box_forms import BoxFormat
 from sgg.data.readers.detections import DetectedObjects, read_detections
@@ -131,14 +130,6 @@ def split_to_score(data: Dataset, split: str, folder: Path) -> Annotations:
         other = "; DATASETS.TO_TEST val scores on validation" if split == "test" and len(data.val) else ""
         raise UserError(f"the {split} split of {folder} has no image{other}")
     return data[split]
-
-
-def images_trained_on(data: Dataset, split: str, seen: Mapping[str, ImageMarks] | None = None) -> int:
-    """How many of a split's images are among those `seen`, by what saw them, or else in train. Too many are refused."""
-    marks = ImageMarks.of(data[split])
-    leaked = {name: marks.among(images) for name, images in (seen or {TRAINING: ImageMarks.of(data.train)}).items()}
-    worst = max(leaked, key=lambda name: leaked[name].sum())
-    return count_leaked(data[split], np.any(list(leaked.values()), axis=0), split, worst)
 
 
 def build_decoding(cfg: Config, counts: np.ndarray) -> Decoding:

@@ -49,7 +49,7 @@ def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
         groups, flips_on = predicate_groups(cfg, data, predicate_counts(data.train)), cfg.INPUT.FLIP
         form = f"a split of {source_of(dataset)}" if is_in(dataset) else layout_of(reader_of(cfg, dataset))
         splits = {name: data[name] for name in SPLITS if len(data[name])}
-        found, names = _inspect(data, splits, reads_pixels), data.vocabulary
+        found, names = _inspect(data, splits, reads_pixels, cfg.DATASETS.MAX_LEAKED_SHARE), data.vocabulary
         if cfg.DATASETS.DETECTIONS:
             _inspect_detections(cfg, data, splits, found)
 
@@ -73,7 +73,7 @@ def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
         raise UserError(found.faults[0] + more)
 
 
-def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool) -> _Findings:
+def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool, most_leaked: float) -> _Findings:
     found, trained_on = _Findings(), ImageMarks.of(data.train)
     if not splits:
         found.faults.append("it has no image")
@@ -85,7 +85,7 @@ def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool) 
             leaked = ImageMarks.of(split).among(trained_on)
             kinds["images that train has too (a leak; counted beside the metrics)"] = np.flatnonzero(leaked)
             try:
-                count_leaked(split, leaked & (name == "test"), name, TRAINING)
+                count_leaked(split, leaked & (name == "test"), name, TRAINING, most_leaked)
             except UserError as error:
                 found.faults.append(str(error))
         if reads_pixels and any(map(os.path.exists, split.files)):

@@ -4,7 +4,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from nicest.build.data import build_decoding, images_trained_on, predicate_groups, read_data, split_to_score
+from nicest.build.data import build_decoding, predicate_groups, read_data, split_to_score
 from nicest.build.metrics import build_metrics
 from nicest.build.unused import all_of_them_read
 from nicest.config import Config, changed, load_config
@@ -12,6 +12,7 @@ from nicest.config.discovery import WITHOUT_TORCH
 from nicest.display.terminal import metrics_table
 from nicest.run.file_names import METRICS_FILE, PREDICTIONS_FILE
 from nicest.run.provenance import provenance
+from nicest.run.trained_on import TrainedOn
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.matched_objects import MatchedObjects
@@ -37,7 +38,7 @@ def run(dataset: Path, predictions: Path, task: str, output: Path | None, settin
         images, counts = split_to_score(data, split, dataset), predicate_counts(data.train)
         evaluator = build_metrics(cfg, Task(task), data.train, predicate_groups(cfg, data, counts))
         decoding = {"trade_off": cfg.TEST.TRADE_OFF, "logit_adjustment": cfg.TEST.LOGIT_ADJUSTMENT}
-        leaked = images_trained_on(data, split)
+        overlap = TrainedOn.of(cfg, data.train, {}).overlap(cfg, data, split)
     unanswered, matched = 0, MatchedObjects()
     for truth, batch in _decoded(read_predictions(predictions, images, Task(task)), cfg, data.train, of_run):
         evaluator.add(truth, batch)
@@ -45,8 +46,7 @@ def run(dataset: Path, predictions: Path, task: str, output: Path | None, settin
         if Task(task) is not Task.PREDCLS:
             matched.add(truth, batch.object_counts, batch.boxes, batch.labels)
     metrics = evaluator.metrics()
-    metrics["protocol"] |= provenance(data, split) | decoding
-    metrics["protocol"] |= {"images_trained_on": leaked, "images_without_predictions": unanswered}
+    metrics["protocol"] |= provenance(data, split) | decoding | overlap | {"images_without_predictions": unanswered}
     if output:
         write_json(output, metrics)
     print(metrics_table(metrics))
@@ -56,10 +56,10 @@ def run(dataset: Path, predictions: Path, task: str, output: Path | None, settin
 
 def _protocol_of_the_run(predictions: Path) -> dict[str, Any]:
     """What the run that saved them recorded: in the file, or else in its metrics. Empty for another program's."""
-    if protocol := read_protocol(predictions):
-        return protocol
-    if predictions.name == PREDICTIONS_FILE:
-        with suppress(UserError, KeyError, TypeError):
+    with suppress(UserError, KeyError, TypeError):  # reading the predictions will name any damage
+        if protocol := read_protocol(predictions):
+            return protocol
+        if predictions.name == PREDICTIONS_FILE:
             protocol = read_json(predictions.with_name(METRICS_FILE))["protocol"]
             if "settings" in protocol:  # or else evaluate itself wrote these metrics
                 return protocol

@@ -11,7 +11,11 @@ _FOLDERS = {"VG_stanford_filtered": "vg", "VG_stanford_filtered_with_attribute":
 def named_folder(train: Sequence[str], val: Sequence[str], test: Sequence[str]) -> Path | None:
     """The folder that the names stand for, if there are any."""
     folders = set()
-    for key, names, splits in (("TRAIN", train, ["train"]), ("VAL", val, ["val"]), ("TEST", test, ["test", "val"])):
+    for key, names, splits in (
+        ("TRAIN", train, ["train"]),
+        ("VAL", val, ["val"]),
+        ("TEST", test, ["test", "val", "train"]),
+    ):
         for name in names:
             family, _, split = name.rpartition("_")
             if len(names) > 1 or family not in _FOLDERS or split not in splits:
@@ -27,6 +31,5 @@ def named_folder(train: Sequence[str], val: Sequence[str], test: Sequence[str]) 
 
 def named_split(test: Sequence[str]) -> str:
     """The split that DATASETS.TEST asks for. A name of any data set says so by its ending."""
-    if any(name.endswith("_train") for name in test):
-        raise UserError(f"DATASETS.TEST {list(test)} asks to score the training split, but only val and test can be")
-    return "val" if test and all(name.endswith("_val") for name in test) else "test"
+    splits = {name.rpartition("_")[2] for name in test}
+    return splits.pop() if splits in ({"train"}, {"val"}) else "test"

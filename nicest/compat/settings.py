@@ -1,4 +1,4 @@
-"""The reference's settings that are not settings here."""
+"""The settings of the reference and its forks that are not settings here."""
 
 from pathlib import Path
 from typing import Any
@@ -58,9 +58,41 @@ ONLY_VALUES: dict[str, Any] = {
 
 INSTEAD = {"TEST.CUSTUM_EVAL": "tools/predict.py gives the graphs of your own images"}
 
+# Forks of the reference whose methods are built in: the keys that only they have, and what serves here.
+_FORKS = {
+    "NICE's own release": (
+        ("TYPE", "ADD_BG", "NEW_DATA_PATH", "GROUPS_T", "DENSITIES_T", "SUBSET_N", "WKNN_K", "HEAD_IDS", "BODY_IDS",
+         "TAIL_IDS"),
+        "PIPELINE.STAGES baseline,nice runs all its steps, as configs/boxes/nicest.yaml does",
+    ),
+    "SHA-GCL": (
+        ("GLOBAL_SETTING.", "MODEL.PRETRAINED_DETECTOR_CKPT_VG", "MODEL.PRETRAINED_DETECTOR_CKPT_GQA",
+         *(f"{head}.{data}_NUM_CLASSES" for head in ("MODEL.ROI_BOX_HEAD", HEAD) for data in ("VG", "GQA_200")),
+         *(f"DATASETS.{data}_{split}" for data in ("VG", "GQA_200") for split in ("TRAIN", "VAL", "TEST"))),
+        "LOSS.NAME gcl trains any model with GCL, as configs/boxes/gcl.yaml does",
+    ),
+    "IETrans's own release": (
+        ("WSUPERVISE.", "EM.", "IETRANS.RWT", "TEST.INFERENCE", "TEST.METRIC", "TEST.ONLY_ACC",
+         "TEST.CUSTUM_BBOX_PATH"),
+        "PIPELINE.STAGES baseline,nice CLEANING.METHOD ietrans runs all its steps, as configs/boxes/ietrans.yaml does",
+    ),
+}  # fmt: skip
+
+
+def fork_advice(key: str) -> str | None:
+    """What to do without a key of one of those forks."""
+    for fork, (keys, instead) in _FORKS.items():
+        if _is_among(key, keys):
+            return f"{key} is a setting of {fork}, so leave it out. Here {instead}; see docs/moving-over.md"
+    return None
+
 
 def changes_nothing(key: str) -> bool:
-    return any(key.startswith(name) if name.endswith(".") else key == name for name in _CHANGE_NOTHING)
+    return _is_among(key, _CHANGE_NOTHING)
+
+
+def _is_among(key: str, names: tuple[str, ...]) -> bool:
+    return any(key.startswith(name) if name.endswith(".") else key == name for name in names)
 
 
 def means_unset(key: str, value: Any) -> bool:

@@ -13,12 +13,13 @@ import yaml
 from nicest.compat import settings as compat
 from nicest.config.discovery import import_parts
 from nicest.config.node import Config, config_of
-from nicest.config.schema import SCHEMA, Work
+from nicest.config.schema import SCHEMA, Work, is_under
 from nicest.config.unread import ANY_WORK, unread_keys
 from sgg.errors import UserError, blame
 
 _PACKAGE = Path(__file__).parents[1]
 _MOST_ALIASES = 24  # nested ones multiply
+_OF_RELATIONS = (compat.HEAD, "TEST.RELATION")
 _OF_RELATION_TRAINING = ("PIPELINE.STAGES", "MODEL.PRETRAINED_DETECTOR_CKPT")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -40,8 +41,8 @@ def load_config(
     import_parts(*parts)
     if len(options) % 2:
         raise UserError(f"settings come as KEY VALUE pairs, but {options[-1]!r} is left over")
-    of_file = _read_file(locate_recipe(path), ()) if path else {}
     given = _converted(dict(zip(options[::2], options[1::2], strict=True)))
+    of_file = _of_file(locate_recipe(path), given.get("MODEL.RELATION_ON")) if path else {}
     if given.get("MODEL.RELATION_ON") is False:  # a relation model's recipe then describes its detector
         of_file = {key: value for key, value in of_file.items() if key not in _OF_RELATION_TRAINING}
     settings = _converted(base or {}) | of_file | given | dict(fixed or {})
@@ -78,14 +79,29 @@ def locate_recipe(name: Path, folder: Path = Path()) -> Path:
     return next((path for path in (folder / name, *built_in) if path.exists()), folder / name)
 
 
-def _read_file(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+def _of_file(path: Path, relation_on: bool | None) -> dict[str, Any]:
+    """`relation_on` is the command line's. A detector's file may have any keys for relations, which it never reads."""
+    files = _with_bases(path, ())
+    if relation_on is None:
+        said = [own["MODEL.RELATION_ON"] for own in files.values() if "MODEL.RELATION_ON" in own]
+        relation_on = not said or _BOOLEANS.get(str(said[-1]).lower(), True)
+    settings: dict[str, Any] = {}
+    for file, own in files.items():
+        foreign = [] if relation_on else [key for key in own if is_under(key, *_OF_RELATIONS) and key not in SCHEMA]
+        with blame(file):
+            settings |= _converted({key: value for key, value in own.items() if key not in foreign})
+    return settings
+
+
+def _with_bases(path: Path, children: tuple[Path, ...]) -> dict[Path, dict[str, Any]]:
+    """The values in each file of a `_BASE_` chain, from the first base on."""
     with blame(path, yaml.YAMLError, RecursionError):
         if path.resolve() in children:
             raise UserError("it is its own _BASE_")
         settings = dict(_parsed(path.read_bytes()))
         base = settings.pop("_BASE_", None)
-        inherited = _read_file(locate_recipe(Path(str(base)), path.parent), (*children, path.resolve())) if base else {}
-        return inherited | _converted(settings)
+        bases = _with_bases(locate_recipe(Path(str(base)), path.parent), (*children, path.resolve())) if base else {}
+        return bases | {path: settings}
 
 
 @lru_cache(maxsize=64)  # a table reads the same few files for each row, task and seed
@@ -120,6 +136,9 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not all(key in SCHEMA for key in settings):
         import_parts()
     defaults, converted = _defaults() | compat.ONLY_VALUES, {}
+    for key in settings:  # a fork's key explains all the others that are unknown
+        if key not in defaults and (advice := compat.fork_advice(key)):
+            raise UserError(advice)
     for key, value in settings.items():
         if key in defaults:
             with blame(key, yaml.YAMLError, TypeError):
@@ -133,7 +152,10 @@ def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _hint(key: str, known: Iterable[str]) -> str:
-    if close := get_close_matches(key, known, n=1, cutoff=0.7):
+    """Long section names make any two keys look alike, so the last part must be nearly right by itself."""
+    last = key.rpartition(".")[2]
+    alike = [name for name in known if get_close_matches(last, [name.rpartition(".")[2]], cutoff=0.8)]
+    if close := get_close_matches(key, alike, n=1, cutoff=0.7):
         return f"did you mean {close[0]}?"
     return "docs/settings.md lists them all, and a plug-in's own need its --plugin FILE"
 

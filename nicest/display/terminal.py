@@ -70,8 +70,12 @@ def remarks(metrics: Metrics) -> list[str]:
             f"The {split} split lacks {absent} of {len(predicates)} predicates. They count 0, "
             f"so mR cannot pass {100 - 100 * absent / len(predicates):.1f}."
         )
-    if protocol.get("images_trained_on"):
-        lines.append(f"The model was also trained on {protocol['images_trained_on']} of the {split} images.")
+    if split == "train":
+        lines.append("These are scores on the training split. They say nothing of images that the model never saw.")
+    else:
+        for who, key in (("model", "images_trained_on"), ("detector", "images_detector_trained_on")):
+            if protocol.get(key):
+                lines.append(f"The {who} was also trained on {protocol[key]} of the {split} images.")
     if protocol.get("images_without_predictions"):
         lines.append(f"No predictions for {protocol['images_without_predictions']} of the images, which count 0.")
     return lines

@@ -15,7 +15,6 @@ from nicest.run.file_names import CALIBRATION_FILE, MODEL_FILE
 from nicest.run.output_folder import OutputFolder
 from nicest.run.workspace import Workspace
 from sgg import distributed
-from sgg.data.leaks import ImageMarks
 from sgg.data.readers import coco
 from sgg.engine.checkpoint import Checkpoint
 from sgg.evaluation.calibration import Calibration
@@ -65,5 +64,5 @@ def _checkpoint(workspace: Workspace, path: Path, calibration: Path | None) -> b
         class_ids={str(key): label for key, label in workspace.data.class_ids.items()},
         predicate_counts=workspace.predicate_counts.tolist(),
         calibration=read_json(calibration) if calibration else vars(Calibration()),
-        trained_on=ImageMarks.union(workspace.trained_on.values()).to_text(),
+        **workspace.trained_on.as_text(),
     ).to_bytes()

@@ -81,9 +81,9 @@ class Pipeline:
         if test and not len(split_to_score(self.workspace.data, split, self.workspace.data_folder).relations):
             raise UserError(f"the {split} split has no relation to score; --skip-test trains without it")
         scoring = scoring_recipe(self.workspace, self.training.usage) if test else {}
-        for read in splits_read(self.workspace, self.cfg) + ([split] if test else []):
+        for read in splits_read(self.workspace, self.cfg) + ([self.workspace.test_regions] if test else []):
             self.training.read_images(read)
-        return scoring | self.training.regions_recipe(split) if test else None
+        return scoring | self.training.regions_recipe(self.workspace.test_regions) if test else None
 
     def _stage(self, name: str) -> Stage:
         if name == "nist":

@@ -10,7 +10,7 @@ from nicest.model.frozen import FrozenHalf, Job
 from nicest.model.models import SceneGraphModel
 from nicest.run.cache import Stage
 from nicest.run.earlier_stores import earlier_store
-from nicest.run.workspace import Workspace
+from nicest.run.workspace import TRAIN_AS_TEST, Workspace
 from sgg.data.readers.detections import DetectedObjects
 from sgg.engine.inference import Inference
 from sgg.features.extraction import extract
@@ -38,7 +38,7 @@ def region_source(
     extractor, stores = frozen.extractor(job), []
     if extractor:
         recipe = features_recipe(workspace, frozen, split, task)
-        images = detected.objects if detected else workspace.data[split]
+        images = detected.objects if detected else workspace.data[_annotated(split)]
         for flipped in [False, True] if flips and not frozen.stores_whole_photos else [False]:
             name = f"features-{split}-flipped" if flipped else f"features-{split}"
             make = partial(extract, extractor=extractor, split=images, runtime=workspace.runtime, flipped=flipped)
@@ -46,7 +46,7 @@ def region_source(
             folder = earlier_store(workspace, stage, extractor, images) or workspace.cache.run(stage)
             stores.append(Store(folder))
     elif frozen.needs_pixels(job):
-        workspace.require_images(split)
+        workspace.require_images(_annotated(split))
     elif split == "val" and _validates_without_photos(workspace, frozen, task):
         logger.info("the val split has no photos, so validation takes its annotated boxes and classes")
     return frozen.source(job, StoreLoader(stores), detected)
@@ -59,14 +59,14 @@ def features_recipe(workspace: Workspace, frozen: FrozenHalf, split: str, task: 
         return {}
     recipe = {
         "weights": frozen.weights_fingerprint,
-        "pixels": workspace.pixels_fingerprint(split),
+        "pixels": workspace.pixels_fingerprint(_annotated(split)),
         "DTYPE": workspace.cfg.DTYPE,
     }
     recipe |= {f"names of {kind}": fingerprint(getattr(frozen.vocabulary, kind)) for kind in frozen.reads_names}
     if frozen.stores_whole_photos or not frozen.extractor(job):  # what it keeps of an image serves any boxes
         return recipe | parts_recipe(frozen.cfg, frozen.usage, _work(job) & Work.FEATURES, TRAINED_HALF)
     detected = _from_file(workspace, frozen, split, task)
-    images = detected.objects if detected else workspace.data[split]
+    images = detected.objects if detected else workspace.data[_annotated(split)]
     recipe |= {"boxes": images.boxes_fingerprint, "unions": task is not Task.SGDET}
     if job.detects:  # in training, a detection takes the class of the true box that it matches
         recipe |= {"classes": fingerprint(images.labels), "training": job.training}
@@ -100,6 +100,11 @@ def _job(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Jo
     return Job(workspace.runtime, task, training=split == "train", detects=detects)
 
 
+def _annotated(split: str) -> str:
+    """The data set's split that has these regions' images."""
+    return "train" if split == TRAIN_AS_TEST else split
+
+
 def _work(job: Job) -> Work:
     if job.training:
         return Work.TRAIN_FEATURES | Work.TRAIN_DETECTION if job.detects else Work.TRAIN_FEATURES
@@ -107,4 +112,4 @@ def _work(job: Job) -> Work:
 
 
 def _from_file(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> DetectedObjects | None:
-    return workspace.detections(split) if task is Task.SGDET and not frozen.finds_boxes else None
+    return workspace.detections(_annotated(split)) if task is Task.SGDET and not frozen.finds_boxes else None

@@ -1,21 +1,25 @@
-"""What the checkpoints and cleaned labels that a run is given say of the images that they were made from."""
+"""The images that a run's models are made from, by its data and by the checkpoints and labels that it is given."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from nicest.config import Config
 from nicest.config.settings import STAGE_ORDER
+from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
-from sgg.data.leaks import ImageMarks
+from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
 from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError, blame
 from sgg.files import read_header
 
 Headers = Mapping[Path, dict[str, Any]]
+
+_HEADER_KEYS = ("trained_on", "detector_trained_on")
 
 
 def given_headers(cfg: Config, tested: Path | None) -> Headers:
@@ -35,14 +39,53 @@ def given_headers(cfg: Config, tested: Path | None) -> Headers:
     return headers
 
 
-def recorded_images(headers: Headers) -> dict[Path, ImageMarks]:
-    """The training images of each checkpoint that carries them."""
-    marks = {}
-    for path, header in headers.items():
-        if header.get("trained_on"):
+@dataclass(frozen=True)
+class TrainedOn:
+    """The images that a run's models learn from, by where they are listed."""
+
+    images: Mapping[str, ImageMarks]
+    of_detector: Mapping[str, ImageMarks]  # of which the frozen detector learnt the boxes, and not the relations
+
+    @classmethod
+    def of(cls, cfg: Config, train: Annotations, headers: Headers, *, trains: bool = False) -> Self:
+        """A command that only scores goes by its checkpoint's record, if there is one, and else by `train`."""
+        images, of_detector = {}, {}
+        for path, header in headers.items():
             with blame(path, TypeError):
-                marks[path] = ImageMarks.from_text(header["trained_on"])
-    return marks
+                own, inherited = (ImageMarks.from_text(header.get(key, "")) for key in _HEADER_KEYS)
+            if trains and _gives_only_its_detector(cfg, path):
+                inherited = ImageMarks.union([own, inherited])
+            elif len(own.marks):
+                images[f"those that {path} was trained on"] = own
+            of_detector[f"those that the detector in {path} was trained on"] = inherited
+        return cls({TRAINING: ImageMarks.of(train)} | images if trains or not images else images, of_detector)
+
+    def as_text(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        texts = (ImageMarks.union(marks.values()).to_text() for marks in (self.images, self.of_detector))
+        return dict(zip(_HEADER_KEYS, texts, strict=True))
+
+    def overlap(self, cfg: Config, data: Dataset, split: str, *, dealt_anew: bool = False) -> dict[str, int]:
+        """How many of a split's images were trained on, as a result's protocol records it. Too many are refused.
+
+        A split that is `dealt_anew` keeps the detector of the ordinary one, as the OOD split does in the paper.
+        """
+        marks = ImageMarks.of(data[split])
+        leaked = {name: marks.among(seen) for name, seen in self.images.items()}
+        by_detector = {name: marks.among(seen) for name, seen in self.of_detector.items()}
+        if not dealt_anew:
+            leaked |= by_detector
+        worst, share = max(leaked, key=lambda name: leaked[name].sum()), cfg.DATASETS.MAX_LEAKED_SHARE
+        is_leaked = np.any(list(leaked.values()), axis=0)
+        return {
+            "images_trained_on": count_leaked(data[split], is_leaked, split, worst, 1 if split == "train" else share),
+            "images_detector_trained_on": int(np.any(list(by_detector.values()), axis=0).sum()),
+        }
+
+
+def _gives_only_its_detector(cfg: Config, path: Path) -> bool:
+    whole_models = map(Path, (cfg.MODEL.WEIGHT, cfg.NIST.HEAD_TEACHER, cfg.NIST.TAIL_TEACHER))
+    return path == Path(cfg.MODEL.PRETRAINED_DETECTOR_CKPT) and path not in whole_models
 
 
 def recorded_counts(header: dict[str, Any], otherwise: np.ndarray) -> np.ndarray:

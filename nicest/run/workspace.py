@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from nicest.build.data import detections_of, images_trained_on, predicate_groups, read_data, split_to_score
+from nicest.build.data import detections_of, predicate_groups, read_data, split_to_score
 from nicest.build.name_vectors import NameVectors
 from nicest.build.runtime import build_runtime
 from nicest.build.solver import with_batch_size
@@ -15,13 +15,15 @@ from nicest.demo.scenes import write_dataset
 from nicest.model.fine_tuning import with_starting_widths
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import Cache, Stage, alone
-from nicest.run.trained_on import given_headers, recorded_counts, recorded_images, with_their_validation
+from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts, with_their_validation
 from sgg.data.annotations import Annotations
 from sgg.data.images import images_fingerprint, require_readable
-from sgg.data.leaks import TRAINING, ImageMarks
+from sgg.data.readers import split_file
 from sgg.data.readers.detections import DetectedObjects
 from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError
+
+TRAIN_AS_TEST = "train-as-test"  # the training images with test-time regions, which have no help from the truth
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class Workspace:
         self.runtime = build_runtime(cfg)
         names = cfg.DATASETS
         self.test_split: str = names.TO_TEST or named_split(names.TEST)
+        self.test_regions = TRAIN_AS_TEST if self.test_split == "train" else self.test_split
         folder = Path(names.DIR) if names.DIR else named_folder(names.TRAIN, names.VAL, names.TEST)
         if not folder and not any(cfg.DEMO.IMAGES):
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
@@ -53,16 +56,15 @@ class Workspace:
         self.detections = cache(self._read_detections)
 
     @cached_property
-    def trained_on(self) -> dict[str, ImageMarks]:
-        """The images that this run's models learn from, by where they are listed."""
-        seen = {f"those that {path} was trained on": marks for path, marks in recorded_images(self.given).items()}
-        return seen if seen and self._tested else {TRAINING: ImageMarks.of(self.data.train)} | seen
+    def trained_on(self) -> TrainedOn:
+        return TrainedOn.of(self.cfg, self.data.train, self.given, trains=not self._tested)
 
     @cached_property
-    def test_images_trained_on(self) -> int:
-        """A test split that is empty, or has too many such images, is refused."""
+    def test_overlap(self) -> dict[str, int]:
+        """The counts of test images that were trained on. A split that is empty, or has too many, is refused."""
         split_to_score(self.data, self.test_split, self.data_folder)
-        return images_trained_on(self.data, self.test_split, self.trained_on)
+        dealt_anew = split_file.is_in(self.data_folder)
+        return self.trained_on.overlap(self.cfg, self.data, self.test_split, dealt_anew=dealt_anew)
 
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""

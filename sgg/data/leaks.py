@@ -16,7 +16,6 @@ from sgg.data.annotations import Annotations
 from sgg.errors import UserError
 from sgg.ragged import owners_of, spans
 
-MOST_LEAKED_SHARE = 0.1
 TRAINING = "the images of the training split"
 
 # Many sets number each split's files from 0, so a name alone proves nothing. `name` is a CRC of the file's stem, seeded
@@ -24,8 +23,8 @@ TRAINING = "the images of the training split"
 # survives resizing. `contents` is 0 for a file that is not there. Checkpoints store these bytes.
 _MARK = np.dtype([("name", "<u4"), ("layout", "u1", 4), ("contents", "<u8")])
 _LAYOUT_TOLERANCE = 2
-_MOST_COPIES = 3  # a file that training has more often is a placeholder, such as a blank
-_MOST_NAMESAKES = 3  # a name that more folders use, as a video's frames do, finds the same layout by chance
+_MOST_COPIES = 3  # a file that training has more often is a placeholder, and such a name a frame's number
+_STRANGERS, _RARE_LAYOUT, _TIMES_CHANCE = 256, 0.02, 10
 _FEWEST_SHARED_BOXES = 2
 _FEWEST_RENAMED = 5  # images. A tiny made-up set reuses its ids and boxes without copying any image
 _TAIL_BYTES = 8192
@@ -54,7 +53,7 @@ class ImageMarks:
 
     @classmethod
     def union(cls, parts: Iterable[Self]) -> Self:
-        return cls(np.unique(np.concatenate([part.marks for part in parts])))
+        return cls(np.unique(np.concatenate([np.zeros(0, _MARK), *(part.marks for part in parts)])))
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -67,27 +66,46 @@ class ImageMarks:
         """[I] whether each image is one of `seen`: by its bytes, its name and boxes, its path, or its id and boxes."""
         contents, copies = np.unique(seen.marks["contents"], return_counts=True)
         found = np.isin(self.marks["contents"], contents[(contents > 0) & (copies <= _MOST_COPIES)])
-
-        by_name = seen.marks[np.argsort(seen.marks["name"])]
-        first, after = (np.searchsorted(by_name["name"], self.marks["name"], side) for side in ("left", "right"))
-        counts = np.where((after - first <= _MOST_NAMESAKES) & self.marks["layout"].any(axis=1), after - first, 0)
-        own = owners_of(counts)
-        gaps = np.abs(self.marks["layout"][own].astype(int) - by_name["layout"][spans(first, counts)])
-        found[own[(gaps <= _LAYOUT_TOLERANCE).all(axis=1)]] = True
+        found |= _has_same_name_and_layout(self.marks, seen.marks)
         if self.split is not None and seen.split is not None:
             found |= _has_same_path(self.split, seen.split) | _has_same_id_and_boxes(self.split, seen.split)
         return found
 
 
-def count_leaked(split: Annotations, leaked: np.ndarray, name: str, trained_on: str) -> int:
-    """The number of the split's images that are `leaked` [I]. So many that a score would mean little are refused."""
+def count_leaked(split: Annotations, leaked: np.ndarray, name: str, trained_on: str, most: float) -> int:
+    """The number of the split's images that are `leaked` [I]. More than the share `most` is refused."""
     count = int(leaked.sum())
-    if count > MOST_LEAKED_SHARE * len(split):
+    if count > most * len(split):
         raise UserError(
             f"{count:,} of the {len(split):,} {name} images, such as {split.path(int(leaked.argmax()))}, are among "
-            f"{trained_on}; score on images that the model never saw"
+            f"{trained_on}; score on images that the model never saw, or set DATASETS.MAX_LEAKED_SHARE 1 to score these"
         )
     return count
+
+
+def _has_same_name_and_layout(marks: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """[I] whether each image has a namesake in `seen` with its layout, where that cannot be chance.
+
+    A fixed camera's frames have like layouts whatever their names. So each image is also compared with some images of
+    other names, and its layout counts only if they hardly ever have it.
+    """
+    seen = seen[np.argsort(seen["name"])]
+    first, after = (np.searchsorted(seen["name"], marks["name"], side) for side in ("left", "right"))
+    namesakes = np.where((after - first <= _MOST_COPIES) & marks["layout"].any(axis=1), after - first, 0)
+    own = owners_of(namesakes)
+    layouts = marks["layout"][own].astype(np.int16)
+
+    def have_layout(rows: np.ndarray | int) -> np.ndarray:
+        return (np.abs(layouts - seen["layout"][rows]) <= _LAYOUT_TOLERANCE).all(axis=1)
+
+    strangers = range(0, len(seen), len(seen) // _STRANGERS + 1)
+    chances = np.zeros(len(own))
+    for row in strangers:
+        chances += (have_layout(row) & (seen["name"][row] != marks["name"][own])) / len(strangers)
+    is_rare = chances <= _RARE_LAYOUT
+    matches = own[have_layout(spans(first, namesakes)) & is_rare]
+    # Among thousands of frames that are numbered alike, a few have even a rare layout by chance.
+    return np.isin(np.arange(len(marks)), matches) & (len(matches) > _TIMES_CHANCE * chances[is_rare].sum())
 
 
 def _has_same_path(split: Annotations, seen: Annotations) -> np.ndarray:

@@ -27,11 +27,13 @@ class Checkpoint:
     predicate_counts: list[float] = field(default_factory=list)
     calibration: dict[str, float] | None = None  # the fields of a Calibration; 0.1.0 wrote none
     trained_on: str = ""  # the ImageMarks of its training images, as text
+    detector_trained_on: str = ""  # and of those of its frozen detector
 
     def to_bytes(self) -> bytes:
         header = {"format": FORMAT_VERSION, "settings": self.settings, **vars(self.vocabulary)}
         header |= {"class_ids": self.class_ids, "predicate_counts": self.predicate_counts}
         header |= {"calibration": self.calibration, "trained_on": self.trained_on}
+        header["detector_trained_on"] = self.detector_trained_on
         weights = {name: tensor.contiguous() for name, tensor in self.weights.items()}
         return save(weights, {_METADATA_KEY: json.dumps(header)})
 
@@ -53,8 +55,8 @@ class Checkpoint:
             if calibration is not None:
                 calibration = {key: float(calibration[key]) for key in ("slope", "intercept", "crowding")}
             weights = {name: file.get_tensor(name) for name in file.offset_keys()}
-            trained_on = str(header.get("trained_on", ""))
-            return cls(weights, dict(header["settings"]), vocabulary, class_ids, counts, calibration, trained_on)
+            marks = (str(header.get(key, "")) for key in ("trained_on", "detector_trained_on"))
+            return cls(weights, dict(header["settings"]), vocabulary, class_ids, counts, calibration, *marks)
 
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor]) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
+from sgg.data.readers.box_forms import require_plausible
 from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.validation import MAX_BOXES_PER_IMAGE, MAX_SCORE
 from sgg.errors import UserError, blame
@@ -22,6 +23,7 @@ from sgg.files import ARCHIVE_DAMAGE, atomically
 from sgg.tasks import Task
 
 _IMAGES_PER_CHUNK = 16
+_IMAGES_CHECKED = 200  # for boxes that cannot be corners in pixels
 _PIXEL_TOLERANCE = 2.0  # a given box may come back rounded, or through a resized image
 _PROTOCOL_PREFIX = b'{"protocol": '
 _NPY_PREFIX = 12  # bytes before the text of a header, which ends with a newline
@@ -57,6 +59,8 @@ def read_predictions(path: Path, split: Annotations, task: Task) -> Iterator[tup
     """The split and its predictions, a few images at a time. An image that the file lacks has no prediction."""
     with blame(path, *ARCHIVE_DAMAGE), ZipFile(path) as archive:
         file = _File(archive, split)
+        if task is Task.SGDET:
+            file.require_plausible_boxes(split.sizes)
         for chunk in map(split.select, split.batches(_IMAGES_PER_CHUNK, file.pair_counts())):
             yield chunk, Predictions.join([file.predictions(chunk, image, task) for image in range(len(chunk))])
 
@@ -82,12 +86,18 @@ class _File:
         sizes = [self._size(key, "predicate_scores") or 0 for key in self._image_ids]
         return np.array(sizes) // (4 * len(self._vocabulary.predicates))
 
+    def require_plausible_boxes(self, sizes: np.ndarray) -> None:
+        """`sizes` [I, 2] are those of the split's images."""
+        listed = np.flatnonzero([key in self._prefixes for key in self._image_ids])
+        images = listed[:: len(listed) // _IMAGES_CHECKED + 1]
+        boxes = [self._boxes(self._image_ids[image]) for image in images]
+        if boxes and not self._is_of_a_run:
+            require_plausible(np.concatenate(boxes), sizes[images].repeat(list(map(len, boxes)), axis=0))
+
     def predictions(self, truth: Annotations, image: int, task: Task) -> Predictions:
         key = as_id(truth.image_ids[image])
+        boxes = self._boxes(key)
         with blame(f"image {key}", TypeError):
-            boxes = self._array(key, "boxes", (-1, 4)).astype(np.float32)
-            if len(boxes) > MAX_BOXES_PER_IMAGE:
-                raise UserError(f"it has more than {MAX_BOXES_PER_IMAGE:,} boxes")
             labels = _indices(self._array(key, "labels", (len(boxes),)), "labels", len(self._vocabulary.classes))
             scores = _as_floats(self._array(key, "scores", (len(boxes),)))
             pairs = _indices(self._array(key, "pairs", (-1, 2)), "pairs", len(boxes))
@@ -105,6 +115,13 @@ class _File:
                 raise UserError("pairs lists a pair twice")
         counts = np.array([len(boxes)]), np.array([len(pairs)])
         return Predictions(*counts, boxes, labels, scores, pairs[rows], _as_floats(predicate_scores[rows]))
+
+    def _boxes(self, key: Id) -> np.ndarray:
+        with blame(f"image {key}", TypeError):
+            boxes = self._array(key, "boxes", (-1, 4))
+            if len(boxes) > MAX_BOXES_PER_IMAGE:
+                raise UserError(f"it has more than {MAX_BOXES_PER_IMAGE:,} boxes")
+            return boxes.astype(np.float32)
 
     def _size(self, key: Id, name: str) -> int | None:
         member = self._archive.NameToInfo.get(f"{self._prefixes.get(key)}/{name}.npy")

@@ -73,7 +73,7 @@ def score(
     made_by: Stage | None = None,
 ) -> Metrics:
     """One pass over the test split. Its metrics, and a relation model's hits and sample graphs, go into `folder`."""
-    cfg, split, leaked = workspace.cfg, workspace.test_split, workspace.test_images_trained_on
+    cfg, split, overlap = workspace.cfg, workspace.test_split, workspace.test_overlap
     decoding = build_decoding(cfg, workspace.predicate_counts)
     evaluator, details = _evaluator(workspace, cfg, extras=True), None
     if isinstance(main := evaluator.main, Evaluator) and len(workspace.data[split].relations):
@@ -99,8 +99,7 @@ def score(
 
     def finish() -> Metrics:
         metrics = evaluator.metrics()
-        metrics["protocol"] |= protocol | {"settings": model.settings}
-        metrics["protocol"]["images_trained_on"] = leaked
+        metrics["protocol"] |= protocol | {"settings": model.settings} | overlap
         if made_by:
             metrics["protocol"]["training"] = {"key": made_by.key, **made_by.ingredients}
         if details:
@@ -120,7 +119,7 @@ def scoring_recipe(workspace: Workspace, usage: Usage) -> Recipe:
     return {
         "split": workspace.test_split,
         "labels": workspace.data[workspace.test_split].fingerprint,
-        "images trained on": workspace.test_images_trained_on,
+        "images trained on": workspace.test_overlap,
         "saves predictions": workspace.cfg.TEST.SAVE_PREDICTIONS,
         "groups": workspace.groups.tolist(),
         **shared_settings(workspace.cfg, _TESTING | Work.EXTRA_METRICS),
@@ -147,7 +146,8 @@ def _measured(
 ) -> Iterator[T]:
     """Each rank predicts and measures its own batches. Rank 0 gets the results, in the split's order."""
     if isinstance(model, SceneGraphModel):
-        return inference_on(workspace, model, split).measure(workspace.data[split], measure)
+        regions = workspace.test_regions if split == workspace.test_split else split
+        return inference_on(workspace, model, regions).measure(workspace.data[split], measure)
     assert isinstance(model, DetectorModel)
     detector = model.detector.to(workspace.runtime.device)
     return detect(detector, workspace.data[split], build_resizer(model.cfg, training=False), workspace.runtime, measure)
