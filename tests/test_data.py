@@ -113,6 +113,7 @@ def test_validation_is_carved_from_train(scenes, tmp_path):
         ("annotations", {"id": 1}, ["id 1 twice"]),
         ("annotations", {"bbox": [1, 2, 3]}, ["bbox"]),
         ("annotations", {"bbox": [1, 2, 3, None]}, ["image 68", "not a number"]),
+        ("categories", {"name": "Person "}, ["'Person ' is 'person'"]),
         ("images", {"width": 0}, ["image 68", "width"]),
     ],
 )
@@ -201,6 +202,17 @@ def test_a_test_split_whose_labels_are_withheld(scenes, tmp_path, withheld):
     train(data, tmp_path / "out").refused("the test split")
     train(data, tmp_path / "out", flags=["--skip-test"]).succeeded()
     train(data, tmp_path / "out", {"DATASETS.TO_TEST": "val"}).succeeded()
+
+
+def test_check_data_judges_for_the_kind_of_run_that_is_asked(scenes, tmp_path):
+    data = copy_of(scenes, tmp_path)
+    with editing(data, "train") as document:
+        document["rel_annotations"] = []
+    nicest("check_data", data).refused("the train split has no relation")
+    assert "Nothing here would stop a run." in nicest("check_data", data, "MODEL.RELATION_ON", False).succeeded().out
+    with editing(data, "train") as document:
+        del document["annotations"]
+    nicest("check_data", data, "MODEL.RELATION_ON", False).refused("the train split has no box")
 
 
 def test_irregular_annotations_are_ordinary_input(scenes, tmp_path):

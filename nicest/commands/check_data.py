@@ -50,6 +50,10 @@ def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
         form = f"a split of {source_of(dataset)}" if is_in(dataset) else layout_of(reader_of(cfg, dataset))
         splits = {name: data[name] for name in SPLITS if len(data[name])}
         found, names = _inspect(data, splits, reads_pixels, cfg.DATASETS.MAX_LEAKED_SHARE), data.vocabulary
+        for_relations = cfg.MODEL.RELATION_ON and len(names.predicates) > 1
+        needed = next((name for name in ("train", "test", "val") if name in splits), None)  # by any run
+        if needed and not _labelled(splits[needed], for_relations):
+            found.faults.insert(0, f"the {needed} split has no {'relation' if for_relations else 'box'}")
         if cfg.DATASETS.DETECTIONS:
             _inspect_detections(cfg, data, splits, found)
 
@@ -60,7 +64,7 @@ def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
         cut_relations(data),
         irregularity_table(found.irregular),
         "\n".join(found.detections),
-        "\n".join([*(flips(data.train) if flips_on else []), *_verdict(data, found)]),
+        "\n".join([*(flips(data.train) if flips_on else []), *_verdict(data, found, for_relations)]),
     ]
     if details:
         flipping = "\n".join(flips(data.train, shown=len(names.predicates)))
@@ -79,8 +83,6 @@ def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool, 
         found.faults.append("it has no image")
     for name, split in splits.items():
         found.irregular[name] = kinds = dict(irregular_annotations(split))
-        if name == _first_split(data) and len(split.vocabulary.predicates) > 1 and not len(split.relations):
-            found.faults.append(f"the {name} split has no relation")
         if name != "train":
             leaked = ImageMarks.of(split).among(trained_on)
             kinds["images that train has too (a leak; counted beside the metrics)"] = np.flatnonzero(leaked)
@@ -96,40 +98,40 @@ def _inspect(data: Dataset, splits: dict[str, Annotations], reads_pixels: bool, 
     return found
 
 
-def _first_split(data: Dataset) -> str:
-    """The one that no run can do without."""
-    return "train" if len(data.train) else "test" if len(data.test) else "val"
+def _labelled(split: Annotations, for_relations: bool) -> bool:
+    return bool(len(split.relations if for_relations else split.labels))
 
 
 def _inspect_detections(cfg: Config, data: Dataset, splits: dict[str, Annotations], found: _Findings) -> None:
-    """A file may be for one split alone, to be scored there."""
-    errors = []
+    """A file need serve only the last split, which is the one that is scored."""
     for name, split in splits.items():
         try:
             found.detections.append(f"{name}: {detections_of(cfg, data, name).agreement_with(split)}")
         except UserError as error:
-            found.detections.append(f"{name}: SGDet cannot use this split, because of {error}")
-            errors.append(error)
-    found.faults += [str(error) for error in errors if len(errors) == len(splits)][-1:]
-    found.lacks_detections = bool(errors)
+            found.lacks_detections = True
+            if name == list(splits)[-1]:
+                found.faults.append(str(error))
+            else:
+                found.detections.append(f"{name}: SGDet cannot use this split, because of {error}")
 
 
-def _verdict(data: Dataset, found: _Findings) -> list[str]:
+def _verdict(data: Dataset, found: _Findings, for_relations: bool) -> list[str]:
     if found.faults:
         return [f"{len(found.faults)} would stop a run, such as:", *found.faults[:_FAULTS_SHOWN]]
-    lines, has_relations = [], len(data.vocabulary.predicates) > 1
-    if not has_relations:
+    lines = []
+    if len(data.vocabulary.predicates) == 1:
         lines.append("Without relations it serves only a detector, with MODEL.RELATION_ON False.")
     if not len(data.train):
         lines.append("Without a training split it can only be scored.")
-    if not len(data.test.relations if has_relations else data.test.labels):
-        ways = ["--skip-test"] * bool(len(data.train)) + ["DATASETS.TO_TEST val"] * bool(len(data.val.labels))
-        lines.append(f"Without a labelled test split, a run needs {' or '.join(ways)}.")
+    if not _labelled(data.test, for_relations):
+        ways = {"--skip-test": data.train, "DATASETS.TO_TEST val": data.val}
+        open_ways = [way for way, split in ways.items() if _labelled(split, for_relations)]
+        lines.append(f"Without a labelled test split, a run needs {' or '.join(open_ways)}.")
     nothing = "Nothing else here" if lines or found.lacks_detections else "Nothing here"
     if not found.without_pixels:
         return [*lines, f"{nothing} would stop a run."]
     example = data[found.without_pixels[0]].files[0]
-    if not has_relations:
+    if not for_relations:
         return [*lines, f"A detector needs the images, which were not read, such as {example}"]
     return [*lines, f"{nothing} would stop a run with configs/boxes.", f"Other recipes read images, such as {example}"]
 

@@ -77,7 +77,8 @@ def read_documents(data: Dataset, files: dict[str, Contents], *, dealt_anew: boo
     """By split. It takes over the `files` that `data` was read from, if any, perhaps through a split file."""
     for file in files.values():
         _number_relations(file)
-        coco.complete(file, next(iter(files.values())))
+        # The training file gains the names that only others use. Those stay as they are, unless they are joined.
+        coco.complete(file if dealt_anew else dict(file), next(iter(files.values())))
         if data.box_format:  # so that the export is read rightly under any setting
             file[FILE_KEY] = BoxFormat(data.box_format).of_file(file).name
     if not files:

@@ -7,6 +7,7 @@ from itertools import chain, count, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -61,10 +62,6 @@ def parse_splits(
     first = next(iter(documents.values()))
     for name, document in documents.items():
         with blame(places[name][0], *MALFORMED):
-            if "rel_categories" not in document and "rel_annotations" not in document:
-                # Plain COCO, for a detector. A crowd's box is around many objects, so none is trained to find it.
-                boxes = document.get("annotations", [])
-                document["annotations"] = [box for box in boxes if box.get("iscrowd") not in (1, "1")]
             if added := complete(document, first):
                 logger.warning("%s uses names that the training split lacks: %s", places[name][0], some_of(added))
     with blame(places[next(iter(documents))][0], *MALFORMED):
@@ -87,6 +84,10 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
 
     Gives those names. Each keeps its id if that is free, so that it is as if the first file had listed it.
     """
+    if "rel_categories" not in document and "rel_annotations" not in document:
+        # Plain COCO, for a detector. A crowd's box is around many objects, so none is trained to find it.
+        boxes = document.get("annotations", [])
+        document["annotations"] = [box for box in boxes if box.get("iscrowd") not in (1, "1")]
     added = []
     for section, key, categories in LABELS:
         records = document.setdefault(section, [])
@@ -98,6 +99,10 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
         used = set(_ids(records, key)) if unknown else set()
         free_ids = count(1 + max((own for own in (*known, *listed) if isinstance(own, int)), default=0))
         new = {name: own for own, name in unknown.items() if own in used}
+        unlisted = {_loosely(name): name for name in names - set(listed.values())}
+        for name in new:
+            if twin := unlisted.get(_loosely(name)):
+                raise UserError(f"its {name!r} is {twin!r} in the training split; spell them alike")
         if new:
             kept = _category_records(first, categories)
             taken = set(_ids(kept, "id"))
@@ -105,6 +110,10 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
             first[categories] = kept + [{"id": own, "name": name} for own, name in zip(ids, new, strict=True)]
             added += map(repr, new)
     return added
+
+
+def _loosely(name: str) -> str:
+    return normalize("NFC", name).strip().casefold()
 
 
 def write_coco(path: Path, split: Annotations) -> None:
