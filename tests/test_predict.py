@@ -203,6 +203,21 @@ def test_images_of_one_name_in_subfolders_get_their_own_boxes(finished, photo, t
     ]
 
 
+def test_a_splits_folder_gives_the_photos_that_its_annotations_list_elsewhere(photo, tmp_path):
+    for name in ("images/a.jpg", "images/more/a.jpg", "images/of_another_split.jpg", "test/own.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        photo.save(tmp_path / name)
+    listed = ["../images/a.jpg", "../images/more/a.jpg", "own.jpg", "../images/lost.jpg"]
+    boxes = write_boxes(tmp_path / "test/_annotations.coco.json", listed, [2 * side for side in photo.size])
+    run = nicest("predict", "--draw", 0, "--boxes", boxes, "--output", tmp_path / "out", tmp_path / "test")
+    run.refused("lost.jpg", "1 of 4")
+    assert len(list(tmp_path.glob("out/**/*.json"))) == 3
+    for name in ("a.jpg", "more/a.jpg", "own.jpg"):
+        assert np.array_equal(
+            [thing["box"] for thing in read(tmp_path / f"out/{name}.json")["objects"]], np.divide(CORNERS, 2)
+        )
+
+
 def test_the_format_of_given_boxes_can_be_declared(photo, tmp_path):
     photo.save(tmp_path / "a.jpg")
     document = read(write_boxes(tmp_path / "boxes.json", ["a.jpg"]))

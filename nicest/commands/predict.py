@@ -35,7 +35,7 @@ def run(
     """A bad image costs only its own result: the error comes after the others are written."""
     if boxes and (classes is not None or detector):
         raise UserError("--boxes gives the objects, so there is nothing for --classes or --detector to find")
-    files, wanted = photo_files(images), None if classes is None else classes.strip(", ").split(",")
+    files, wanted = photo_files(images, boxes), None if classes is None else classes.strip(", ").split(",")
     settings = {change[0]: change[1] for change in changes}
     box_format = settings.pop(_BOX_FORMAT, "")
     if box_format and not boxes:
