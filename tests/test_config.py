@@ -146,7 +146,7 @@ def test_stages_run_in_one_order_however_they_are_listed():
 
 def test_a_detectors_file_may_have_any_keys_for_relations(tmp_path):
     (tmp_path / "base.yaml").write_text(f"{HEAD}.FEATURE_EXTRACTOR: Motifs\nTEST: {{RELATION: {{GRAPH_IOU_ON: true}}}}")
-    (tmp_path / "c.yaml").write_text("_BASE_: base.yaml\nMODEL: {RELATION_ON: false}")
+    (tmp_path / "c.yaml").write_text(f"_BASE_: base.yaml\nMODEL: {{RELATION_ON: false}}\n{HEAD}.EMBED_DIM: [1, 2]")
     detector = ["MODEL.RELATION_ON", "False"]
     assert load_config(tmp_path / "c.yaml") == load_config(tmp_path / "base.yaml", detector)
     assert load_config(tmp_path / "c.yaml") == load_config(None, detector)

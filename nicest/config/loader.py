@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -87,9 +88,12 @@ def _of_file(path: Path, relation_on: bool | None) -> dict[str, Any]:
         relation_on = not said or _BOOLEANS.get(str(said[-1]).lower(), True)
     settings: dict[str, Any] = {}
     for file, own in files.items():
-        foreign = [] if relation_on else [key for key in own if is_under(key, *_OF_RELATIONS) and key not in SCHEMA]
+        unread = {} if relation_on else {key: value for key, value in own.items() if is_under(key, *_OF_RELATIONS)}
         with blame(file):
-            settings |= _converted({key: value for key, value in own.items() if key not in foreign})
+            settings |= _converted({key: value for key, value in own.items() if key not in unread})
+        for key, value in unread.items():
+            with suppress(UserError):
+                settings |= _converted({key: value})
     return settings
 
 
