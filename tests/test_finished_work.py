@@ -154,11 +154,16 @@ def test_a_hand_written_config_stays_in_its_own_output_folder(scenes, tmp_path, 
     assert load_config(tmp_path / "earlier/1/run_config.yaml").TEST.TRADE_OFF == 0.5
 
 
-def test_a_hand_edited_config_stays(scenes, output):
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_hand_edited_config_stays(scenes, output, has_record):
+    if not has_record:
+        (output / ".written.json").unlink()
     edited = "# my notes\n" + (output / "config.yaml").read_text()
     (output / "config.yaml").write_text(edited)
     train(scenes, output, EVERYTHING).succeeded()
-    assert (output / "config.yaml").read_text() == edited and not (output / "earlier").exists()
+    assert (output / "config.yaml").read_text() == edited
+    assert load_config(output / "run_config.yaml").PIPELINE.STAGES == ["baseline", "nice", "nist"]
+    assert not (output / "earlier").exists()
 
 
 @pytest.mark.parametrize("after_a_run", [False, True])
@@ -247,6 +252,14 @@ def test_a_second_test_pass_keeps_the_first(scenes, output):
     nicest(*test, "MODEL.WEIGHT", output / "baseline/model.safetensors").succeeded()
     assert {name: (output / "earlier/1" / name).read_bytes() for name in first} == first
     assert (output / "metrics.json").read_bytes() != first["metrics.json"] and not (output / "earlier/2").exists()
+
+
+def test_a_box_format_is_not_carried_over_to_other_data(scenes, tmp_path):
+    train(scenes, tmp_path, {"DATASETS.BOX_FORMAT": "xywh"}).succeeded()
+    test, other = ["test_net", "OUTPUT_DIR", tmp_path, "DATASETS.DIR"], shutil.copytree(scenes, tmp_path / "other")
+    nicest(*test, scenes).succeeded()
+    nicest(*test, other).refused("DATASETS.BOX_FORMAT xywh")
+    nicest(*test, other, "DATASETS.BOX_FORMAT", "xywh").succeeded()
 
 
 def test_compare_runs_tells_a_test_pass_from_the_training_beside_it(output, tmp_path):

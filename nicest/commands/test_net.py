@@ -28,6 +28,7 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
     if not config_file and not cfg.MODEL.WEIGHT and saved.exists():
         config_file = saved
         cfg = load_config(saved, ["OUTPUT_DIR", cfg.OUTPUT_DIR, "MODEL.WEIGHT", "", *settings], work=TESTING_WORK)
+        _require_box_formats(load_config(saved, work=TESTING_WORK), cfg, settings[::2])
     checkpoint = Path(cfg.MODEL.WEIGHT) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
     if not config_file:
         cfg = own_config(checkpoint, settings)
@@ -42,6 +43,17 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
         metrics = score(workspace, model, tested, tested / PREDICTIONS_FILE if cfg.TEST.SAVE_PREDICTIONS else None)
         distributed.on_main(publish_test, tested, workspace.output)
     print(metrics_table(metrics))
+
+
+def _require_box_formats(saved: Config, cfg: Config, given: list[str]) -> None:
+    """A format that was declared for the run's own files may or may not be that of other files."""
+    for files, key in (("DIR", "BOX_FORMAT"), ("DETECTIONS", "DETECTIONS_BOX_FORMAT")):
+        are_others = Path(saved.DATASETS[files]).resolve() != Path(cfg.DATASETS[files]).resolve()
+        if are_others and saved.DATASETS[key] and f"DATASETS.{key}" not in given:
+            raise UserError(
+                f"the run declared DATASETS.{key} {saved.DATASETS[key]} for other files than {cfg.DATASETS[files]}; "
+                f"add DATASETS.{key} and these files' format to the command"
+            )
 
 
 def _last_in_output(cfg: Config) -> Path:

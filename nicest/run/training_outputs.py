@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from nicest.compat.run_folders import UNRECORDED_STAGE_FILES
+from nicest.compat.run_folders import UNRECORDED_STAGE_FILES, may_be_saved_config
 from nicest.config import Config, Work, load_config
 from nicest.config.node import values_of
 from nicest.config.schema import SCHEMA
@@ -118,9 +118,10 @@ def publish_test(tested: Path, output: Path) -> None:
 def _place_of_config(folder: OutputFolder) -> Path:
     """A config.yaml that a person wrote or edited stays where their command names it."""
     path = saved_config(folder.path)
-    is_old_run = _files_of_stages(folder) and not {names.CONFIG_FILE, names.RUN_CONFIG_FILE} & folder.written().keys()
-    is_a_persons = path.exists() and not folder.is_as_written(path) and not is_old_run
-    return folder.path / names.RUN_CONFIG_FILE if is_a_persons else path
+    if not path.exists() or folder.is_as_written(path):
+        return path
+    is_old_run = _files_of_stages(folder) and names.CONFIG_FILE not in folder.written()
+    return path if is_old_run and may_be_saved_config(path) else folder.path / names.RUN_CONFIG_FILE
 
 
 def _files_of_stages(folder: OutputFolder) -> list[Path]:
