@@ -1,5 +1,3 @@
-{% include "review_file.js" %}
-
 // The reviewer's decisions: those that this export was made with, new ones, and rivals, which disagree with either.
 // The browser keeps each under its own key, so that two tabs do not write over each other.
 
