@@ -101,7 +101,7 @@ def _number_relations(file: Contents) -> None:
 
 
 def _written_anew(split: Annotations, class_ids: Mapping[Id, int]) -> Contents:
-    contents = coco.as_document(split, Path(), class_ids) | {FILE_KEY: "xywh"}
+    contents: Contents = coco.as_document(split, Path(), class_ids) | {FILE_KEY: "xywh"}
     for record, relation_id in zip(contents["rel_annotations"], split.relations.ids.tolist(), strict=True):
         record["id"] = relation_id
     # An id such as 0012 is the number 12 to every reader, but keeps its spelling.

@@ -88,7 +88,7 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
         # Plain COCO, for a detector. A crowd's box is around many objects, so none is trained to find it.
         boxes = document.get("annotations", [])
         document["annotations"] = [box for box in boxes if box.get("iscrowd") not in (1, "1")]
-    added = []
+    added: list[str] = []
     for section, key, categories in LABELS:
         records = document.setdefault(section, [])
         if categories not in document:
