@@ -5,7 +5,7 @@ The page checks a file by the same rules and in the same words, in review_file.j
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,10 +49,13 @@ class _MisfitError(Exception):
 
 def read_decisions(paths: Sequence[Path], document: Document) -> Decisions:
     """Those of all the files that fit the training split. Decisions that disagree leave their label as it is."""
-    reader, misfits = _Reader(document), []
+    reader, misfits, left_open = _Reader(document), [], []
     choices: dict[Key, list[_Choice]] = defaultdict(list)
     for path in dict.fromkeys(paths):
-        for source, entry in _entries(path):
+        entries, has_conflicts = _read_file(path)
+        if has_conflicts:
+            left_open.append(f"{path}: the other side of the conflicts that were left open on the page")
+        for source, entry in entries.items():
             try:
                 keys, proposed, chosen = reader.follow(entry)
             except _MisfitError as misfit:
@@ -72,7 +75,7 @@ def read_decisions(paths: Sequence[Path], document: Document) -> Decisions:
     labels, additions = table[table[:, 0] != NO_RELATION], table[table[:, 0] == NO_RELATION]
     about = Changes.of_labels(document.split, labels[:, 0], labels[:, 4], _NOT_PROPOSED)
     about += Changes.additions(additions[:, 1:3], additions[:, 4], _NOT_PROPOSED)
-    return Decisions(about, np.concatenate([labels[:, 5], additions[:, 5]]), (*disputes.values(), *misfits))
+    return Decisions(about, np.concatenate([labels[:, 5], additions[:, 5]]), (*disputes.values(), *left_open, *misfits))
 
 
 def with_decisions(ledger: Ledger, decisions: Decisions) -> Ledger:
@@ -91,18 +94,18 @@ def _keys(changes: Changes) -> list[Key]:
     return list(map(tuple, np.column_stack([changes.relations, changes.pairs, added]).tolist()))
 
 
-def _entries(path: Path) -> Iterator[tuple[str, Entry]]:
-    """Each with its place in the file, for messages."""
+def _read_file(path: Path) -> tuple[dict[str, Entry], bool]:
+    """Its entries by their place, in words for a message, and whether it lists open conflicts."""
     contents = read_json(path)
     with blame(path, KeyError):
         if not isinstance(contents, dict) or not isinstance(contents.get("decisions"), list):
             raise UserError("it is not a file of decisions from the label review")
         check_format(contents["format"], FORMAT_VERSION)
-    for number, entry in enumerate(contents["decisions"], 1):
-        source = f"{path}: decision number {number}"
+    entries = {f"{path}: decision number {number}": entry for number, entry in enumerate(contents["decisions"], 1)}
+    for source, entry in entries.items():
         with blame(source, KeyError):
             _check_fields(entry)
-        yield source, entry
+    return entries, bool(contents.get("conflicts"))
 
 
 def _check_fields(entry: Any) -> None:

@@ -306,7 +306,7 @@ def test_the_place_survives_a_reload_a_tall_card_and_the_last_card(chromium, out
         assert focused(page) == on_the_second_page and page.inner_text("[name=shown]").startswith("49 to")
 
 
-def test_a_colleagues_file_replaces_no_decision(chromium, output, corrections, tmp_path):
+def test_a_colleagues_file_replaces_no_decision(chromium, data, output, corrections, tmp_path):
     first, second, third = (line["relation"] for line in corrections[:3])
     theirs = decisions_file(tmp_path / "theirs.json", *(decision(line, "reject") for line in corrections[:3]))
     with opened(chromium, output / "report.html") as page:
@@ -317,6 +317,8 @@ def test_a_colleagues_file_replaces_no_decision(chromium, output, corrections, t
         both = download(page, tmp_path / "both.json")
         assert words_of(both) == {first: "accept", second: "accept", third: "reject"}
         assert words_of(both, "conflicts") == {first: "reject", second: "reject"}
+    run = clean(data, tmp_path / "out", decisions=[both]).succeeded()
+    assert "3 decisions are applied" in run.err and "conflicts that were left open" in run.err
 
     with opened(chromium, output / "report.html") as page:
         load(page, both)
@@ -330,6 +332,19 @@ def test_a_colleagues_file_replaces_no_decision(chromium, output, corrections, t
         assert words_of(settled) == {first: "reject", second: "accept", third: "reject"} and "conflicts" not in read(
             settled
         )
+
+
+def test_a_conflict_without_a_card_can_be_settled(chromium, output, tmp_path):
+    line = log_of(output / "cleaned")[0]
+    addition = decision(line | {"old": None, "new": line["old"]}, "accept")
+    with opened(chromium, output / "report.html") as page:
+        load(page, decisions_file(tmp_path / "mine.json", addition))
+        load(page, decisions_file(tmp_path / "theirs.json", addition | {"decision": "reject"}))
+        for button, word in {"Take the others": "reject", "Keep these": "accept"}.items():
+            page.get_by_role("button", name=button).click()
+            settled = read(download(page, tmp_path / "d.json"))
+            assert [entry["decision"] for entry in settled["decisions"]] == [word] and "conflicts" not in settled
+            press(page, "u")
 
 
 def test_applied_and_new_decisions_are_told_apart(chromium, data, corrections, tmp_path):
@@ -449,6 +464,9 @@ def test_a_page_without_room_says_so_and_reads_photos_on_request(chromium, data,
         shown = shown_relations(page)
         assert f"a sample of {len(shown)} of the {proposals} proposals" in page.inner_text("#sample")
         assert len(set(page.locator(".card").evaluate_all("cards => cards.map(card => card.dataset.change)"))) == 4
+        line = log_of(tmp_path / "out/cleaned")[0]
+        said = load(page, decisions_file(tmp_path / "d.json", decision(line, "accept")))
+        assert said.startswith("Loaded 1 decision") and "too large for the page to check" in said
         assert 0 < page.locator(".card > .drawn").count() < len(shown)
         with page.expect_event("requestfinished"):
             page.get_by_text("from disk").first.click()

@@ -137,25 +137,26 @@ function cardElement(card, place) {
 function decide(card, chosen) {
   // A button in `standing` is drawn anew, and the keys must not lose the card with it.
   document.activeElement.closest(".standing")?.closest(".card").focus({ preventScroll: true });
+  notify("");
   decisions.decide(card.key, decisionOf(...card.about, chosen));
   showDecisions();
 }
 const accept = card => decide(card, card.proposed);
 const reject = card => decide(card, card.old);
 
-function undo(card) {
-  if (!decisions.undo(card.key) && decisions.applied(card.key)) notify("That decision is applied already. To change it, make another.");
+function undo({ key }) {
+  if (!decisions.undo(key) && decisions.applied(key)) notify("That decision is applied already. To change it, make another.");
   showDecisions();
 }
 
 // A decision moves on to the next card, whose own decision is not the one meant.
 function undoLast() {
   const picked = pickedByHand && listed[current];
-  const card = picked && decisions.get(picked.key) ? picked : cardsByKey.get(decisions.lastKey);
-  if (!card) return;
-  undo(card);
+  const key = picked && decisions.get(picked.key) ? picked.key : decisions.lastKey, card = cardsByKey.get(key);
+  if (!key) return;
+  undo({ key });
   if (listed.includes(card)) goTo(listed.indexOf(card));
-  else notify(`The decision on relation ${card.relation}, which the filters hide, is undone.`);
+  else notify("The last decision is undone. Its card is not among those listed.");
   pickedByHand = false;
 }
 
@@ -213,14 +214,25 @@ function showDecisions() {
   controls.decided.value = `${number(count)} decided${count > fresh ? `: ${number(count - fresh)} applied, ${number(fresh)} new` : ""}`;
   controls.download.disabled = !count;
   controls.clear.disabled = !fresh && !conflicts.length;
-  const elsewhere = conflicts.filter(key => !cardsByKey.has(key)).length;
-  byId("conflicts").replaceChildren(...conflicts.length ? [
-    `Decisions disagree on ${counting(conflicts.length, "proposal")}${elsewhere ? `, ${number(elsewhere)} with no card here` : ""}. Both sides are kept. `,
-    element("button", { type: "button", onclick: showConflicts }, "Show the conflicts"),
-  ] : []);
+  byId("conflicts").replaceChildren(...conflicts.length ? aboutConflicts(conflicts) : []);
   const strays = decisions.strays.length;
   byId("strays").hidden = !strays;
   byId("strays").firstChild.textContent = `This browser holds ${counting(strays, "decision")} from another version of this data, which still fit.`;
+}
+
+// A page that shows a sample may have no card for some.
+function aboutConflicts(keys) {
+  const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+  const cardless = keys.filter(key => !cardsByKey.has(key));
+  const settle = entryOf => () => {
+    for (const key of cardless) decisions.decide(key, entryOf(key));
+    showDecisions();
+  };
+  const keep = settle(key => decisions.get(key) ?? decisions.rivals(key)[0].entry), take = settle(key => decisions.rivals(key)[0].entry);
+  return [
+    `Decisions disagree on ${counting(keys.length, "proposal")}. Both sides are kept. `, button("Show the conflicts", showConflicts),
+    ...cardless.length ? [` For the ${number(cardless.length)} with no card here: `, button("Keep these", keep), " ", button("Take the others", take)] : [],
+  ];
 }
 
 function load(source, text) {
@@ -230,7 +242,7 @@ function load(source, text) {
     notify([
       `Loaded ${counting(fitting.length - conflicts, "decision")} from ${source}${conflicts ? `, and ${number(conflicts)} in conflict` : ""}.`,
       ...review.index ? [] : ["This data set is too large for the page to check them against. clean_labels names any that do not fit."],
-      ...misfits.length ? [`Left out, as the data has changed: ${counting(misfits.length, "decision")}.`] : [],
+      ...misfits.length ? [`Left out for not fitting the data: ${counting(misfits.length, "decision")}.`] : [],
       ...misfits.slice(0, MOST_NAMED),
     ].join("\n"));
   } catch (error) {
