@@ -34,6 +34,7 @@ class OutputFolder:
         nobody has edited may be rewritten. Until every new file is written, nothing moves.
         """
         with blame(self.path):
+            made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
             scratch = Path(mkdtemp(prefix=_SCRATCH_PREFIX, dir=self.path))
         try:
@@ -43,6 +44,9 @@ class OutputFolder:
                 self._move_in(new, [path for path in stale if path.exists() and path not in new], companions)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+            for folder in made:  # a refused command leaves no empty folder
+                with suppress(OSError):
+                    folder.rmdir()
 
     def set_aside(self, paths: Iterable[Path]) -> None:
         """Move those that exist, in their order. Folders that this empties go too."""
