@@ -13,7 +13,7 @@ from nicest.predicting import starter
 from sgg import boxes as box_ops
 from sgg.data.images import read_image
 from sgg.pretrained.object_finder import ObjectFinder
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 _MORE_NAMES = dict.fromkeys(["boy", "girl", "lady", "guy", "player"], "person")  # that annotators use
 

@@ -14,7 +14,7 @@ from benchmarks.layouts import BOXES, WRITERS
 from benchmarks.measure import cost
 from nicest.build.data import read_data
 from nicest.config import load_config
-from nicest.config.discovery import WITHOUT_TORCH
+from nicest.config.loader import WITHOUT_TORCH
 from nicest.display.terminal import Cell, format_table
 from sgg.data.statistics import frequency_bias
 

@@ -10,10 +10,10 @@ from unittest.mock import patch
 import numpy as np
 
 from nicest.build import name_vectors
-from nicest.build.registry import CONTEXTS, HEADS, OBJECTIVES
 from nicest.cli import main
 from nicest.config import HEAD
 from sgg.engine.trainer import Trainer
+from sgg.registry import CONTEXTS, HEADS, OBJECTIVES
 
 Settings = dict[str, Any]
 

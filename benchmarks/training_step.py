@@ -23,8 +23,8 @@ from nicest.config import HEAD, load_config
 from nicest.display.terminal import Cell, format_table
 from nicest.model.frozen import build_frozen_half
 from nicest.model.models import SceneGraphModel
-from nicest.parts.cleaners.nice_method import confidence_head
 from nicest.run.regions import inference_on
+from nicest.run.stages.nice import confidence_head
 from nicest.run.workspace import Workspace
 from nist.objective import Distillation
 from nist.teachers import OnlineTeacher

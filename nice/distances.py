@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from sgg import distributed
-from sgg.linear import linear
+from sgg.ops.linear import linear
 from sgg.transfers import HOST, to_host
 
 BLOCK, BLOCK_ON_A_GPU = 1024, 4096

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nice.cleaning import Cleaning
+from nice.steps import Cleaning
 from sgg.data.annotations import Origin
 from sgg.errors import blame
 from sgg.files import read_arrays, write_arrays

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from nice.distances import count_nearer_than_rank
 from sgg.errors import UserError
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 SUBSETS = 4
 CLEAN, NOISY = 0, SUBSETS - 1

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from nicest import __version__
-from nicest.build import source_code
 from nicest.build.plugins import plugins_loaded
+from nicest.dependencies import source_code
 from nicest.display.logs import logging_to_terminal
-from sgg import distributed, interrupts
+from sgg import distributed
 from sgg.errors import UserError
+from sgg.process import interrupts
 from sgg.tasks import Task
 
 _ON_EVERY_RANK = ("train_net", "test_net", "clean_labels", "run_table")
@@ -84,7 +85,14 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="apply a download from the review; repeat it for several",
     )
-    train.add_argument("--force", action="append", default=[], metavar="STAGE", help="make it again, though finished")
+    for cached in (train, clean):
+        cached.add_argument(
+            "--force",
+            action="append",
+            default=[],
+            metavar="STAGE",
+            help="make it again, though finished; 'changed' makes all that only the code has changed for",
+        )
 
     predict = command("predict", "Write a scene graph, and a picture of it, for each image.")
     predict.add_argument("--checkpoint", type=Path, help="by default, the starter model in the package")
@@ -147,6 +155,12 @@ def _parser() -> argparse.ArgumentParser:
     table.add_argument("--ood-data", type=Path, metavar="DIR", help="an OOD split to use instead of a generated one")
     table.add_argument("--row", type=int, metavar="N", help="run only this row, counted from 1, and write no table")
 
+    table.add_argument(
+        "--force", action="append", default=[], choices=["changed"], help="make all that only the code has changed for"
+    )
+
+    for cached in (train, clean, table):
+        cached.add_argument("--reuse", action="store_true", help="go on with cached work although the code has changed")
     for configured in (train, test, clean, starter, evaluate, check, ood, table):
         configured.add_argument("settings", nargs="*", metavar="KEY VALUE", help="see docs/settings.md")
     for extended in (train, test, clean, predict, evaluate, check, ood, table):

@@ -12,7 +12,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sgg.errors import UserError, blame
-from sgg.watchdog import Watchdog, stall_seconds
+from sgg.process.watchdog import Watchdog, stall_seconds
 
 if TYPE_CHECKING:
     import numpy as np

@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 from collections import defaultdict
+from pathlib import Path
 
 # The tests and their child processes expect a CPU's exact bits, on any machine. Only `make gpu` sees the GPUs.
 if os.environ.get("GPU_CHECK") != "cuda":
@@ -11,13 +12,14 @@ import pytest
 import timm
 import torch
 import yaml
-from helpers import EVERYTHING, SHARED, seeded_timm, train, with_detector
+from helpers import EVERYTHING, ROOT, SHARED, seeded_timm, train, with_detector
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from nicest.demo.scenes import write_dataset
+from nicest.dependencies import source_code
 from sgg.engine.relation_training import RelationLosses
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -129,3 +131,20 @@ def chromium():
     quiet = ["gpu", "quic", "background-networking", "component-update"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=[f"--disable-{one}" for one in quiet])
+
+
+@pytest.fixture
+def edit(monkeypatch):
+    """Makes a file of the project read as if it were edited. Only the cache reads it: the code that runs stays."""
+    read_bytes = Path.read_bytes
+
+    def apply(name, old, new):
+        text = read_bytes(ROOT / name).decode()
+        assert old in text
+        edited = text.replace(old, new).encode()
+        monkeypatch.setattr(Path, "read_bytes", lambda path: edited if path == ROOT / name else read_bytes(path))
+        source_code.snapshot()
+
+    yield apply
+    monkeypatch.undo()
+    source_code.snapshot()

@@ -12,10 +12,10 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from nicest.build import source_code
 from nicest.build.data import read_data
 from nicest.cli import main
 from nicest.config import load_config
+from nicest.dependencies import source_code
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.batch import Batch
 from sgg.data.batching.sampling import PerImageRNG

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 from helpers import EVERYTHING, made, nicest, train
 
+from nicest.dependencies.artifact import Artifact
 from nicest.run import pruning
-from nicest.run.cache import Cache, Stage, locked
+from nicest.run.cache import Cache, CachePolicy, locked
 from nicest.run.holds import is_held
 
 
@@ -50,12 +51,12 @@ def test_it_lists_by_stage_and_age_and_deletes_only_on_request(scenes, cache, mo
 
 def test_what_a_run_reads_or_makes_and_what_is_no_entry_stay(tmp_path):
     folder = tmp_path / "cache"
-    read, written, idle = (Stage(name, {"name": name}, lambda folder: None) for name in ("read", "written", "idle"))
-    earlier = Cache(folder, tmp_path / "notes")
+    read, written, idle = (Artifact(name, {"name": name}, lambda folder: None) for name in ("read", "written", "idle"))
+    earlier = Cache(folder, tmp_path / "notes", CachePolicy())
     earlier.run(read), earlier.run(idle)
     del earlier
     gc.collect()
-    running = Cache(folder, tmp_path / "notes")
+    running = Cache(folder, tmp_path / "notes", CachePolicy())
     running.run(read), running.run(written)
     for name in ("mine", f"{'a' * 16}.partial", f"{'b' * 16}.partial"):
         (folder / name).mkdir()
@@ -79,18 +80,21 @@ def test_another_process_holds_an_entry_until_it_is_killed(tmp_path):
 
 
 def test_an_entry_stays_whole_if_a_run_reads_it_just_as_it_is_pruned(tmp_path, monkeypatch):
-    stage = Stage("read", {}, lambda folder: None)
-    Cache(tmp_path / "cache", tmp_path / "notes").run(stage)
+    stage = Artifact("read", {}, lambda folder: None)
+    Cache(tmp_path / "cache", tmp_path / "notes", CachePolicy()).run(stage)
     gc.collect()
-    (entry,), running = pruning.entries_of(tmp_path / "cache"), Cache(tmp_path / "cache", tmp_path / "notes")
+    (entry,), running = (
+        pruning.entries_of(tmp_path / "cache"),
+        Cache(tmp_path / "cache", tmp_path / "notes", CachePolicy()),
+    )
 
     def look_and_be_overtaken(folder):
         was_held = is_held(folder)
-        running.has(stage)
+        running.find(stage)
         return was_held
 
     monkeypatch.setattr(pruning, "is_held", look_and_be_overtaken)
-    assert not pruning.delete(entry) and running.has(stage)
+    assert not pruning.delete(entry) and running.find(stage)
 
 
 def test_no_module_needs_posix_to_be_imported():

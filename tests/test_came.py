@@ -10,7 +10,7 @@ from helpers import MODELS, labelled, read, run_tiny, same_weights, train, weigh
 
 from sgg.data.batch import Regions
 from sgg.losses import CrossEntropy
-from sgg.models.experts import ExpertsHead, imbalance, scene_weights
+from sgg.models.came import ExpertsHead, imbalance, scene_weights
 from sgg.models.heads import Head, Mixture, PairScores
 from sgg.models.model import Outputs
 from sgg.objectives import Supervised
@@ -37,7 +37,7 @@ def test_each_pair_weighs_the_experts():
     says = iter([[4.0, 0], [0, 8.0], [4 * log(3), 0]])  # two experts, then the scorer
     options = {"experts": 2, "outputs": 2, "bias": None, "expert_weighting": False, "predicate_weighting": True}
     head = ExpertsHead(None, lambda: Says(next(says)), gamma=0.25, **options).eval()
-    head.pair_judge["votes"][0].load_state_dict({"weight": torch.eye(2), "bias": torch.zeros(2)})
+    head.pair_gate["votes"][0].load_state_dict({"weight": torch.eye(2), "bias": torch.zeros(2)})
     # r is 3/4 and 1/4, and beta is 1/2.
     assert head(None, None, None, None).logits[0].tolist() == pytest.approx([1.5, 1], abs=1e-4)
 

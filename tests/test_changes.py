@@ -7,8 +7,8 @@ import pytest
 from helpers import make_split, row_of_boxes
 
 from nice.changes import Changes, apply_changes
-from nice.given_labels import changes_between
 from nice.record import load_proposals, save_proposals
+from nicest.compat.earlier_labels import changes_between
 from sgg.data.annotations import Origin, Relations
 from sgg.errors import UserError
 

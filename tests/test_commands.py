@@ -127,12 +127,12 @@ def test_a_run_names_the_settings_that_it_does_not_read(scenes, finished, tmp_pa
 
 def test_a_run_names_the_settings_of_parts_that_it_lacks(scenes, tmp_path):
     settings = {"CAME.EXPERTS": 2, "CAME.ENABLED": False, "RTPB.EPSILON": 0.1, "DATASETS.COMMONEST.CLASSES": 3}
-    settings |= {"SOLVER.STEPS": 2, "SOLVER.MAX_ITER": 5000, "SOLVER.MAX_EPOCHS": 1, "SOLVER.IMS_PER_BATCH": 64}
+    settings |= {"SOLVER.MAX_ITER": 5000, "SOLVER.MAX_EPOCHS": 1, "SOLVER.IMS_PER_BATCH": 64}
 
     def warnings(more):
         log = run_tiny("train_net", scenes, tmp_path, settings | more, flags=["--skip-test"]).succeeded().err
-        assert "MAX_EPOCHS ends training before" in log and re.search("does not read .*SOLVER.STEPS", log)
-        return set(re.search("does not read (.*)", log)[1].split(", ")) & settings.keys() - {"SOLVER.STEPS"}
+        assert "MAX_EPOCHS ends training before" in log
+        return set(re.search("does not read (.*)", log)[1].split(", ")) & settings.keys()
 
     assert warnings({}) == {"CAME.EXPERTS", "RTPB.EPSILON", "DATASETS.COMMONEST.CLASSES"}
     assert warnings({"CAME.ENABLED": True}) == {"RTPB.EPSILON", "DATASETS.COMMONEST.CLASSES"}
@@ -159,7 +159,10 @@ def test_clean_labels_exports_a_data_set(scenes, finished, tmp_path):
     assert "nice: training" not in run.err and "Label review" in (tmp_path / "report.html").read_text(encoding="utf-8")
     original, exported = load_dataset(scenes), load_dataset(tmp_path / "cleaned")
     log = log_of(tmp_path / "cleaned")
-    assert log == log_of(finished / "nice") and {line["change"] for line in log} >= {"mined", "corrected"}
+    trained, unjudged = (
+        {(one["relation"], one["new"]) for one in lines if one["trained"]} for lines in (log, log_of(finished / "nice"))
+    )
+    assert trained == unjudged and {line["change"] for line in log} >= {"mined", "corrected"}
     made = Counter(line["change"] for line in log if line["exported"])
     assert len(exported.train.relations) == len(original.train.relations) + made["mined"] - made["dropped"]
     assert (exported.test.fingerprint, exported.val.fingerprint) == (

@@ -110,7 +110,6 @@ def test_lists_of_numbers_that_are_clear():
         ("INPUT.MIN_SIZE_TRAIN: (480, 600)", ["FEATURES.MODE", "none"], []),
         ("MODEL.BACKBONE.CONV_BODY: VGG-16", ["FEATURES.MODE", "none"], []),
         (f"{HEAD}.PREDICTOR: BGNNPredictor", ["MODEL.RELATION_ON", "False"], []),
-        (f"{HEAD}.CAUSAL.CONTEXT_LAYER: mine", [], [f"{HEAD}.PREDICTOR", "CausalAnalysisPredictor"]),
     ],
 )
 def test_a_files_setting_blocks_only_the_runs_that_read_it(tmp_path, setting, unread_with, read_with):
@@ -119,6 +118,14 @@ def test_a_files_setting_blocks_only_the_runs_that_read_it(tmp_path, setting, un
     assert load_config(tmp_path / "c.yaml", unread_with) == load_config(None, unread_with)
     nicest("train_net", "--config-file", tmp_path / "c.yaml", *read_with).refused(key)
     nicest("train_net", *unread_with, key, value).refused(key)
+
+
+def test_an_unknown_context_layer_blocks_only_the_causal_model(scenes, tmp_path):
+    settings = {f"{HEAD}.CAUSAL.CONTEXT_LAYER": "mine", "SOLVER.MAX_ITER": 0}
+    train(scenes, tmp_path, settings, flags=["--skip-test"]).succeeded()
+    train(scenes, tmp_path, settings | {f"{HEAD}.PREDICTOR": "CausalAnalysisPredictor"}).refused(
+        "CONTEXT_LAYER", "mine"
+    )
 
 
 def test_a_relation_recipe_can_train_its_own_detector(tmp_path):

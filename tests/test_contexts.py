@@ -16,11 +16,11 @@ from sgg.data.batch import Regions
 from sgg.data.batching.sampling import PairSampler
 from sgg.engine.inference import Inference
 from sgg.models.context import Contextual
-from sgg.models.forest import spanning_trees
 from sgg.models.heads import PairScores
-from sgg.models.labelling import classes_after_nms
 from sgg.models.layers import FrequencyBias, RunningMean
-from sgg.runtime import Runtime
+from sgg.models.layers.forest import spanning_trees
+from sgg.models.layers.labelling import classes_after_nms
+from sgg.process.runtime import Runtime
 
 counts = st.lists(st.integers(0, 7), min_size=1, max_size=4).filter(sum)
 seeds = st.integers(0, 10**6)

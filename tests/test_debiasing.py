@@ -32,15 +32,16 @@ from under_ranks import without_batch_statistics
 
 from nicest.build.training import build_objective, build_sampler
 from nicest.config import load_config
-from nicest.parts.heads.dlfe import LabelFrequencyHead
-from nicest.parts.objectives.cogtree import biased_confusion, tree_from
-from nicest.parts.objectives.gcl import classifier_sizes
-from nicest.run.pipeline import Pipeline
+from nicest.run.pipeline import training_of
+from nicest.run.stages.cleaning import CleanedLabels
 from nicest.run.workspace import Workspace
 from sgg.data.batching.sampling import PairSampler
 from sgg.models.context import Contextual
+from sgg.models.dlfe import LabelFrequencyHead
 from sgg.models.heads import Head, PairScores
 from sgg.models.model import Outputs
+from sgg.objectives.cogtree import biased_confusion, tree_from
+from sgg.objectives.gcl import classifier_sizes
 
 
 def config(settings):
@@ -317,7 +318,7 @@ def test_a_cleaner_learns_from_a_model_without_dlfe(scenes, tmp_path):
     def cleaning_key(head):
         settings = TINY | {"CLEANING.METHOD": "ietrans", "DATASETS.DIR": scenes, "OUTPUT_DIR": tmp_path}
         cfg = load_config(ROOT / "configs/boxes/baseline.yaml", as_arguments(settings | {f"{HEAD}.HEAD": head}))
-        return Pipeline(Workspace(cfg)).labels.stage.key
+        return CleanedLabels(training_of(Workspace(cfg))).artifact.key
 
     assert cleaning_key("dlfe") == cleaning_key("")
 

@@ -31,7 +31,7 @@ from benchmarks.simulated_gpu import DEVICE, simulated_gpu, waits_listed
 from nice import distances, nsc
 from nicest import Predictor
 from nicest.demo.scenes import write_dataset
-from nicest.parts.frozen_halves.faster_rcnn import FasterRCNN
+from nicest.model.frozen_halves.faster_rcnn import FasterRCNN
 from sgg import boxes as box_ops
 from sgg.detector import nms
 from sgg.transfers import to_device, to_host

@@ -5,9 +5,9 @@ from helpers import EVERYTHING, read, same_weights, train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_session_start_info_plugin_data
 
-from nicest.run.stages import fit
+from nicest.run import fitting
 from sgg.engine.trainer import Trainer
-from sgg.interrupts import Interrupted
+from sgg.process.interrupts import Interrupted
 
 CONSTANT_RATE = {"SOLVER.SCHEDULE.TYPE": "WarmupMultiStepLR", "SOLVER.VAL_PERIOD": 2, "SOLVER.CHECKPOINT_PERIOD": 1}
 
@@ -23,8 +23,8 @@ def test_the_best_model_is_kept_across_a_stop(scenes, tmp_path, monkeypatch):
         return step(trainer, number, microbatches)
 
     monkeypatch.setattr(Trainer, "step", stop_once_at_6)
-    monkeypatch.setattr(fit, "WATCHED", ("R@100", "Mean"))
-    monkeypatch.setattr(fit, "validation_metrics", lambda *given: {"R@100": steps[-1], "Mean": scores[steps[-1]]})
+    monkeypatch.setattr(fitting, "WATCHED", ("R@100", "Mean"))
+    monkeypatch.setattr(fitting, "validation_metrics", lambda *given: {"R@100": steps[-1], "Mean": scores[steps[-1]]})
     settings = CONSTANT_RATE | {"SOLVER.MAX_ITER": 8, "SOLVER.KEEP_BEST": "Mean"}
     assert train(scenes, tmp_path / "8", settings).code == 143
     assert "keeping step 4" in train(scenes, tmp_path / "8", settings).succeeded().err

@@ -208,8 +208,6 @@ def test_force_makes_one_stage_again(scenes, finished, tmp_path):
     assert made(train(scenes, output, EVERYTHING, flags=["--force", "nice"])) == {
         "neg-nsd",
         "nice-labels",
-        "nice-judge",
-        "nice-verdicts",
         "nice",
         "nice-test",
     }

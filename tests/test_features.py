@@ -14,7 +14,6 @@ from torchvision.ops import roi_align
 
 from nicest.demo.scenes import write_dataset
 from sgg import boxes as box_ops
-from sgg import linear
 from sgg.data.batch import Regions
 from sgg.data.scenes import take_scenes
 from sgg.errors import UserError
@@ -23,7 +22,8 @@ from sgg.features.box_means import box_means
 from sgg.features.extraction import VectorExtractor, distinct_unions, extract
 from sgg.features.sources import StoreLoader
 from sgg.features.timm_backbone import TimmBackbone
-from sgg.runtime import Runtime
+from sgg.ops import linear
+from sgg.process.runtime import Runtime
 
 CPU = torch.device("cpu")
 CONFIG = "configs/cached/nicest.yaml"

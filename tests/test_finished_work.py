@@ -12,7 +12,7 @@ from helpers import EVERYTHING, TINY, as_arguments, made, nicest, read, run_tiny
 from nicest.config import load_config
 from nicest.run import cache
 from sgg.engine.trainer import Trainer
-from sgg.interrupts import Interrupted
+from sgg.process.interrupts import Interrupted
 
 DAMAGE = {
     "deleted": lambda file: file.unlink(),

@@ -9,7 +9,7 @@ import torch
 from helpers import made, make_split, row_of_boxes, run_tiny, same_weights, train, weights
 
 from nice.ietrans import external_transfer, internal_transfer
-from nicest.parts.objectives.reweighted import Reweighted
+from sgg.objectives.reweighted import Reweighted
 
 ON, RIDING, SITTING = 1, 2, 3
 

@@ -22,7 +22,7 @@ from nice.judge.proposals import propose
 from nice.judge.verdicts import Judge, Policy
 from nice.record import load_labels, load_proposals
 from nicest.demo.scenes import TRUE_LABELS, write_dataset
-from nicest.run.stages import judge as judge_stage
+from nicest.run import judge as judge_stage
 from sgg.data.annotations import Origin
 from sgg.data.images import read_image
 from sgg.data.readers.coco import FILE_NAME, read_coco

@@ -1,18 +1,16 @@
-"""A stage's key covers the code and the settings that it uses, and no others."""
+"""Cached work depends on the code and the settings that it uses, and on no others."""
 
 import json
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from helpers import EVERYTHING, ROOT, TASKS, as_arguments, made, read, train
 
-from nicest.build import source_code
 from nicest.config import load_config
-from nicest.config.schema import SCHEMA
-from nicest.run.pipeline import Pipeline
+from nicest.dependencies.artifact import Digest
+from nicest.run.pipeline import training_of
 from nicest.run.workspace import Workspace
+from sgg.config.schema import SCHEMA
 
 TIMM = {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
 MODELS = {"baseline", "neg-nsd", "nice-labels", "nice", "nist"}
@@ -38,29 +36,12 @@ def build(cfg, counts):
 """
 
 
-@pytest.fixture
-def edit(monkeypatch):
-    """Makes a file of the project read as if it were edited. Only keys read it: the code that runs stays the same."""
-    read_bytes = Path.read_bytes
-
-    def apply(name, old, new):
-        text = read_bytes(ROOT / name).decode()
-        assert old in text
-        edited = text.replace(old, new).encode()
-        monkeypatch.setattr(Path, "read_bytes", lambda path: edited if path == ROOT / name else read_bytes(path))
-        source_code.snapshot()
-
-    yield apply
-    monkeypatch.undo()
-    source_code.snapshot()
-
-
 @pytest.mark.parametrize(
     ("name", "old", "new", "again"),
     [
         ("sgg/models/heads.py", "features * self.widen", "features + self.widen", MODELS | TESTS),
         ("sgg/boxes.py", "boxes[..., :2] + 1", "boxes[..., :2] + 2", MODELS | TESTS),
-        ("nice/nsc.py", "/ (2 * self.c**2)", "/ self.c", {"nice-labels", "nice", "nice-test", "nist", "nist-test"}),
+        ("nice/nsc.py", "/ (2 * self.c**2)", "/ self.c", (MODELS | TESTS) - {"baseline", "baseline-test"}),
         ("nist/weighting.py", "total, 0.5)", "total, 0.4)", {"nist", "nist-test"}),
         ("sgg/evaluation/decoding.py", "1e-30", "1e-20", TESTS),
         (
@@ -69,9 +50,10 @@ def edit(monkeypatch):
             '# Why.\nclass PlainHead(Head):\n\n    """So. ',
             set(),
         ),
-        ("sgg/engine/trainer.py", 'logger.info("', 'logger.info("now ', set()),
+        ("sgg/models/motifs.py", "samples=False", "samples=True", MODELS | TESTS),
+        ("nice/judge/model.py", "import torch", "import math, torch", set()),
         ("sgg/models/vctree.py", "_CUE_WIDTH = 128", "_CUE_WIDTH = 64", set()),
-        ("sgg/losses.py", "_TRUST_STEEPNESS = 16", "_TRUST_STEEPNESS = 8", set()),
+        ("sgg/objectives/self_correction.py", "_TRUST_STEEPNESS = 16", "_TRUST_STEEPNESS = 8", set()),
         ("sgg/detector/rpn.py", "std=0.01", "std=0.02", set()),
         ("nicest/display/figures.py", "alpha=0.3", "alpha=0.4", set()),
     ],
@@ -102,13 +84,11 @@ def test_what_a_plug_in_imports_and_reads(scenes, tmp_path):
     assert trains() and not trains()
     for file in ("mine.py", "keyed_top.py", "keyed_deep.py", "keyed_inner.py"):
         assert not trains(file=file, added="\n# a comment\n") and trains(file=file, added="\nEDITED = 1\n"), file
-    assert not trains(file="unused.py", added="EDITED = 1") and not trains(file="first.py", added="\nEDITED = 1")
+    assert not trains(file="unused.py", added="EDITED = 1") and trains(file="first.py", added="\nEDITED = 1")
     assert trains({"TEST.TRADE_OFF": 0.1}) and trains({"CAME.GAMMA": 0.5}) and not trains({"CAME.EXPERTS": 2})
     assert not trains({"SCALED.TABLE": tmp_path / "b.txt"})
     assert trains(file="a.txt", added="2") and trains(file="tables/c.txt", added="2")
     train(scenes, tmp_path, base | {"SCALED.FOLDER": "gone"}, flags=["--plugin", tmp_path / "mine.py"]).refused("gone")
-    for name in files:
-        sys.modules.pop(name, None)
 
 
 TWO_LOSSES = """
@@ -137,7 +117,7 @@ def test_a_plug_in_is_keyed_as_it_was_loaded(scenes, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Workspace, "__init__", lambda *given: file.write_text(edited) and start(*given))
         assert trains(TWO_LOSSES)
-    assert trains(edited) and not trains(TWO_LOSSES) and not trains(TWO_LOSSES.replace("some help", "other help"))
+    assert trains(edited) and not trains(TWO_LOSSES)
     assert trains(TWO_LOSSES.replace(DECORATOR, "").replace("# or here", DECORATOR))
 
 
@@ -146,8 +126,9 @@ def test_test_time_settings_of_the_detector_retrain_nothing(scenes, detector, tm
     def keys(settings):
         settings = TASKS["sgdet"] | EVERYTHING | {"FEATURES.MODE": mode, "OUTPUT_DIR": tmp_path} | settings
         settings |= {"DATASETS.DIR": scenes, "MODEL.PRETRAINED_DETECTOR_CKPT": detector}
-        pipeline = Pipeline(Workspace(load_config(ROOT / "tests/drawn_detector.yaml", as_arguments(settings))))
-        return {stage.key for stage in pipeline.stages.values()}, pipeline.training.regions_recipe("test")
+        training = training_of(Workspace(load_config(ROOT / "tests/drawn_detector.yaml", as_arguments(settings))))
+        models = {training.stage(name).artifact.key for name in ("baseline", "nice", "nist")}
+        return models, Digest(training.regions_inputs("test")).fingerprint
 
     trained, tested = keys({})
     for key in ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "MODEL.RPN.POST_NMS_TOP_N_TEST"):
@@ -164,12 +145,11 @@ def test_a_store_follows_its_own_code_and_one_of_0_1_0_stays_in_use(scenes, tmp_
     assert run() == {"features-train", "baseline"}
     (store,) = (file.parent for file in tmp_path.glob("cache/*/store.json"))
     record = read(store / "stage.json")
-    record["recipe"] = {key: value for key, value in record["recipe"].items() if not key.startswith("code")}
-    (store / "stage.json").write_text(json.dumps(record))
+    (store / "stage.json").write_text(json.dumps({key: record[key] for key in ("key", "seconds", "recipe")}))
     store = store.rename(store.with_name("0123456789abcdef"))
     assert run() == {"features-train-check"} and run() == set()
 
-    edit("sgg/models/encoders.py", "std=0.1", "std=0.2")
+    edit("sgg/models/layers/encoders.py", "std=0.1", "std=0.2")
     assert run() == {"baseline"}
     (store / "objects").write_bytes(bytes((store / "objects").stat().st_size))  # as if other code had made it
     edit("sgg/features/box_means.py", "(steps + 0.5)", "steps")

@@ -20,11 +20,11 @@ from helpers import (
     with_detector,
 )
 
-from nicest.parts.contexts.penet import matching_loss, separation_loss, similarity_loss
 from sgg.data.statistics import predicate_counts
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions import Predictions
-from sgg.models.encoders import GeometryEncoder
+from sgg.models.layers.encoders import GeometryEncoder
+from sgg.models.penet import matching_loss, separation_loss, similarity_loss
 from sgg.tasks import Task
 
 LATER = {

@@ -7,8 +7,12 @@ import pytest
 import torch
 from helpers import labelled, train, weights
 
-from sgg.dropout import Dropout
-from sgg.losses import LDAM, ClassBalanced, CrossEntropy, Focal, SelfCorrection
+from sgg.losses import CrossEntropy
+from sgg.objectives.class_balanced import ClassBalanced
+from sgg.objectives.focal import Focal
+from sgg.objectives.ldam import LDAM
+from sgg.objectives.self_correction import SelfCorrection
+from sgg.ops.dropout import Dropout
 
 P = torch.tensor([[0.5, 0.3, 0.2]])
 COUNTS = np.array([0, 160, 10])

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import nice
-from nice.cleaning import backed_by_people, pick_labels
 from nice.neg_nsd import ConfidenceObjective, candidate_pairs, confidence_loss
 from nice.nsc import Kernel, Votes
 from nice.record import load_labels
+from nice.steps import backed_by_people, pick_labels
 from nicest.config import load_config
 from sgg.data.annotations import Origin, Relations
 from sgg.data.statistics import triplet_types
@@ -246,7 +246,7 @@ def test_only_the_named_groups_are_mined(clean):
 
 
 def test_only_triplets_that_people_labelled_are_mined_and_in_proportion(clean, scenes, monkeypatch):
-    monkeypatch.setattr(nice.cleaning, "MINED_PER_LABEL", 1)
+    monkeypatch.setattr(nice.steps, "MINED_PER_LABEL", 1)
     annotated = load_dataset(scenes).train
 
     def beyond_the_labels(settings):

@@ -43,8 +43,7 @@ def test_a_second_run_makes_nothing_even_elsewhere(scenes, finished, output, tmp
     ("settings", "again"),
     [
         ({"NIST.WEIGHTING": "fixed"}, {"nist", "nist-test"}),
-        ({"NICE.NSC.K": 1}, {"nice-labels", "nice-verdicts", "nice", "nice-test", "nist", "nist-test"}),
-        ({"JUDGE.MIN_CHANCE": 0.9}, {"nice-verdicts"}),
+        ({"NICE.NSC.K": 1}, {"nice-labels", "nice", "nice-test", "nist", "nist-test"}),
         ({"NICE.LOSS": "binary_cross_entropy"}, {"nice", "nice-test", "nist", "nist-test"}),
         ({"NICE.BIAS_FROM": "original"}, {"nice", "nice-test", "nist", "nist-test"}),
         ({"TEST.RELATION.IOU_THRESHOLD": 0.7}, {"baseline-test", "nice-test", "nist-test"}),
@@ -238,3 +237,14 @@ def test_a_checkpoint_remembers_its_split_and_groups(scenes, tmp_path):
 
 def test_an_output_folder_alone_names_its_last_stage(output):
     assert str(output / "nist/model.safetensors") in nicest("test_net", "OUTPUT_DIR", output).succeeded().err
+
+
+def test_only_clean_labels_asks_the_judge_about_nices_labels(scenes, output):
+    assert not list(output.glob("stages/nice-judge.json")) and not (output / "nice/label_chances.jsonl").exists()
+    assert made(train(scenes, output, EVERYTHING | {"JUDGE.MIN_CHANCE": 0.9})) == set()
+    assert made(run_tiny("clean_labels", scenes, output)) == {"nice-judge", "nice-verdicts"}
+    assert made(run_tiny("clean_labels", scenes, output, {"JUDGE.MIN_CHANCE": 0.9})) == {"nice-verdicts"}
+    chances = (output / "cleaned/label_chances.jsonl").read_bytes()
+    given = {"NICE.LABELS": output / "nice/labels.safetensors", "CACHE_DIR": output / "cache"}
+    run_tiny("clean_labels", scenes, output / "given", given).succeeded()
+    assert (output / "given/cleaned/label_chances.jsonl").read_bytes() == chances

@@ -37,9 +37,9 @@ from sgg.data.batching.sampling import PairSampler
 from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.relation_training import RelationLosses, training_batches
 from sgg.losses import CrossEntropy
-from sgg.models.encoders import GeometryEncoder
+from sgg.models.layers.encoders import GeometryEncoder
 from sgg.objectives import Supervised
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 from sgg.tasks import Task
 
 

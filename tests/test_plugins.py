@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import Counter
 
 import pytest
@@ -172,3 +173,23 @@ def test_a_sampler_a_cleaner_and_a_metric(scenes, tmp_path):
 def test_a_bad_plug_in_is_refused(scenes, tmp_path, text, words):
     (tmp_path / "bad.py").write_text(f"import nicest\n{text}")
     train(scenes, tmp_path, flags=["--plugin", tmp_path / "bad.py"]).refused(*words)
+
+
+def test_a_stage(scenes, finished, tmp_path):
+    output, flags = shutil.copytree(finished, tmp_path / "out"), ["--plugin", ROOT / "examples/self_training.py"]
+    settings = {"PIPELINE.STAGES": "baseline,self_training,nice", "SELF_TRAINING.THRESHOLD": 0.01, "REPORT": True}
+    assert made(train(scenes, output, settings, flags=flags)) == {"self_training", "self_training-test"}
+    assert list(read(output / "results.json")) == ["baseline", "self_training", "nice"]
+    assert not same_weights(weights(output, "self_training"), weights(output))
+
+    # With no new label it is the baseline, and with another teacher it trains again.
+    settings |= {"SELF_TRAINING.THRESHOLD": 1, "REPORT": False}
+    train(scenes, output, settings, flags=flags).succeeded()
+    assert same_weights(weights(output, "self_training"), weights(output))
+    assert "self_training" in made(train(scenes, output, settings | {"NICE.NSC.K": 2}, flags=flags))
+    teaching = {"PIPELINE.STAGES": "baseline,nice,self_training,nist", "NIST.TAIL_TEACHER": "self_training"}
+    assert made(train(scenes, output, settings | teaching, flags=[*flags, "--force", "self_training"])) >= {
+        "self_training",
+        "nist",
+    }
+    train(scenes, output, settings | {"SELF_TRAINING.TEACHER": "self_training"}, flags=flags).refused("its own model")

@@ -15,8 +15,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from torchvision.ops import box_iou
 
-from sgg import hub
 from sgg.errors import UserError
+from sgg.pretrained import hub
 from sgg.pretrained.class_names import match_names
 from sgg.pretrained.detector import Candidates, Selection
 from sgg.pretrained.loading import load_detector, vector_width

@@ -30,7 +30,7 @@ from nicest.build.runtime import build_runtime
 from nicest.config import load_config
 from nicest.model.checkpoints import load_frozen_detector, own_config
 from sgg.data.readers.coco import FILE_NAME, write_coco
-from sgg.losses import LDAM
+from sgg.objectives.ldam import LDAM
 
 STILL = {"SOLVER.MAX_ITER": 0, "SOLVER.TO_VAL": False, "SEED": 1}
 

@@ -19,10 +19,9 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 import nicest as api
 from nicest.predicting import graph_maker, starter
-from sgg import hub
 from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
-from sgg.pretrained import object_finder
+from sgg.pretrained import hub, object_finder
 from sgg.pretrained.detector import Candidates, PretrainedDetector
 from sgg.pretrained.owl import Owl
 

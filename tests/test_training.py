@@ -9,7 +9,7 @@ from sgg.engine.schedule import CosineDecay, PlateauDecay, Schedule, StepDecay
 from sgg.engine.trainer import Trainer, TrainingModule
 from sgg.errors import UserError
 from sgg.models.layers import RunningMean
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 
 PLATEAU = {"SOLVER.SCHEDULE.TYPE": "WarmupReduceLROnPlateau", "SOLVER.VAL_PERIOD": 2, "SOLVER.SCHEDULE.PATIENCE": 1}
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
-from sgg.models.geometry import PAIR_FEATURES, pair_geometry
+from sgg.models.layers.geometry import PAIR_FEATURES, pair_geometry
 from sgg.ragged import offsets_of, rank_within
 
 ROLES = 5  # ways in which another label can touch a pair

@@ -19,7 +19,7 @@ from sgg import distributed
 from sgg.data.annotations import Annotations
 from sgg.errors import blame
 from sgg.files import write_bytes
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 T = TypeVar("T")
 _PAIRS_PER_PASS = 8_192

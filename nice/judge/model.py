@@ -12,7 +12,7 @@ from nice.judge.clues import MEASURES, ROLES, Clues, chunks_of
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batching.sampling import unlabelled_pairs
-from sgg.progress import progress
+from sgg.process.progress import progress
 from sgg.transfers import to_device
 
 _EMBEDDING, _HIDDEN, _DROPOUT = 48, 256, 0.3

@@ -1,24 +1,23 @@
 """Reads the data set with the reader that fits it, and gives what scoring takes from it."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from nicest.build.registry import READERS, Part
 from nicest.config import Config, changed
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
-from sgg.data.readers import coco, records, split_file
+from sgg.data.readers import records, split_file
 from sgg.data.readers.box_forms import BoxFormat
 from sgg.data.readers.detections import DetectedObjects, read_detections
+from sgg.data.readers.splits import dataset_of
 from sgg.data.statistics import groups_by_name, groups_by_share, predicate_counts
 from sgg.errors import UserError, blame
 from sgg.evaluation.decoding import Decoding
 from sgg.files import collector_paused
+from sgg.registry import READERS, Part
 
 logger = logging.getLogger(__name__)
 
@@ -63,51 +62,6 @@ def layout_of(reader: Part) -> str:
 
 def pooled(data: Dataset) -> Annotations:
     return split_file.pool({name: data[name] for name in split_file.SPLITS})
-
-
-def labelled_images(cfg: Config, splits: Mapping[str, Annotations]) -> dict[str, Annotations]:
-    """As the published benchmarks do, it leaves out the images without relations, unless the detector is trained."""
-    return {
-        name: split.only((split.relation_counts if cfg.MODEL.RELATION_ON else split.object_counts) > 0)
-        for name, split in splits.items()
-    }
-
-
-def dataset_of(
-    cfg: Config,
-    splits: Mapping[str, Annotations],
-    class_ids: Mapping[int | str, int] | None = None,
-    *,
-    val_from: str = "spread",
-) -> Dataset:
-    """Of the splits that the files have. Without val, one is carved as the config says, or else as `val_from` does.
-
-    Without `class_ids`, a class's id is its label.
-    """
-    empty = next(iter(splits.values())).select(np.arange(0))
-    class_ids = class_ids or {label: label for label in range(1, len(empty.vocabulary.classes))}
-    data = Dataset(splits.get("train", empty), splits.get("val", empty), splits.get("test", empty), class_ids)
-    count, val_from = cfg.DATASETS.NUM_VAL_IMAGES, cfg.DATASETS.VAL_FROM or val_from
-    if "val" not in splits and len(data.train):
-        return data.with_validation(count, from_start=val_from == "start")
-    if count >= 0:
-        logger.info("DATASETS.NUM_VAL_IMAGES is not used, since no validation split is carved from this data")
-    return data
-
-
-def coco_dataset(
-    cfg: Config, documents: dict[str, dict[str, Any]], places: Mapping[str, tuple[object, Path]]
-) -> Dataset:
-    """Of each split's document in the COCO form. `places` has its file and the folder of its images."""
-    data = dataset_of(cfg, *coco.parse_splits(documents, places, BoxFormat(cfg.DATASETS.BOX_FORMAT)))
-    roots = tuple(str(folder) for _, folder in places.values())
-    return replace(data, box_format=cfg.DATASETS.BOX_FORMAT, image_roots=roots)
-
-
-def dataset_with_ids_from_zero(cfg: Config, splits: Mapping[str, Annotations]) -> Dataset:
-    """For files that give a class by its place in a list, as a detector that was trained on them does too."""
-    classes = next(iter(splits.values())).vocabulary.classes
-    return dataset_of(cfg, splits, {label - 1: label for label in range(1, len(classes))})
 
 
 def detections_of(cfg: Config, data: Dataset, split: str) -> DetectedObjects:

@@ -5,31 +5,34 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
-from operator import itemgetter
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from sgg.config import HEAD
+from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError
-from sgg.models.layers import CountedPrior
+from sgg.models.layers import CountedPrior, FrequencyBias
 
 # For each weight of a prior: itself, its gradient, the optimizer's state, and a copy that is being saved.
 _BYTES_ON_CPU, _BYTES_BESIDE_A_GPU = 36, 28
 _BYTES_OF_A_COUNT = 4
 
 
-def require_memory_for_priors(model: nn.Module, predicate_count: int, device: torch.device) -> None:
+def require_memory_for_priors(model: nn.Module, vocabulary: Vocabulary, predictor: str, device: torch.device) -> None:
     """Of all layers, only these grow with the square of the classes."""
-    per_weight = _BYTES_ON_CPU if device.type == "cpu" else _BYTES_BESIDE_A_GPU
-    footprints = [layer.footprint(predicate_count) for layer in model.modules() if isinstance(layer, CountedPrior)]
-    sizes = [(one.weights * per_weight + one.counts * _BYTES_OF_A_COUNT, one) for one in footprints if one]
-    needed, left = sum(size for size, _ in sizes), _memory_left()
-    if sizes and needed > left:
-        _, largest = max(sizes, key=itemgetter(0))
+    priors = [layer for layer in model.modules() if isinstance(layer, CountedPrior)]
+    triplets = len(vocabulary.classes) ** 2 * len(vocabulary.predicates)
+    weights = sum(weight.numel() for prior in priors for weight in prior.parameters())
+    needed = weights * (_BYTES_ON_CPU if device.type == "cpu" else _BYTES_BESIDE_A_GPU)
+    needed += triplets * _BYTES_OF_A_COUNT * any(prior.sums_triplets for prior in priors)
+    if needed > (left := _memory_left()):
+        has_bias = any(isinstance(prior, FrequencyBias) for prior in priors)
         raise UserError(
-            f"{largest.description}, so training needs {needed / 1e9:.1f} GB, but {left / 1e9:.1f} GB are left; "
-            f"{largest.remedy}"
+            f"{'the frequency bias' if has_bias else predictor} counts {triplets:,} entries (classes² x predicates), "
+            f"so training needs {needed / 1e9:.1f} GB, but {left / 1e9:.1f} GB are left; "
+            + (f"set {HEAD}.PREDICT_USE_BIAS False" if has_bias else "choose another PREDICTOR, or fewer classes")
         )
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nicest.build.registry import METRICS
 from nicest.config import Config
 from sgg.data.annotations import Annotations
 from sgg.evaluation.metric import Combined, Metric
+from sgg.registry import METRICS
 from sgg.tasks import Task
 
 

@@ -3,19 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
-from nicest.build.registry import CONTEXTS, HEADS
 from nicest.config import HEAD, Config
 from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError
-from sgg.models.context import Context, ContextSizes
+from sgg.models.context import Context, ContextSizes, region_width
 from sgg.models.heads import BiasedHead, Head
 from sgg.models.layers import FrequencyBias
+from sgg.registry import CONTEXTS, HEADS
 from sgg.tasks import Task
 
 HeadBuilder = Callable[[Config, Context, Vocabulary], Head]
-
-CLASS_NMS = "TEST.RELATION.LATER_NMS_PREDICTION_THRES"  # contexts are built with it, but apply it only in testing
-_REFERENCE_SMOOTHING = 0.01
 
 
 def task_of(cfg: Config) -> Task:
@@ -25,16 +22,6 @@ def task_of(cfg: Config) -> Task:
     if head.USE_GT_OBJECT_LABEL:
         raise UserError(f"{HEAD}.USE_GT_BOX False asks for SGDet, which needs USE_GT_OBJECT_LABEL False too")
     return Task.SGDET
-
-
-def region_width(cfg: Config) -> int:
-    """The width of the region encoder's object vectors and pair vectors."""
-    return int(cfg.FEATURES.WIDTH or cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM)
-
-
-def label_smoothing(cfg: Config) -> float:
-    """Of the classes' loss, and of plain cross-entropy on the predicates."""
-    return _REFERENCE_SMOOTHING if cfg.MODEL.ROI_RELATION_HEAD.LABEL_SMOOTHING_LOSS else 0.0
 
 
 def build_context(cfg: Config, vocabulary: Vocabulary) -> Context:

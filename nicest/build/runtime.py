@@ -7,7 +7,7 @@ import torch
 from nicest.config import Config
 from sgg import distributed
 from sgg.errors import UserError, blame
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 
 
 def build_runtime(cfg: Config) -> Runtime:

@@ -1,21 +1,32 @@
 """What training takes from the config beside the model: its stages, its objective and its sampler."""
 
-from typing import Any
+import re
 
-from nicest.build.registry import OBJECTIVES, SAMPLERS
 from nicest.config import Config
-from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
+from nicest.config.settings import DETECTOR_STAGE
 from sgg.data.annotations import Annotations
-from sgg.data.batching.sampling import PairSampler
+from sgg.data.batching.sampling import PairSampler, pair_limits
 from sgg.data.statistics import predicate_counts
+from sgg.errors import UserError
 from sgg.objectives import Objective, Scaled
+from sgg.registry import OBJECTIVES, SAMPLERS
+
+_BUILT_IN = ("baseline", "nice", "nist")
+_TAKEN = (DETECTOR_STAGE, "features", "changed", "cache", "cleaned", "earlier", "samples", "stages", "tensorboard")
+
+__all__ = ["build_objective", "build_sampler", "pair_limits", "stages_of"]
 
 
 def stages_of(cfg: Config) -> list[str]:
-    """Those that a run of `cfg` trains, in the order in which it does."""
+    """Those that a run of `cfg` trains, in its order. The built-in ones keep theirs, however they are listed."""
     if not cfg.MODEL.RELATION_ON:
         return [DETECTOR_STAGE]
-    return [name for name in STAGE_ORDER if name in cfg.PIPELINE.STAGES]
+    listed = list(dict.fromkeys(cfg.PIPELINE.STAGES))
+    for name in listed:
+        if name in _TAKEN or not re.fullmatch(r"\w[\w-]*", name):
+            raise UserError(f"a stage has a folder of its name in the output, so it cannot be called {name!r}")
+    built_in = (name for name in _BUILT_IN if name in listed)
+    return [next(built_in) if name in _BUILT_IN else name for name in listed]
 
 
 def build_objective(cfg: Config, name: str, train: Annotations) -> Objective:
@@ -26,16 +37,3 @@ def build_objective(cfg: Config, name: str, train: Annotations) -> Objective:
 
 def build_sampler(cfg: Config, train: Annotations) -> PairSampler:
     return SAMPLERS.build(cfg.DATALOADER.SAMPLER, cfg, train)
-
-
-def pair_limits(cfg: Config) -> dict[str, Any]:
-    """The arguments that a PairSampler takes from the config."""
-    head = cfg.MODEL.ROI_RELATION_HEAD
-    return {
-        "pairs_per_image": head.BATCH_SIZE_PER_IMAGE,
-        "labelled_share": head.POSITIVE_FRACTION,
-        "all_labels": cfg.DATALOADER.ALL_LABELS,
-        "match_iou": cfg.MODEL.ROI_HEADS.FG_IOU_THRESHOLD,
-        "pairs_per_relation": head.NUM_SAMPLE_PER_GT_REL,
-        "require_overlap": head.REQUIRE_BOX_OVERLAP,
-    }

@@ -8,7 +8,7 @@ import numpy as np
 from nicest.build.data import detections_of, layout_of, predicate_groups, read_data, reader_of
 from nicest.build.unused import all_of_them_read
 from nicest.config import Config, load_config
-from nicest.config.discovery import WITHOUT_TORCH
+from nicest.config.loader import WITHOUT_TORCH
 from nicest.display.data_summary import (
     cut_relations,
     flips,

@@ -8,7 +8,7 @@ from nicest.build.data import build_decoding, predicate_groups, read_data, split
 from nicest.build.metrics import build_metrics
 from nicest.build.unused import all_of_them_read
 from nicest.config import Config, changed, load_config
-from nicest.config.discovery import WITHOUT_TORCH
+from nicest.config.loader import WITHOUT_TORCH
 from nicest.display.terminal import metrics_table
 from nicest.run.file_names import METRICS_FILE, PREDICTIONS_FILE
 from nicest.run.provenance import provenance

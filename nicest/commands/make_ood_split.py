@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from nicest.config import load_config
-from nicest.config.discovery import WITHOUT_TORCH
+from nicest.config.loader import WITHOUT_TORCH
 from nicest.display.canvas import save_for_paper
 from nicest.display.figures import class_pair, predicate_shares
 from nicest.display.terminal import format_table

@@ -13,7 +13,7 @@ from sgg.data.photos import PhotoInput
 from sgg.data.readers.given_boxes import GivenBoxes
 from sgg.errors import UserError, blame
 from sgg.files import write_json
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 logger = logging.getLogger(__name__)
 

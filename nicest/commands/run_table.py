@@ -12,10 +12,12 @@ from nicest.display import figures
 from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
 from nicest.display.sheets import TASK_NAMES, Sheet
+from nicest.run.cache import CachePolicy
 from nicest.run.file_names import METRICS_FILE, NEIGHBOURHOODS_FILE
 from nicest.run.ood import STATISTICS, split_statistics
 from nicest.run.output_folder import OutputFolder
-from nicest.run.pipeline import Pipeline
+from nicest.run.pipeline import training_of
+from nicest.run.stages.cleaning import CleanedLabels
 from nicest.run.workspace import Workspace
 from nicest.tables.cells import metrics_sheet
 from nicest.tables.columns import require_metric
@@ -42,8 +44,10 @@ def run(
     ood_data: Path | None,
     row: int | None,
     settings: list[str],
+    force: list[str],
+    reuse: bool,
 ) -> None:
-    spec, runner = read_table(table), Runner(data, mode, output, settings, ood_data)
+    spec, runner = read_table(table), Runner(data, mode, output, settings, ood_data, CachePolicy(force, reuse))
     start_log(output, runner.settings, table)
     if spec.kind == "tsne":
         _draw_corrections(spec, runner, seeds[0])
@@ -61,13 +65,14 @@ def _publishing(table: Table, output: Path) -> AbstractContextManager[Path]:
 
 
 def _draw_corrections(table: Table, runner: Runner, seed: int) -> None:
-    pipeline = Pipeline(Workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed)))
-    found = load_neighbourhoods(pipeline.clean() / NEIGHBOURHOODS_FILE)
+    workspace = Workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed), runner.policy)
+    cleaned = workspace.cache.run(CleanedLabels(training_of(workspace)).artifact)
+    found = load_neighbourhoods(cleaned / NEIGHBOURHOODS_FILE)
     if not found:
         raise UserError("there is nothing to draw: Pos-NSD is off, or no class pair has four samples")
     if distributed.is_main():
         with _publishing(table, runner.output) as new:
-            save_for_paper(figures.corrections(found[0], pipeline.workspace.data.vocabulary), new / f"{table.name}.png")
+            save_for_paper(figures.corrections(found[0], workspace.data.vocabulary), new / f"{table.name}.png")
     print(runner.output / f"{table.name}.png")
 
 

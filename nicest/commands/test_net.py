@@ -6,16 +6,17 @@ from nicest.build.training import stages_of
 from nicest.build.unused import name_unread
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
-from nicest.config.unread import TESTING_WORK
+from nicest.config.loader import TESTING_WORK
 from nicest.display.announcement import start_log
 from nicest.display.terminal import metrics_table
 from nicest.model.checkpoints import own_config
 from nicest.run.file_names import MODEL_FILE, PREDICTIONS_FILE
 from nicest.run.outputs import reserved
-from nicest.run.stages.scoring import load_for_testing, score
+from nicest.run.scoring import load_for_testing, score
 from nicest.run.training_outputs import publish_test, saved_config
 from nicest.run.workspace import Workspace
 from sgg import distributed
+from sgg.config.node import keys_used
 from sgg.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -34,14 +35,14 @@ def run(config_file: Path | None, settings: list[str], skip_test: bool) -> None:
         cfg = own_config(checkpoint, settings)
     start_log(Path(cfg.OUTPUT_DIR), cfg, config_file or checkpoint)
     logger.info("testing %s", checkpoint)
-    name_unread(cfg, settings, TESTING_WORK)
 
-    with reserved(cfg):
+    with reserved(cfg), keys_used() as used:
         workspace = Workspace(cfg, tested=checkpoint)
         model, tested = load_for_testing(workspace, checkpoint), workspace.output / ".testing"
         distributed.on_main(lambda: shutil.rmtree(tested, ignore_errors=True))  # a killed pass may have left it
         metrics = score(workspace, model, tested, tested / PREDICTIONS_FILE if cfg.TEST.SAVE_PREDICTIONS else None)
         distributed.on_main(publish_test, tested, workspace.output)
+    name_unread(settings, {*used, "MODEL.WEIGHT"})
     print(metrics_table(metrics))
 
 

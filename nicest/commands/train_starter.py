@@ -34,7 +34,7 @@ def run(dataset: Path, leave_out: Path | None, output: Path, settings: list[str]
         splits = {"train": train, "val": val, "test": test}
         split_file.write_split(output / "data", dataset, splits, into=new / "data")
     places = ["DATASETS.DIR", str(output / "data"), "OUTPUT_DIR", str(output)]
-    train_net.run(_RECIPE, [*settings, *places], skip_test=False, force=[])
+    train_net.run(_RECIPE, [*settings, *places], skip_test=False, force=[], reuse=False)
 
     # With vectors of the everyday classes in it, the starter needs no text encoder unless users name their own.
     trained = output / stages_of(cfg)[-1] / MODEL_FILE

@@ -1,1 +1,1 @@
-"""All that knows Scene-Graph-Benchmark ("the reference"): its spare settings, data set names and checkpoints."""
+"""What opens the files of Scene-Graph-Benchmark ("the reference"), of its forks, and of our earlier releases."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-HEAD = "MODEL.ROI_RELATION_HEAD"
+from sgg.config.schema import HEAD, Work, is_under
 
 # Accepted with any value. A name that ends in a dot stands for its whole section.
 _CHANGE_NOTHING = (
@@ -85,6 +85,17 @@ def fork_advice(key: str) -> str | None:
         if _is_among(key, keys):
             return f"{key} is a setting of {fork}, so leave it out. Here {instead}; see docs/moving-over.md"
     return None
+
+
+def read_by(key: str) -> Work:
+    """The work in which the reference reads one of ONLY_VALUES."""
+    if is_under(key, "INPUT", "SOLVER", "MODEL.RPN.FPN_POST_NMS_PER_BATCH"):
+        return Work.TRAINING if is_under(key, "SOLVER") else Work.TRAIN_FEATURES | Work.DETECTOR_TRAINING
+    if is_under(
+        key, "MODEL.FPN", "MODEL.RESNETS", "MODEL.RPN", "MODEL.ROI_BOX_HEAD", "MODEL.ROI_HEADS", "TEST.BBOX_AUG"
+    ):
+        return Work.FEATURES | Work.DETECTOR_TRAINING
+    return Work.MODEL if is_under(key, HEAD) else Work.SCORING if is_under(key, "TEST") else Work.DATA
 
 
 def changes_nothing(key: str) -> bool:

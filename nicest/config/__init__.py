@@ -1,9 +1,9 @@
-"""Settings: one schema describes every key, and a yacs node holds a run's values."""
+"""A run's config: the settings that belong to no part, and loading YAML files and KEY VALUE pairs."""
 
 from nicest.config.loader import as_options, load_config
-from nicest.config.node import Config, changed, settings_under
-from nicest.config.schema import Setting, Work, declare, section
-from nicest.config.settings import HEAD, SHARED
+from nicest.config.settings import SHARED
+from sgg.config import HEAD, Config, Setting, Work, changed, section, settings_under
+from sgg.config.schema import declare
 
 declare(SHARED)
 

@@ -12,15 +12,19 @@ from typing import Any
 import yaml
 
 from nicest.compat import settings as compat
-from nicest.config.discovery import import_parts
-from nicest.config.node import Config, config_of
-from nicest.config.schema import SCHEMA, Work, is_under
-from nicest.config.unread import ANY_WORK, unread_keys
+from sgg.config.node import Config, config_of
+from sgg.config.schema import HEAD, SCHEMA, Work, is_under
 from sgg.errors import UserError, blame
+from sgg.registry import METRICS, READERS, REGISTRIES, Registry
+
+ALL_WORK = ~Work(0)
+WITHOUT_TORCH = (READERS, METRICS)  # all the parts that a command needs if it runs no model
+_OF_RELATION_MODELS = Work.MODEL | Work.INFERENCE | Work.PREDICTING | Work.SCORING | Work.EXTRA_METRICS
+TESTING_WORK = _OF_RELATION_MODELS | Work.TEST_FEATURES | Work.TEST_DETECTION | Work.RUNNING | Work.DATA | Work.ITS_PART
 
 _PACKAGE = Path(__file__).parents[1]
 _MOST_ALIASES = 24  # nested ones multiply
-_OF_RELATIONS = (compat.HEAD, "TEST.RELATION")
+_OF_RELATIONS = (HEAD, "TEST.RELATION")
 _OF_RELATION_TRAINING = ("PIPELINE.STAGES", "MODEL.PRETRAINED_DETECTOR_CKPT")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -30,8 +34,8 @@ def load_config(
     options: Sequence[str] = (),
     base: Mapping[str, Any] | None = None,
     *,
-    parts: Sequence[str] = (),
-    work: Work = ANY_WORK,
+    parts: Sequence[Registry] = (),
+    work: Work = ALL_WORK,
     fixed: Mapping[str, Any] | None = None,
 ) -> Config:
     """Merge the defaults, `base`, the file with its `_BASE_` chain, `options` and `fixed`, of which the later ones win.
@@ -39,7 +43,7 @@ def load_config(
     It has the settings of every kind of part. Naming only some kinds in `parts` can spare importing torch. The file may
     ask for what is not built, as long as the command's `work` never reads that setting.
     """
-    import_parts(*parts)
+    discover_parts(parts)
     if len(options) % 2:
         raise UserError(f"settings come as KEY VALUE pairs, but {options[-1]!r} is left over")
     given = _converted(dict(zip(options[::2], options[1::2], strict=True)))
@@ -47,11 +51,13 @@ def load_config(
     if given.get("MODEL.RELATION_ON") is False:  # a relation model's recipe then describes its detector
         of_file = {key: value for key, value in of_file.items() if key not in _OF_RELATION_TRAINING}
     settings = _converted(base or {}) | of_file | given | dict(fixed or {})
-    for key in unread_keys(_defaults() | settings, work) & (of_file.keys() - given.keys()):
+    work = _narrowed(work, _defaults() | settings)
+    for key in of_file.keys() - given.keys():
         try:
             _check(key, settings[key])
         except UserError:
-            del settings[key]
+            if not (SCHEMA[key].read_by if key in SCHEMA else compat.read_by(key)) & work:
+                del settings[key]
     for key in settings.keys() & compat.ONLY_VALUES:
         _check(key, settings.pop(key))
     return config_of(_defaults() | settings)
@@ -60,6 +66,20 @@ def load_config(
 def as_options(settings: Mapping[str, Any]) -> list[str]:
     """Values by dotted key, as the KEY VALUE pairs of a command line."""
     return [str(word) for pair in settings.items() for word in pair]
+
+
+def discover_parts(kinds: Sequence[Registry] = ()) -> None:
+    """Have the built-in parts of these kinds, or else of all, declare their settings."""
+    for registry in kinds or REGISTRIES:
+        registry.discover()
+
+
+def _narrowed(work: Work, settings: Mapping[str, Any]) -> Work:
+    """A detector's run has no relation model, and a relation model's run trains no detector and may have none."""
+    if not settings["MODEL.RELATION_ON"]:
+        return work & ~(_OF_RELATION_MODELS | Work.SAMPLING | Work.LOSS)
+    of_detector = Work.FEATURES | Work.DETECTION if settings["FEATURES.MODE"] == "none" else Work(0)
+    return work & ~(of_detector | Work.DETECTOR_TRAINING)
 
 
 def _check(key: str, value: Any) -> None:
@@ -138,7 +158,7 @@ def _leaves(section: yaml.MappingNode, prefix: str = "") -> Iterator[tuple[str, 
 
 def _converted(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not all(key in SCHEMA for key in settings):
-        import_parts()
+        discover_parts()
     defaults, converted = _defaults() | compat.ONLY_VALUES, {}
     for key in settings:  # a fork's key explains all the others that are unknown
         if key not in defaults and (advice := compat.fork_advice(key)):

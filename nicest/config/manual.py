@@ -5,25 +5,25 @@ import math
 import re
 from collections import defaultdict
 
-from nicest.config.discovery import import_parts
-from nicest.config.schema import SCHEMA, Setting
+from nicest.config.loader import discover_parts
+from sgg.config.schema import SCHEMA, Setting
 
 _OPENING = """# Settings
 
 `python -m nicest.config.manual > docs/settings.md` writes this page from the schema:
-[settings.py](../nicest/config/settings.py) and the settings that each [part](../nicest/parts) declares. The recipes in
+[settings.py](../nicest/config/settings.py) and the settings that each [part](extending.md) declares. The recipes in
 `configs/` set better values than many of these defaults, which are Scene-Graph-Benchmark's. A value is converted to the
 type of its default, so `1e-3`, `true`, `1,2` and `(1, 2)` all work.
 
 "Read by" names the work that is [done again](training.md#stages-and-the-cache) when the value changes.
-"Running" changes no result, "data" counts through the contents that it leads to, and "its part" counts
-wherever that part is chosen.
+"Running" changes no result. For "data", the cache goes by the images, labels or files that the value leads to.
+"Its part" is all the work that uses the part which declares the setting.
 """
 _HEADER = "| Key | Default | Values | Meaning | Read by |\n|---|---|---|---|---|\n"
 
 
 def manual() -> str:
-    import_parts()
+    discover_parts()
     rows: dict[str, list[str]] = defaultdict(list)
     for key, setting in SCHEMA.items():
         section, _, name = key.rpartition(".")

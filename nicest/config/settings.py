@@ -1,10 +1,10 @@
 """The settings that belong to no single part. Most that Scene-Graph-Benchmark has too keep its defaults."""
 
-from nicest.config.schema import ABOVE_ZERO, NOT_NEGATIVE, POSITIVE, SHARE, WIDTH, Setting, Work, section
+from nicest.registry import CLEANERS, FROZEN_HALVES, STAGES
+from sgg.config.schema import ABOVE_ZERO, HEAD, NOT_NEGATIVE, POSITIVE, SHARE, WIDTH, Setting, Work, section
+from sgg.registry import CONTEXTS, HEADS, METRICS, OBJECTIVES, READERS, SAMPLERS
 
-HEAD = "MODEL.ROI_RELATION_HEAD"
 STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
-STAGE_ORDER = ("baseline", "nice", "nist")
 DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
 _BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
@@ -35,14 +35,11 @@ GENERAL = {
         ),
         TEXT_ENCODER=Setting("", "a Hugging Face text model that starts name embeddings", read_by=Work.NAME_VECTORS),
     ),
-    "PIPELINE.STAGES": Setting(
-        ["baseline"], "the models to train", choices=STAGE_ORDER, length=POSITIVE, read_by=Work.RUNNING
-    ),
     "PIPELINE.WARM_START": Setting(
         0.0,
         "above 0, the nice and nist stages go on from the baseline, for this share of its steps; 0 is the papers' way",
         SHARE,
-        read_by=Work.NICE_STAGE | Work.NIST_STAGE,
+        read_by=Work.LATER_STAGES,
     ),
     "DATALOADER.NUM_WORKERS": Setting(4, "threads that read ahead", (0, 2**14), read_by=Work.RUNNING),
     "DATALOADER.ALL_LABELS": Setting(
@@ -238,19 +235,8 @@ TESTING = {
     ),
 }
 
-STAGES = {
+LABELS_AND_LOSS = {
     "LOSS.SCALE": Setting(1.0, "multiplies the objective's losses", NOT_NEGATIVE, read_by=Work.LOSS),
-    **section(
-        "NICE",
-        Work.NICE_STAGE,
-        LABELS=Setting("", "the labels.safetensors of an earlier run, to train on without cleaning", read_by=Work.DATA),
-        LOSS=Setting(
-            "cross_entropy",
-            "the nice stage's loss, if LOSS.NAME is cross_entropy; binary is NICE's Eq. 9, reweighted IETrans's",
-            choices=("cross_entropy", "binary_cross_entropy", "reweighted"),
-        ),
-        BIAS_FROM=Setting("cleaned", "the labels that the frequency bias counts", choices=("cleaned", "original")),
-    ),
     **section(
         "JUDGE",
         Work.JUDGING,
@@ -262,14 +248,6 @@ STAGES = {
         MAX_GROWTH=Setting(
             0.0, "most unreviewed additions of a predicate in the export, as a share of its labels", NOT_NEGATIVE
         ),
-    ),
-    **section(
-        "NIST",
-        Work.NIST_STAGE,
-        HEAD_TEACHER=Setting("baseline", "the common predicates' teacher: a stage or a checkpoint", read_by=Work.DATA),
-        TAIL_TEACHER=Setting("nice", "the rare predicates' teacher: a stage or a checkpoint", read_by=Work.DATA),
-        WEIGHTING=Setting("group", "how the teachers are blended", choices=("fixed", "adapt", "group")),
-        OFFLINE=Setting(False, "store the teachers' outputs once, instead of running them at every step"),
     ),
 }
 
@@ -419,4 +397,47 @@ DETECTOR = {
     ),
 }
 
-SHARED = GENERAL | DATA | RELATION_MODEL | SOLVER | TESTING | STAGES | DETECTOR
+
+def _protocols() -> list[str]:
+    return [part.name for part in METRICS.all() if part.traits.get("is_protocol")]
+
+
+def _extra_metrics() -> list[str]:
+    return [name for name in METRICS.names() if name not in _protocols()]
+
+
+# The settings that choose parts.
+CHOICES = {
+    "PIPELINE.STAGES": Setting(
+        ["baseline"], "the models to train", choices=STAGES.names, length=POSITIVE, read_by=Work.RUNNING
+    ),
+    f"{HEAD}.PREDICTOR": Setting(
+        "MotifPredictor", "the context", choices=CONTEXTS.names, read_by=Work.MODEL, binds=True
+    ),
+    f"{HEAD}.HEAD": Setting(
+        "", "the head; the context's own, or plain, if empty", choices=HEADS.names, read_by=Work.MODEL, binds=True
+    ),
+    "LOSS.NAME": Setting("cross_entropy", "the objective", choices=OBJECTIVES.names, read_by=Work.LOSS),
+    "DATASETS.READER": Setting(
+        "", "the reader of DIR; chosen by its files if empty", choices=READERS.names, read_by=Work.DATA
+    ),
+    "FEATURES.MODE": Setting(
+        "online",
+        "where features come from: the frozen half",
+        choices=FROZEN_HALVES.names,
+        read_by=Work.MODEL,
+        binds=True,
+    ),
+    "DATALOADER.SAMPLER": Setting(
+        "uniform",
+        "the sampler, which draws the training images and pairs",
+        choices=SAMPLERS.names,
+        read_by=Work.SAMPLING,
+    ),
+    "CLEANING.METHOD": Setting("nice", "the label cleaner", choices=CLEANERS.names, read_by=Work.CLEANING),
+    "TEST.PROTOCOL": Setting("vg", "the benchmark whose metrics are given", choices=_protocols, read_by=Work.SCORING),
+    "TEST.METRICS": Setting([], "metrics to give beside those", choices=_extra_metrics, read_by=Work.EXTRA_METRICS),
+}
+
+
+SHARED = GENERAL | CHOICES | DATA | RELATION_MODEL | SOLVER | TESTING | LABELS_AND_LOSS | DETECTOR

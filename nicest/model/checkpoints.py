@@ -4,23 +4,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from nicest.build.keys import code_fingerprint
-from nicest.build.registry import CONTEXTS
 from nicest.build.relation import HeadBuilder, build_head, task_of
 from nicest.compat import checkpoints as reference
-from nicest.compat.weights import DETECTOR, ReferenceLayers, Weights, detector_weights, relation_weights
+from nicest.compat.weights import DETECTOR, FREQUENCY_BIAS, detector_weights, fixed_widths, relation_weights
 from nicest.config import HEAD, Config, Work, changed, load_config, settings_under
 from nicest.config import settings as shared
-from nicest.config.schema import SCHEMA
-from nicest.config.unread import TESTING_WORK
+from nicest.config.loader import TESTING_WORK
+from nicest.dependencies.artifact import Digest
+from nicest.dependencies.source_code import code_of
 from nicest.model.frozen import FrozenHalf, build_frozen_half
 from nicest.model.models import DetectorModel, SceneGraphModel
+from sgg.config.schema import SCHEMA
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError, blame
-from sgg.files import file_fingerprint, fingerprint
-
-_FREQUENCY_BIAS = "relation.head.frequency.bias"
+from sgg.files import file_fingerprint
+from sgg.models.layers.reference import Weights
 
 
 def own_config(path: Path, options: list[str] | None = None, saved: Checkpoint | None = None) -> Config:
@@ -54,12 +53,12 @@ def load_model(
         )
     model = SceneGraphModel(cfg, vocabulary, build_frozen_half(cfg, vocabulary), head)
     with blame(path):
-        if trained_as and model.relation.names_objects and not model.frozen.names_objects(task_of(trained_as)):
+        if trained_as and model.relation.predicts_classes and not model.frozen.predicts_classes(task_of(trained_as)):
             raise UserError(
                 f"it was trained for {task_of(trained_as)}, so it never learnt the classes that {model.task} asks for"
             )
-        if _FREQUENCY_BIAS in weights and not cfg.MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS:
-            raise UserError(f"it was trained with {_FREQUENCY_BIAS}, so it needs {HEAD}.PREDICT_USE_BIAS True")
+        if FREQUENCY_BIAS in weights and not cfg.MODEL.ROI_RELATION_HEAD.PREDICT_USE_BIAS:
+            raise UserError(f"it was trained with {FREQUENCY_BIAS}, so it needs {HEAD}.PREDICT_USE_BIAS True")
         load_strictly(model, weights)
     return model
 
@@ -83,17 +82,11 @@ def load_frozen_detector(path: Path, vocabulary: Vocabulary, cfg: Config) -> Fro
     return frozen
 
 
-def checkpoint_key(path: Path) -> str:
+def checkpoint_digest(path: Path) -> Digest | str:
     """A hash of the file, and of the code that renames its tensors if it is the reference's."""
     if reference.is_reference_checkpoint(path):
-        return fingerprint(file_fingerprint(path), code_fingerprint(detector_weights, relation_weights))
+        return Digest(file_fingerprint(path), code_of(relation_weights))
     return file_fingerprint(path)
-
-
-def reference_layers(saved: Weights) -> ReferenceLayers | None:
-    """Those of the registered model that the reference's tensors are from."""
-    known = (part.traits["reference"] for part in CONTEXTS.all() if "reference" in part.traits)
-    return next((layers for layers in known if layers.is_in(saved)), None)
 
 
 def with_widths_of(path: Path, cfg: Config) -> Config:
@@ -113,9 +106,7 @@ def _open(path: Path, saved: Checkpoint | None = None) -> _Contents:
     if reference.is_reference_checkpoint(path):
         theirs = reference.read_weights(path)
         with blame(path, RuntimeError, LookupError):
-            layers = reference_layers(theirs)
-            weights = detector_weights(theirs) | relation_weights(theirs, layers)
-            return _Contents(weights, layers.settings(theirs) if layers else {})
+            return _Contents(detector_weights(theirs) | relation_weights(theirs), fixed_widths(theirs))
     saved = saved or Checkpoint.load(path)
     with blame(path):
         trained_as = load_config(None, base=saved.settings)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nicest.build.relation import region_width
 from nicest.config import Config
 from nicest.model.frozen import FrozenHalf, Job
 from sgg.data.annotations import Annotations, Vocabulary
@@ -17,7 +16,8 @@ from sgg.features.candidates import CandidateExtractor, DescribedByCandidates, S
 from sgg.features.extraction import Extractor
 from sgg.features.sources import RegionSource, StoreLoader
 from sgg.files import fingerprint
-from sgg.models.encoders import GeometryEncoder, RegionEncoder, StoredEncoder
+from sgg.models.context import region_width
+from sgg.models.layers.encoders import GeometryEncoder, RegionEncoder, StoredEncoder
 from sgg.pretrained.detector import PretrainedDetector, Selection, weights_by_count
 from sgg.tasks import Task
 

@@ -12,7 +12,7 @@ from nicest.build.relation import task_of
 from nicest.compat import checkpoints as reference
 from nicest.compat.weights import DETECTOR, detector_weights, predicate_count
 from nicest.config import Config
-from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, reference_layers, with_widths_of
+from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, with_widths_of
 from nicest.model.frozen import FrozenHalf, build_frozen_half, frozen_half_class
 from nicest.model.models import DetectorModel, SceneGraphModel
 from sgg.data.annotations import Vocabulary
@@ -71,7 +71,7 @@ def _starting_model(cfg: Config, vocabulary: Vocabulary) -> SceneGraphModel:
 
 
 def _for_other_classes(old: FrozenHalf, vocabulary: Vocabulary) -> FrozenHalf:
-    if old.needs_checkpoint and old.names_objects(task_of(old.cfg)):
+    if old.needs_checkpoint and old.predicts_classes(task_of(old.cfg)):
         raise UserError(
             f"the detector in {old.cfg.MODEL.WEIGHT} knows other classes than the data; fine-tune it first with "
             "MODEL.RELATION_ON False, and name the result in MODEL.PRETRAINED_DETECTOR_CKPT"
@@ -109,7 +109,7 @@ def _vocabulary_of(path: Path, data: Vocabulary) -> Vocabulary:
         return Checkpoint.load(path).vocabulary
     saved = reference.read_weights(path)
     classes = len(detector_weights(saved).get(f"{DETECTOR}box_head.classify.bias", data.classes))
-    predicates = predicate_count(saved, reference_layers(saved)) or len(data.predicates)
+    predicates = predicate_count(saved) or len(data.predicates)
 
     def named(own: tuple[str, ...], count: int) -> tuple[str, ...]:
         return own if count == len(own) else tuple(map(str, range(count)))

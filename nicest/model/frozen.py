@@ -7,17 +7,18 @@ from typing import ClassVar
 
 from torch import nn
 
-from nicest.build.registry import FROZEN_HALVES, Usage, usage_recorded
-from nicest.build.relation import region_width
 from nicest.config import Config
+from nicest.registry import FROZEN_HALVES
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.data.readers.detections import DetectedObjects
 from sgg.errors import UserError
 from sgg.features.extraction import Describer, Extractor, Unstored, VectorExtractor
 from sgg.features.sources import GivenRegions, RegionSource, StoreLoader
 from sgg.files import fingerprint
-from sgg.models.encoders import RegionEncoder, StoredEncoder
-from sgg.runtime import Runtime
+from sgg.models.context import region_width
+from sgg.models.layers.encoders import RegionEncoder, StoredEncoder
+from sgg.process.runtime import Runtime
+from sgg.registry import Usage, usage_recorded
 from sgg.tasks import Task
 
 
@@ -52,7 +53,7 @@ class FrozenHalf(nn.Module, ABC):
         self.cfg, self.vocabulary = cfg, vocabulary
 
     @classmethod
-    def names_objects(cls, task: Task) -> bool:
+    def predicts_classes(cls, task: Task) -> bool:
         """Whether a model on it predicts the classes under this task, and does not take them as given."""
         if task is Task.SGDET:
             return cls.finds_boxes and cls.names_boxes

@@ -5,8 +5,7 @@ from typing import cast
 
 from torch import nn
 
-from nicest.build.keys import checkpoint_settings
-from nicest.build.registry import Usage, usage_recorded
+from nicest.build.inputs import checkpoint_settings
 from nicest.build.relation import HeadBuilder, build_context, build_head, task_of
 from nicest.config import Config, settings_under
 from nicest.config.settings import STRIDE_IN_1X1
@@ -19,9 +18,10 @@ from sgg.errors import UserError
 from sgg.features.sources import RegionSource
 from sgg.files import write_bytes
 from sgg.models.context import Context
-from sgg.models.encoders import NoEncoder, RegionEncoder
+from sgg.models.layers.encoders import NoEncoder, RegionEncoder
 from sgg.models.model import RelationModel
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
+from sgg.registry import Usage, usage_recorded
 from sgg.tasks import Task
 
 
@@ -60,7 +60,7 @@ class SceneGraphModel(Model):
     def __init__(self, cfg: Config, vocabulary: Vocabulary, frozen: FrozenHalf, head: HeadBuilder = build_head) -> None:
         super().__init__(cfg, vocabulary, frozen)
         self.task = task_of(cfg)
-        if self.task is Task.SGCLS and not frozen.names_objects(self.task):
+        if self.task is Task.SGCLS and not frozen.predicts_classes(self.task):
             raise UserError(
                 f"FEATURES.MODE {cfg.FEATURES.MODE} cannot name given boxes, so it cannot serve SGCls; "
                 "MODEL.ROI_RELATION_HEAD.USE_GT_OBJECT_LABEL True asks for PredCls"
@@ -70,15 +70,17 @@ class SceneGraphModel(Model):
         with usage_recorded() as self.usage:
             context = build_context(cfg, vocabulary)
             encoder = self._encoder(context)
-            names_objects = frozen.names_objects(self.task)
-            self.relation = RelationModel(encoder, context, head(cfg, context, vocabulary), names_objects=names_objects)
+            predicts_classes = frozen.predicts_classes(self.task)
+            self.relation = RelationModel(
+                encoder, context, head(cfg, context, vocabulary), predicts_classes=predicts_classes
+            )
 
     @property
     def trusts_its_objects(self) -> bool:
         """Whether it learnt from annotated boxes and classes, so that its scores hold for objects that are right."""
         return self.task is Task.PREDCLS or (self.task is Task.SGDET and not self.frozen.trains_on_detections)
 
-    def reading(self, source: RegionSource, runtime: Runtime) -> Inference:
+    def inference(self, source: RegionSource, runtime: Runtime) -> Inference:
         test = self.cfg.TEST.RELATION
         return Inference(self.relation, source, runtime, test.LATER_NMS_PREDICTION_THRES, test.REQUIRE_OVERLAP)
 

@@ -12,14 +12,14 @@ import numpy as np
 from nicest.build.runtime import build_runtime
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import as_options
-from nicest.config.node import values_of
-from nicest.config.schema import SCHEMA, Work
 from nicest.model.checkpoints import load_model, own_config
 from nicest.model.frozen import Job
 from nicest.predicting.new_classes import add_classes
 from nicest.predicting.photo_graph import PhotoGraph
+from sgg.config.node import values_of
+from sgg.config.schema import SCHEMA, Work
 from sgg.data.photos import Objects, PhotoInput, as_split
-from sgg.data.readers.visual_genome import read_vocabulary
+from sgg.data.readers.vg150 import read_vocabulary
 from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
 from sgg.evaluation.calibration import Calibration
@@ -59,7 +59,7 @@ class GraphMaker:
         class_ids = saved.class_ids or {str(label): label for label in range(1, len(self.vocabulary.classes))}
         self.class_names = {key: self.vocabulary.classes[label] for key, label in class_ids.items()}
         self.frozen = self._model.frozen
-        self.needs_labels = not self._model.relation.names_objects
+        self.needs_labels = not self._model.relation.predicts_classes
 
     def learn(self, names: Iterable[str]) -> None:
         """Add these classes, if the model is one that can take new ones."""
@@ -72,7 +72,7 @@ class GraphMaker:
         labels = self._labels(given)
         split = as_split(photos, [one.boxes for one in given], labels, self._model.vocabulary)
         job = Job(self.runtime, self._model.task, training=False, detects=photos[0].objects is None)
-        batches = self._model.reading(self._model.frozen.unstored(job), self.runtime).predict(split)
+        batches = self._model.inference(self._model.frozen.unstored(job), self.runtime).predict(split)
         raw = Predictions.join([predictions for _, predictions in batches])
         images = zip(photos, labels, raw.images(), self._decoding(raw).images(), strict=True)
         return [

@@ -1,134 +1,239 @@
-"""Work that is done once: each stage lives in a folder named by a hash of all that its result depends on."""
+"""Work that is done once: each artifact lives in a folder named by a hash of all that it depends on."""
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from nicest.build.keys import code_fingerprint
-from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
+from nicest.dependencies.artifact import Artifact
+from nicest.dependencies.plugin_code import with_files_run_later
+from nicest.run.changed_code import Entries, Outdated, all_code, changed_files
 from nicest.run.holds import Holds
-from nicest.run.records import SCRATCH, Record, checksums, is_whole, read_record, write_record
+from nicest.run.records import (
+    UNFINISHED,
+    Record,
+    checksums,
+    is_whole,
+    read_record,
+    scratch_folder,
+    seconds_since_record,
+    write_record,
+)
 from sgg import distributed
-from sgg.errors import UserError, blame
-from sgg.files import fingerprint, read_json, remove_half_written, write_json
+from sgg.errors import UserError, blame, some_of
+from sgg.files import read_json, remove_half_written, write_json
 
-_FORCED_BY_NAME = (*STAGE_ORDER, DETECTOR_STAGE, "features")
+CHANGED = "changed"  # for --force: whatever only the code has changed for
+_MOST_SECONDS_REDONE = 600  # without being told to
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Stage:
-    name: str  # for people: two stages with one recipe are the same work
-    recipe: Mapping[str, Any]  # its settings, its data's fingerprints and its inputs' keys; never a path
-    make: Callable[[Path], None]  # on every rank: fills a folder, which may hold what an interrupted attempt left
-    unused_code: Sequence[str] = ()  # modules that `make` refers to, but that its result does not depend on
+class CachePolicy:
+    """What a command does with work that the cache already holds. All the runs of a table share one."""
 
-    @cached_property
-    def ingredients(self) -> dict[str, Any]:
-        """The recipe, and a hash of the code that `make` uses."""
-        return {**self.recipe, "code": code_fingerprint(self.make, without=self.unused_code)}
+    force: Sequence[str] = ()  # the stages to make again, or CHANGED
+    reuse: bool = False  # take work whose data and settings match, although the code has changed
+    redone: dict[str, tuple[str, Outdated]] = field(default_factory=dict)  # by key: a name, and the work it replaces
 
-    @cached_property
-    def key(self) -> str:
-        return fingerprint(self.ingredients)
-
-
-def alone(make: Callable[[Path], None]) -> Callable[[Path], None]:
-    """For a stage that rank 0 makes by itself."""
-    return partial(distributed.on_main, make)
+    @property
+    def reuses(self) -> bool:
+        return self.reuse and CHANGED not in self.force
 
 
 class Cache:
-    def __init__(self, folder: Path, notes: Path, forced: Sequence[str] = ()) -> None:
-        """`notes` keeps the recipe that each stage of this run last had, to say what a new one changes.
-
-        A `forced` name, such as nice, is made again with those that it begins, such as nice-labels, and with the
-        work that only they ask for, such as Neg-NSD's model.
-        """
-        self.folder, self.notes, self._forced = folder, notes, forced
-        self.holds = Holds()
+    def __init__(self, folder: Path, notes: Path, policy: CachePolicy) -> None:
+        """`notes` keeps the inputs that each artifact of this run last had, to say what a new run changes."""
+        self.folder, self.notes, self._policy = folder, notes, policy
+        self.holds, self.entries = Holds(), Entries(folder)
         self.visited: dict[tuple[str, str], Path] = {}  # by name and key
-        self._sources: dict[str, set[str]] = {}  # by key: the keys of the entries that it was made from
-        self._making: list[tuple[Stage, set[str]]] = []  # the same for the stages that are being made now
-        self._seconds_making = 0.0  # in all the stages that are finished
+        self._sources: dict[str, set[str]] = {}  # by entry: those that it was made from
+        self._making: list[tuple[Artifact, set[str]]] = []  # the same for the artifacts that are being made now
+        self._seconds_making = 0.0  # in all that are finished
 
-    def has(self, stage: Stage) -> bool:
-        self.holds.add(self.folder / stage.key)  # first, so that it cannot be pruned after the check
-        return distributed.on_main(is_whole, self.folder / stage.key)
+    def run(self, artifact: Artifact) -> Path:
+        """The artifact's folder. It is made now, unless it is there with every file as it was made."""
+        if (artifact.name, artifact.key) not in self.visited:
+            distributed.on_main(self._log_changes, artifact)
+            entry = self._skipped(artifact) or self._made(artifact)
+            distributed.on_main(write_json, self._note_of(artifact), _described(artifact))
+            self.visited[artifact.name, artifact.key] = entry
+            self._sources[entry.name] = set(distributed.on_main(read_record, entry).sources)
+        entry = self.visited[artifact.name, artifact.key]
+        for _, sources in self._making:
+            sources |= {entry.name, *self._sources[entry.name]}
+        return entry
 
-    def is_forced(self, stage: Stage) -> bool:
-        if _family(stage) in _FORCED_BY_NAME:
-            return _family(stage) in self._forced
-        # Pos-NSD's model may be the baseline, which this run has visited and which stays.
-        return stage.key not in self._sources and any(_family(outer) in self._forced for outer, _ in self._making)
+    def find(self, artifact: Artifact) -> Path | None:
+        """The finished entry that serves for the artifact, if there is one."""
+        return distributed.on_main(self._find, artifact)
+
+    def reused_files(self, artifact: Artifact) -> list[str]:
+        """The files that have changed since a visited artifact's entry was made. Only --reuse leaves any."""
+        return changed_files(read_record(self.visited[artifact.name, artifact.key]), artifact)
 
     def used_keys(self) -> set[str]:
         """Of the entries that were visited, and of all that those were made from."""
         return set(self._sources).union(*self._sources.values())
 
-    def run(self, stage: Stage) -> Path:
-        """The stage's folder. It is made now, unless it is there with every file as it was made."""
-        finished = self.folder / stage.key
-        if (stage.name, stage.key) not in self.visited:
-            distributed.on_main(self._log_changes, stage)
-            # Reading takes no lock, so another user's cache need not be writable.
-            if self._must_make(stage):
-                with locked(self.folder / f"{stage.key}.lock", stage.name):
-                    if self._must_make(stage):  # the run that held the lock may have made it
-                        self._make(stage)
-                        self.holds.add(finished)
-            distributed.on_main(write_json, self._note_of(stage), stage.ingredients)
-            self.visited[stage.name, stage.key] = finished
-            self._sources[stage.key] = set(distributed.on_main(read_record, finished).sources)
-        for _, sources in self._making:
-            sources |= {stage.key, *self._sources[stage.key]}
-        return finished
+    def is_forced(self, artifact: Artifact, asked_by: Sequence[Artifact] = ()) -> bool:
+        if artifact.stage:
+            return artifact.stage in self._policy.force
+        # Pos-NSD's model may be the baseline, which this run has visited and which stays.
+        askers = [*asked_by, *(outer for outer, _ in self._making)]
+        is_visited = any(key == artifact.key for _, key in self.visited)
+        return not is_visited and any(outer.stage in self._policy.force for outer in askers)
 
-    def _must_make(self, stage: Stage) -> bool:
-        if self.is_forced(stage) or not self.has(stage):
-            return True
-        logger.info("%s: already finished as %s, skipped", stage.name, stage.key)
-        return False
+    def require_little_redone(self, artifacts: Iterable[Artifact]) -> None:
+        """Stop if, for a change of code alone, these and all that they need would repeat too much work."""
+        if not self._policy.reuse and CHANGED not in self._policy.force:
+            distributed.on_main(self._require_little_redone, artifacts)
 
-    def _make(self, stage: Stage) -> None:
-        finished, started, making_before = self.folder / stage.key, monotonic(), self._seconds_making
-        if finished.exists() and not self.is_forced(stage):
-            logger.info("%s: files of %s are missing or damaged, so it is made again", stage.name, finished)
-        unfinished = finished.with_suffix(".partial")
-        distributed.on_main(lambda: unfinished.mkdir(exist_ok=True))
-        self._making.append((stage, set()))
+    def _require_little_redone(self, artifacts: Iterable[Artifact]) -> None:
+        redone, forced = self._policy.redone, set()
+        pending: list[tuple[Artifact, list[Artifact]]] = [(artifact, []) for artifact in artifacts]
+        for artifact, askers in pending:
+            if self.is_forced(artifact, askers):
+                forced.add(artifact.key)
+            elif artifact.key in forced or self._find(artifact):
+                continue
+            elif outdated := self._outdated(artifact):
+                redone.setdefault(artifact.key, (artifact.name, outdated))
+            pending += [(needed, [*askers, artifact]) for needed in artifact.needs]
+        seconds = sum(outdated.seconds for _, outdated in redone.values())
+        if seconds > _MOST_SECONDS_REDONE:
+            names = list(dict.fromkeys(name for name, _ in redone.values()))
+            files = sorted({file for _, outdated in redone.values() for file in outdated.changed_files})
+            raise UserError(
+                f"only the code has changed ({some_of(files)}), but starting {some_of(names)} again would repeat "
+                f"{seconds / 60:,.0f} minutes of work; add --reuse to go on with that work, "
+                f"or --force {CHANGED} to do it again"
+            )
+
+    def _find(self, artifact: Artifact) -> Path | None:
+        own = self.folder / artifact.key
+        self.holds.add(own)  # first, so that it cannot be pruned after the check
+        if is_whole(own) and (self._policy.reuses or not changed_files(read_record(own), artifact)):
+            return own
+        if self._policy.reuses and (outdated := self._outdated(artifact)) and outdated.is_finished:
+            self.holds.add(outdated.folder)
+            return outdated.folder
+        return None
+
+    def _outdated(self, artifact: Artifact) -> Outdated | None:
+        """There is none once the work has been started with today's code."""
+        with suppress(UserError):
+            if not changed_files(read_record(self.folder / f"{artifact.key}{UNFINISHED}"), artifact):
+                return None
+        return self.entries.outdated(artifact)
+
+    def _skipped(self, artifact: Artifact) -> Path | None:
+        """Reading takes no lock, so another user's cache need not be writable."""
+        entry = None if self.is_forced(artifact) else self.find(artifact)
+        if entry:
+            logger.info("%s: already finished as %s, skipped", artifact.name, entry.name)
+            if files := distributed.on_main(lambda: changed_files(read_record(entry), artifact)):
+                logger.warning("%s: reused by --reuse, although these have changed: %s", artifact.name, some_of(files))
+        return entry
+
+    def _made(self, artifact: Artifact) -> Path:
+        self.require_little_redone([artifact])
+        is_forced = self.is_forced(artifact)
+        outdated = None if is_forced else distributed.on_main(self._outdated, artifact)
+        goes_on = bool(outdated and self._policy.reuses)
+        entry = outdated.folder.with_suffix("") if outdated and goes_on else self.folder / artifact.key
+        if outdated:
+            course = "goes on by --reuse" if goes_on else "starts again, which --reuse would spare"
+            files = some_of(outdated.changed_files)
+            logger.warning("%s: only the code has changed (%s), and it %s", artifact.name, files, course)
+        with locked(entry.with_suffix(".lock"), artifact.name):
+            if finished_meanwhile := self._skipped(artifact):  # by the run that held the lock
+                return finished_meanwhile
+            if entry.exists() and not is_forced and not outdated:
+                logger.info("%s: files of %s are missing or damaged, so it is made again", artifact.name, entry)
+            self._make(artifact, entry)
+            self.holds.add(entry)
+        return entry
+
+    def _make(self, artifact: Artifact, entry: Path) -> None:
+        unfinished = entry.with_suffix(UNFINISHED)
+        sources: set[str] = set()
+        self._making.append((artifact, sources))
         try:
-            stage.make(unfinished)
+            for needed in artifact.needs:
+                self.run(needed)
+            record = distributed.on_main(self._begin, artifact, unfinished, sources)
+            started, making_before = monotonic(), self._seconds_making
+            try:
+                artifact.make(unfinished)
+            finally:
+                making_others = self._seconds_making - making_before
+                seconds = monotonic() - started - making_others
+                self._seconds_making += seconds
+                record = replace(record, seconds=round(record.seconds + seconds, 1))
+                if distributed.is_main():
+                    with suppress(UserError):  # a full disk must not hide the error that it caused
+                        write_record(unfinished, self._with_sources(record, artifact, sources))
         finally:
-            _, sources = self._making.pop()
+            self._making.pop()
         distributed.barrier()  # every rank is done with the folder
-        making_its_inputs = self._seconds_making - making_before
-        seconds = monotonic() - started - making_its_inputs
-        self._seconds_making += seconds
-        distributed.on_main(_finish, stage, unfinished, round(seconds, 1), sources)
+        distributed.on_main(lambda: _finish(unfinished, self._with_sources(record, artifact, sources)))
+        logger.info("%s: finished as %s in %.1f s", artifact.name, entry.name, seconds)
 
-    def _note_of(self, stage: Stage) -> Path:
-        return self.notes / f"{stage.name}.json"
+    def _begin(self, artifact: Artifact, unfinished: Path, sources: set[str]) -> Record:
+        """Write the record of an attempt. What an interrupted one left stays, unless other code made it."""
+        record = Record(unfinished.stem, 0, artifact.data_and_settings, name=artifact.name, plugins=artifact.plugins)
+        record = replace(record, code=dict(artifact.code.files))
+        with suppress(UserError):
+            earlier = read_record(unfinished)
+            if self._policy.reuses or not changed_files(earlier, artifact):
+                seconds = earlier.seconds + seconds_since_record(unfinished)
+                record = replace(record, seconds=seconds, code=all_code(artifact.code.files, [earlier]))
+            else:
+                shutil.rmtree(unfinished)
+        record = self._with_sources(record, artifact, sources)
+        write_record(unfinished, record)
+        return record
 
-    def _log_changes(self, stage: Stage) -> None:
+    def _with_sources(self, record: Record, artifact: Artifact, sources: set[str]) -> Record:
+        records = [record, *(read_record(entry) for entry in self.visited.values() if entry.name in sources)]
+        return replace(
+            record, sources=sorted(sources), code=all_code(with_files_run_later(artifact.code).files, records)
+        )
+
+    def _note_of(self, artifact: Artifact) -> Path:
+        return self.notes / f"{artifact.name}.json"
+
+    def _log_changes(self, artifact: Artifact) -> None:
         with suppress(UserError):  # there may be no note yet
-            old, new = read_json(self._note_of(stage)), stage.ingredients
-            if keys := [key for key in {**old, **new} if old.get(key) != new.get(key)]:
-                changes = ", ".join(f"{key} {old.get(key)} -> {new.get(key)}" for key in keys)
-                logger.info("%s: changed since the last run here: %s", stage.name, changes)
+            old, new = read_json(self._note_of(artifact)), _described(artifact)
+            names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+            if names and "code" not in old:  # an earlier release's hashes would all seem to differ
+                changes = ", ".join(f"{name} {old.get(name)} -> {new.get(name)}" for name in names)
+                logger.info("%s: changed since the last run here: %s", artifact.name, changes)
 
 
-def _family(stage: Stage) -> str:
-    return stage.name.partition("-")[0]
+def _described(artifact: Artifact) -> dict[str, object]:
+    return artifact.data_and_settings | ({"plug-ins that patch": artifact.plugins} if artifact.plugins else {})
+
+
+def _finish(unfinished: Path, record: Record) -> None:
+    """The rename is the moment at which an entry is finished, so its scratch stays until after it."""
+    finished, replaced = unfinished.with_suffix(""), unfinished.with_suffix(".replaced")
+    remove_half_written(unfinished)
+    write_record(unfinished, replace(record, files=checksums(unfinished)))
+    if finished.exists():
+        shutil.rmtree(replaced, ignore_errors=True)
+        finished.rename(replaced)
+    unfinished.rename(finished)
+    for spent in (replaced, scratch_folder(finished)):
+        shutil.rmtree(spent, ignore_errors=True)
 
 
 @contextmanager
@@ -152,28 +257,3 @@ def locked(path: Path, subject: object) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _finish(stage: Stage, unfinished: Path, seconds: float, sources: set[str]) -> None:
-    """The rename is the moment at which a stage is finished, so its scratch stays until after it."""
-    finished, replaced = unfinished.with_suffix(""), unfinished.with_suffix(".replaced")
-    remove_half_written(unfinished)
-    record = Record(stage.key, seconds, stage.ingredients, checksums(unfinished), sorted(sources), stage.name)
-    write_record(unfinished, record)
-    if finished.exists():
-        shutil.rmtree(replaced, ignore_errors=True)
-        finished.rename(replaced)
-    unfinished.rename(finished)
-    for spent in (replaced, scratch_folder(finished)):
-        shutil.rmtree(spent, ignore_errors=True)
-    logger.info("%s: finished as %s in %.1f s", stage.name, stage.key, seconds)
-
-
-def scratch_folder(stage_folder: Path) -> Path:
-    """A place for files that a stage needs only until it is finished."""
-    return stage_folder / SCRATCH
-
-
-def files_of(folder: Path) -> list[Path]:
-    """What a finished stage made, without its subfolders."""
-    return [folder / name for name in read_record(folder).files if "/" not in name]

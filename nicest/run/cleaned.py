@@ -14,11 +14,10 @@ from nice.change_log import change_entries, label_entries
 from nice.changes import Kind, apply_changes
 from nice.decisions import Decisions, with_decisions
 from nice.export import cleaned_contents
-from nice.given_labels import changes_between
 from nice.ledger import NO_PARTNER, UNDECIDED, Ledger, State
 from nice.record import labels_bytes, load_labels, load_proposals, proposals_bytes
 from nicest.build.data import reader_of
-from nicest.run.cache import files_of
+from nicest.compat.earlier_labels import changes_between
 from nicest.run.file_names import (
     CHANCES_FILE,
     CHANGES_FILE,
@@ -29,6 +28,7 @@ from nicest.run.file_names import (
     SUMMARY_FILE,
 )
 from nicest.run.output_folder import OutputFolder
+from nicest.run.records import files_of
 from nicest.run.workspace import Workspace
 from sgg.data.annotations import Annotations
 from sgg.data.documents import Document, read_documents

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from nicest.config import Config
-from nicest.config.node import values_of
-from nicest.config.schema import SCHEMA
-from nicest.run.cache import files_of, locked
+from nicest.run.cache import locked
 from nicest.run.file_names import CALIBRATION_FILE, MODEL_FILE
 from nicest.run.output_folder import OutputFolder
+from nicest.run.records import files_of
 from nicest.run.workspace import Workspace
 from sgg import distributed
+from sgg.config.node import values_of
+from sgg.config.schema import SCHEMA
 from sgg.data.readers import coco
 from sgg.engine.checkpoint import Checkpoint
 from sgg.evaluation.calibration import Calibration

@@ -1,138 +1,121 @@
 """The main job: train the stages that a config lists, and score each on the test split."""
 
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from nicest.build.data import split_to_score
-from nicest.build.keys import Recipe
-from nicest.build.registry import Usage
 from nicest.build.training import stages_of
 from nicest.config.settings import DETECTOR_STAGE
+from nicest.dependencies.artifact import Inputs
 from nicest.model.fine_tuning import starting_frozen_half
-from nicest.run.cache import Stage
+from nicest.model.frozen import frozen_half_class
+from nicest.run.cache import CHANGED, CachePolicy
+from nicest.run.calibration import calibration_of
 from nicest.run.cleaned import change_log
+from nicest.run.detector_training import DetectorTraining
 from nicest.run.file_names import METRICS_FILE
+from nicest.run.fitting import splits_read
 from nicest.run.outputs import files_to_publish
-from nicest.run.stages.calibration import calibration_stage
-from nicest.run.stages.cleaning import CleanedLabels, nice_stage
-from nicest.run.stages.detector import DetectorTraining
-from nicest.run.stages.fit import splits_read
-from nicest.run.stages.inputs import TrainedModel, from_file, from_stage
-from nicest.run.stages.nist import nist_stage, require_usable_teacher
-from nicest.run.stages.scoring import scoring_recipe, scoring_stage
-from nicest.run.stages.training import Training
+from nicest.run.scoring import scoring_inputs, test_pass
+from nicest.run.stage import Stage
+from nicest.run.training import Training
 from nicest.run.training_outputs import TrainingOutputs, require_inputs_kept
 from nicest.run.workspace import Workspace
 from sgg import distributed
+from sgg.config import Config
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
-from sgg.files import read_json
+from sgg.files import json_text, read_json
 
 
-def train_detector(workspace: Workspace, *, test: bool, with_model: bool = True) -> dict[str, Metrics]:
-    cfg, split = workspace.cfg, workspace.test_split
-    if cfg.PIPELINE.STAGES != ["baseline"]:
-        raise UserError(
-            "MODEL.RELATION_ON False trains the detector alone, so PIPELINE.STAGES cannot list nice or nist"
-        )
-    training = DetectorTraining(workspace)
-    stage = training.stage()
-    for read in splits_read(workspace, cfg) + ([split] if test else []):
-        workspace.require_images(read)
-    recipe = scoring_recipe(workspace, Usage()) | training.pixels_recipe(split) if test else None
-    return _run(workspace, {DETECTOR_STAGE: [stage]}, recipe, with_models=with_model)
+def cache_policy(cfg: Config, force: Sequence[str], reuse: bool) -> CachePolicy:
+    """From a command's --force and --reuse."""
+    stages = stages_of(cfg)
+    if cfg.MODEL.RELATION_ON and frozen_half_class(cfg).stores_features():
+        stages.append("features")
+    if unknown := [name for name in force if name not in (*stages, CHANGED)]:
+        raise UserError(f"--force takes a stage of this run ({', '.join(stages)}) or {CHANGED}, not {unknown[0]!r}")
+    return CachePolicy(force, reuse)
+
+
+def training_of(workspace: Workspace) -> Training:
+    """The run's relation training, on the frozen half that its config names."""
+    frozen = starting_frozen_half(workspace.cfg, workspace.data.vocabulary)
+    return Training(workspace, workspace.cfg, frozen.to(workspace.runtime.device))
 
 
 class Pipeline:
-    """The relation stages. Building one checks all that can be checked without reading pixels."""
+    """A run's stages. Building one checks all that can be checked without decoding an image."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.cfg, self.workspace = workspace.cfg, workspace
-        frozen = starting_frozen_half(self.cfg, workspace.data.vocabulary)
-        self.training = Training(workspace, self.cfg, frozen.to(workspace.runtime.device))
-        self.stages = {name: self._stage(name) for name in stages_of(self.cfg)}
+    def __init__(self, workspace: Workspace, *, test: bool) -> None:
+        self._workspace, cfg = workspace, workspace.cfg
+        self._training: Training | DetectorTraining
+        self.stages: dict[str, Stage | DetectorTraining]
+        if cfg.MODEL.RELATION_ON:
+            self._training = training_of(workspace)
+            self.stages = {name: self._training.stage(name) for name in stages_of(cfg)}
+        else:
+            self._training = DetectorTraining(workspace)
+            self.stages = {DETECTOR_STAGE: self._training}
+        self._models = {name: stage.artifact for name, stage in self.stages.items()}
+        self._splits = splits_read(workspace, cfg)
+        self._test_split = workspace.test_regions if cfg.MODEL.RELATION_ON else workspace.test_split
+        self._test_inputs = self._inputs_of_test() if test else None
 
-    @cached_property
-    def labels(self) -> CleanedLabels:
-        return CleanedLabels(self.training)
-
-    def run(self, *, test: bool) -> dict[str, Metrics]:
-        """Test metrics by stage."""
-        test_recipe = self._prepare(test)
-        shown = {name: [stage] for name, stage in self.stages.items()}
-        if "nice" in shown:
-            shown["nice"] += [self.labels.stage, self.labels.judged]
-        validates = "val" in splits_read(self.workspace, self.cfg)
-        return _run(self.workspace, shown, test_recipe, self.training if validates else None)
+    def run(self) -> dict[str, Metrics]:
+        """Train, calibrate and test each stage, and fill its output folder. Gives the test metrics by stage."""
+        return self._run(list(self.stages), whole=True, with_models=True)
 
     def score(self, name: str, *, with_model: bool) -> None:
         """Train and test one stage, and publish it alone."""
-        _run(self.workspace, {name: [self.stages[name]]}, self._prepare(test=True), with_models=with_model)
+        self._run([name], whole=False, with_models=with_model)
 
-    def clean(self) -> Path:
-        """The cleaner alone. Gives the folder of its labels and their evidence."""
-        self._prepare(test=False)
-        return self.labels.folder()
+    def cleaned_labels(self) -> Path | None:
+        """The folder of the cleaning that a stage has trained on, if one has."""
+        cleanings = [stage.cleaned_labels for stage in self.stages.values() if stage.cleaned_labels]
+        return self._workspace.cache.run(cleanings[0]) if cleanings else None
 
-    def _prepare(self, test: bool) -> Recipe | None:
-        """Read every image now, so that a damaged one stops the run before any training. Gives the test's recipe."""
-        split = self.workspace.test_split
-        if test and not len(split_to_score(self.workspace.data, split, self.workspace.data_folder).relations):
+    def _run(self, names: Sequence[str], *, whole: bool, with_models: bool) -> dict[str, Metrics]:
+        workspace, cache = self._workspace, self._workspace.cache
+        for name in names:
+            require_inputs_kept(workspace, name, self._models[name])
+        cache.require_little_redone([self._models[name] for name in names])
+        for split in [*self._splits, self._test_split] if self._test_inputs else self._splits:
+            self._training.read_images(split)  # now, so that a damaged one stops the run before any training
+
+        outputs, results, keys = TrainingOutputs(workspace, names), {}, {}
+        for name in names:
+            model, labels = self._models[name], self.stages[name].cleaned_labels if whole else None
+            keys[name] = cache.run(model).name
+            artifacts = [model] if with_models else []
+            if labels:
+                artifacts.append(labels)
+            if whole and "val" in self._splits and isinstance(self._training, Training):
+                artifacts.append(calibration_of(self._training, model))
+            if self._test_inputs:
+                artifacts.append(test_pass(workspace, model, self._test_inputs))
+            entries = [cache.run(artifact) for artifact in artifacts]
+            if self._test_inputs:
+                results[name] = _metrics(entries[-1], cache.reused_files(artifacts[-1]))
+            if distributed.is_main():
+                files = files_to_publish(workspace, entries)
+                files |= change_log(workspace, cache.run(labels)) if labels else {}
+                files |= {METRICS_FILE: json_text(results[name]).encode()} if name in results else {}
+                outputs.publish(name, files, results.get(name))
+        distributed.on_main(outputs.publish_curves, keys)
+        return results
+
+    def _inputs_of_test(self) -> Inputs:
+        workspace, split = self._workspace, self._workspace.test_split
+        scored = split_to_score(workspace.data, split, workspace.data_folder)
+        if workspace.cfg.MODEL.RELATION_ON and not len(scored.relations):
             raise UserError(f"the {split} split has no relation to score; --skip-test trains without it")
-        scoring = scoring_recipe(self.workspace, self.training.usage) if test else {}
-        for read in splits_read(self.workspace, self.cfg) + ([self.workspace.test_regions] if test else []):
-            self.training.read_images(read)
-        return scoring | self.training.regions_recipe(self.workspace.test_regions) if test else None
-
-    def _stage(self, name: str) -> Stage:
-        if name == "nist":
-            return nist_stage(self.training, self._teacher("HEAD_TEACHER"), self._teacher("TAIL_TEACHER"))
-        return nice_stage(self.training, self.labels) if name == "nice" else self.training.baseline()
-
-    def _teacher(self, setting: str) -> TrainedModel:
-        name = self.cfg.NIST[setting]
-        if name not in ("baseline", "nice"):
-            subject = f"NIST.{setting} is neither baseline, nice nor a usable checkpoint"
-            return from_file(self.workspace, Path(name), subject, partial(require_usable_teacher, self.training))
-        stage = self._stage(name)
-        is_trained_here = name in self.cfg.PIPELINE.STAGES or (name == "baseline" and self.training.starts_warm)
-        if not is_trained_here and not self.workspace.cache.has(stage):
-            raise UserError(
-                f"NIST.{setting} is the stage {name}, which is not trained with these settings; "
-                "add it to PIPELINE.STAGES, or name a checkpoint"
-            )
-        return from_stage(self.training, stage)
+        return scoring_inputs(workspace, self._training.usage) | self._training.regions_inputs(self._test_split)
 
 
-def _run(
-    workspace: Workspace,
-    outputs: Mapping[str, list[Stage]],
-    test_recipe: Recipe | None,
-    calibrated: Training | None = None,
-    *,
-    with_models: bool = True,
-) -> dict[str, Metrics]:
-    """Fill each output folder from its stages, the first of which trains a model, as soon as they are finished.
-
-    With `calibrated`, the training that they come from, the models' scores are calibrated on the validation split.
-    """
-    for name, stages in outputs.items():
-        require_inputs_kept(workspace, name, stages[0])
-    results = {}
-    folder = TrainingOutputs(workspace, list(outputs))
-    for name, stages in outputs.items():
-        entries = [workspace.cache.run(stage) for stage in stages]
-        labels = entries[-1] if len(stages) > 1 else None
-        if calibrated:
-            entries.append(workspace.cache.run(calibration_stage(calibrated, stages[0])))
-        if test_recipe is not None:
-            entries.append(workspace.cache.run(scoring_stage(workspace, stages[0], test_recipe)))
-            results[name] = read_json(entries[-1] / METRICS_FILE)
-        if distributed.is_main():
-            log = change_log(workspace, labels) if labels else {}
-            folder.publish(
-                name, files_to_publish(workspace, entries if with_models else entries[1:]) | log, results.get(name)
-            )
-    distributed.on_main(folder.publish_curves, {name: stages[0] for name, stages in outputs.items()})
-    return results
+def _metrics(tested: Path, reused_files: list[str]) -> Metrics:
+    metrics = read_json(tested / METRICS_FILE)
+    if reused_files:  # a result holds no path, so a plug-in's file goes by its name alone
+        files = [Path(name).name if Path(name).is_absolute() else name for name in reused_files]
+        metrics["protocol"]["reused_despite_changes_to"] = files
+    return metrics

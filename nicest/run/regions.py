@@ -2,20 +2,17 @@
 
 import logging
 import os
-from functools import partial
 
-from nicest.build.keys import Recipe, parts_recipe
+from nicest.build.inputs import parts_inputs
 from nicest.config import Work
+from nicest.dependencies.artifact import Digest, Inputs
 from nicest.model.frozen import FrozenHalf, Job
 from nicest.model.models import SceneGraphModel
-from nicest.run.cache import Stage
-from nicest.run.earlier_stores import earlier_store
+from nicest.run.stores import feature_store
 from nicest.run.workspace import TRAIN_AS_TEST, Workspace
 from sgg.data.readers.detections import DetectedObjects
 from sgg.engine.inference import Inference
-from sgg.features.extraction import extract
 from sgg.features.sources import RegionSource, StoreLoader
-from sgg.features.store import Store
 from sgg.files import fingerprint
 from sgg.tasks import Task
 
@@ -27,7 +24,7 @@ logger = logging.getLogger(__name__)
 def inference_on(workspace: Workspace, model: SceneGraphModel, split: str, *, flips: bool = False) -> Inference:
     """The model, ready to run on a split."""
     model.to(workspace.runtime.device)
-    return model.reading(region_source(workspace, model.frozen, split, model.task, flips=flips), workspace.runtime)
+    return model.inference(region_source(workspace, model.frozen, split, model.task, flips=flips), workspace.runtime)
 
 
 def region_source(
@@ -37,14 +34,11 @@ def region_source(
     job, detected = _job(workspace, frozen, split, task), _from_file(workspace, frozen, split, task)
     extractor, stores = frozen.extractor(job), []
     if extractor:
-        recipe = features_recipe(workspace, frozen, split, task)
+        inputs = features_inputs(workspace, frozen, split, task)
         images = detected.objects if detected else workspace.data[_annotated(split)]
         for flipped in [False, True] if flips and not frozen.stores_whole_photos else [False]:
             name = f"features-{split}-flipped" if flipped else f"features-{split}"
-            make = partial(extract, extractor=extractor, split=images, runtime=workspace.runtime, flipped=flipped)
-            stage = Stage(name, recipe | {"flipped": flipped}, make)
-            folder = earlier_store(workspace, stage, extractor, images) or workspace.cache.run(stage)
-            stores.append(Store(folder))
+            stores.append(feature_store(workspace, name, inputs, extractor, images, flipped=flipped))
     elif frozen.needs_pixels(job):
         workspace.require_images(_annotated(split))
     elif split == "val" and _validates_without_photos(workspace, frozen, task):
@@ -52,35 +46,35 @@ def region_source(
     return frozen.source(job, StoreLoader(stores), detected)
 
 
-def features_recipe(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Recipe:
+def features_inputs(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Inputs:
     """All that the frozen half's features of a split depend on. It is empty if there are none."""
     job = _job(workspace, frozen, split, task)
     if not frozen.needs_pixels(job):
         return {}
-    recipe = {
+    inputs = {
         "weights": frozen.weights_fingerprint,
         "pixels": workspace.pixels_fingerprint(_annotated(split)),
         "DTYPE": workspace.cfg.DTYPE,
     }
-    recipe |= {f"names of {kind}": fingerprint(getattr(frozen.vocabulary, kind)) for kind in frozen.reads_names}
+    inputs |= {f"names of {kind}": fingerprint(getattr(frozen.vocabulary, kind)) for kind in frozen.reads_names}
     if frozen.stores_whole_photos or not frozen.extractor(job):  # what it keeps of an image serves any boxes
-        return recipe | parts_recipe(frozen.cfg, frozen.usage, _work(job) & Work.FEATURES, TRAINED_HALF)
+        return inputs | parts_inputs(frozen.cfg, frozen.usage, _work(job) & Work.FEATURES, TRAINED_HALF)
     detected = _from_file(workspace, frozen, split, task)
     images = detected.objects if detected else workspace.data[_annotated(split)]
-    recipe |= {"boxes": images.boxes_fingerprint, "unions": task is not Task.SGDET}
+    inputs |= {"boxes": images.boxes_fingerprint, "unions": task is not Task.SGDET}
     if job.detects:  # in training, a detection takes the class of the true box that it matches
-        recipe |= {"classes": fingerprint(images.labels), "training": job.training}
-    return recipe | parts_recipe(frozen.cfg, frozen.usage, _work(job), TRAINED_HALF)
+        inputs |= {"classes": fingerprint(images.labels), "training": job.training}
+    return inputs | parts_inputs(frozen.cfg, frozen.usage, _work(job), TRAINED_HALF)
 
 
-def regions_recipe(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Recipe:
+def regions_inputs(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Inputs:
     """All that a model's input from a split depends on, beside the split's annotations."""
     job = _job(workspace, frozen, split, task)
-    recipe = parts_recipe(frozen.cfg, frozen.usage, _work(job) if frozen.needs_pixels(job) else Work.ITS_PART)
-    recipe[f"{split} features"] = fingerprint(features_recipe(workspace, frozen, split, task))
+    inputs = parts_inputs(frozen.cfg, frozen.usage, _work(job) if frozen.needs_pixels(job) else Work.ITS_PART)
+    inputs[f"{split} features"] = Digest(features_inputs(workspace, frozen, split, task))
     if detected := _from_file(workspace, frozen, split, task):
-        recipe[f"{split} detections"] = fingerprint(detected.objects.fingerprint, detected.scores)
-    return recipe
+        inputs[f"{split} detections"] = fingerprint(detected.objects.fingerprint, detected.scores)
+    return inputs
 
 
 def _validates_without_photos(workspace: Workspace, frozen: FrozenHalf, task: Task) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from nicest.config import Config
-from nicest.config.settings import STAGE_ORDER
+from nicest.registry import STAGES
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
@@ -31,7 +31,7 @@ def given_headers(cfg: Config, tested: Path | None) -> Headers:
         if "nice" in cfg.PIPELINE.STAGES:
             names.append(cfg.NICE.LABELS)
         if "nist" in cfg.PIPELINE.STAGES:
-            names += [name for name in (cfg.NIST.HEAD_TEACHER, cfg.NIST.TAIL_TEACHER) if name not in STAGE_ORDER]
+            names += [name for name in (cfg.NIST.HEAD_TEACHER, cfg.NIST.TAIL_TEACHER) if name not in STAGES.names()]
     headers = {}
     for path in [tested] if tested else map(Path, filter(None, names)):
         with suppress(UserError):  # the reference's files have none, and loading a damaged one will say so

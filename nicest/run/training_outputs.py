@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from nicest.compat.run_folders import UNRECORDED_STAGE_FILES, may_be_saved_config
+from nicest.compat.earlier_runs import UNRECORDED_STAGE_FILES, may_be_saved_config
 from nicest.config import Config, Work, load_config
-from nicest.config.node import values_of
-from nicest.config.schema import SCHEMA
+from nicest.dependencies.artifact import Artifact
 from nicest.run import file_names as names
-from nicest.run.cache import Stage
 from nicest.run.curves import curves_name, show_curves, write_results
 from nicest.run.output_folder import OutputFolder
 from nicest.run.workspace import Workspace
+from sgg.config.node import values_of
+from sgg.config.schema import SCHEMA
 from sgg.engine.checkpoint import Checkpoint
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
@@ -59,14 +59,14 @@ class TrainingOutputs:
         self._published += self._waiting
         self._waiting.clear()
 
-    def publish_curves(self, trained: Mapping[str, Stage]) -> None:
-        """Fill TensorBoard's folder with each stage's curves, settings and scores."""
-        show_curves(self._folder, self._workspace.cache, {stage.key: name for name, stage in trained.items()})
+    def publish_curves(self, keys: Mapping[str, str]) -> None:
+        """Fill TensorBoard's folder with each stage's curves, settings and scores. `keys` name their cache entries."""
+        show_curves(self._folder, self._workspace.cache, {key: name for name, key in keys.items()})
         board, settings = self._folder.path / names.CURVES_FOLDER, _for_results(self._workspace.cfg)
-        for name, stage in trained.items():
+        for name, key in keys.items():
             scores = self._folder.path / name / names.METRICS_FILE
             metrics = read_json(scores) if scores.exists() else None
-            write_results(board / curves_name(name, stage.key), settings | {"stage": name}, metrics)
+            write_results(board / curves_name(name, key), settings | {"stage": name}, metrics)
 
     def _earlier_run(self, config: Path) -> tuple[list[Path], list[Path]]:
         """The files that this run must write again or set aside, and those that only go along with them."""
@@ -95,12 +95,13 @@ def saved_config(output: Path) -> Path:
     return beside if beside.exists() else output / names.CONFIG_FILE
 
 
-def require_inputs_kept(workspace: Workspace, name: str, stage: Stage) -> None:
+def require_inputs_kept(workspace: Workspace, name: str, model: Artifact) -> None:
     """Refuse to replace a checkpoint that the run builds on, for the same command would then give another result."""
-    published, cache = workspace.output / name / names.MODEL_FILE, workspace.cache
+    published = workspace.output / name / names.MODEL_FILE
     if published.resolve() not in {given.resolve() for given in workspace.given}:
         return
-    if not (cache.has(stage) and _same_weights(published, cache.folder / stage.key / names.MODEL_FILE)):
+    entry = workspace.cache.find(model)
+    if not (entry and _same_weights(published, entry / names.MODEL_FILE)):
         raise UserError(f"this run would overwrite {published}, which it builds on; choose another OUTPUT_DIR")
 
 

@@ -1,7 +1,6 @@
 """What all the stages of one command share."""
 
 import logging
-from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -12,9 +11,11 @@ from nicest.build.solver import with_batch_size
 from nicest.compat.datasets import named_folder, named_split
 from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
+from nicest.dependencies.artifact import Artifact, alone
+from nicest.dependencies.source_code import code_of
 from nicest.model.fine_tuning import with_starting_widths
 from nicest.model.frozen import frozen_half_class
-from nicest.run.cache import Cache, Stage, alone
+from nicest.run.cache import Cache, CachePolicy
 from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts, with_their_validation
 from sgg.data.annotations import Annotations
 from sgg.data.images import images_fingerprint, require_readable
@@ -29,11 +30,13 @@ logger = logging.getLogger(__name__)
 
 
 class Workspace:
-    def __init__(self, cfg: Config, forced: Sequence[str] = (), *, tested: Path | None = None) -> None:
+    def __init__(self, cfg: Config, policy: CachePolicy | None = None, *, tested: Path | None = None) -> None:
         """`tested` is the checkpoint of a command that only scores."""
         self.cfg = cfg = frozen_half_class(cfg).pinned(cfg if tested else with_starting_widths(cfg))
         self.output = Path(cfg.OUTPUT_DIR)
-        self.cache = Cache(Path(cfg.CACHE_DIR or self.output / "cache"), self.output / "stages", forced)
+        self.cache = Cache(
+            Path(cfg.CACHE_DIR or self.output / "cache"), self.output / "stages", policy or CachePolicy()
+        )
         self.runtime = build_runtime(cfg)
         names = cfg.DATASETS
         self.test_split: str = names.TO_TEST or named_split(names.TEST)
@@ -68,8 +71,8 @@ class Workspace:
 
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""
-        recipe = {"readable": self.pixels_fingerprint(split)}
-        self.cache.run(Stage(f"images-{split}", recipe, partial(_check_images, self.data[split])))
+        inputs = {"readable": self.pixels_fingerprint(split), "code": code_of(require_readable)}
+        self.cache.run(Artifact(f"images-{split}", inputs, partial(_check_images, self.data[split])))
 
     def _read_detections(self, split: str) -> DetectedObjects:
         found = detections_of(self.cfg, self.data, split)
@@ -81,10 +84,10 @@ def _check_images(split: Annotations, folder: Path) -> None:
     require_readable(split)
 
 
-def _demo_scenes(cfg: Config) -> Stage:
+def _demo_scenes(cfg: Config) -> Artifact:
     demo = cfg.DEMO
     if demo.MISSING_RATE + demo.COARSE_RATE + demo.WRONG_RATE > 1:
         raise UserError("DEMO.MISSING_RATE, DEMO.COARSE_RATE and DEMO.WRONG_RATE add up to more than 1")
     rates = {"missing": demo.MISSING_RATE, "coarse": demo.COARSE_RATE, "wrong": demo.WRONG_RATE}
     draw = partial(write_dataset, images=demo.IMAGES, seed=demo.SEED, **rates)
-    return Stage("scenes", settings_under(cfg, "DEMO"), alone(draw))
+    return Artifact("scenes", settings_under(cfg, "DEMO") | {"code": code_of(write_dataset)}, alone(draw))

@@ -12,10 +12,11 @@ from nicest.build.data import read_data, reader_of
 from nicest.config import HEAD, Config, as_options, load_config, settings_under
 from nicest.config.settings import DETECTOR_STAGE
 from nicest.model.frozen import frozen_half_class
-from nicest.run.cache import Holds
+from nicest.run.cache import CachePolicy
 from nicest.run.file_names import MODEL_FILE
+from nicest.run.holds import Holds
 from nicest.run.ood import make_ood_split
-from nicest.run.pipeline import Pipeline, train_detector
+from nicest.run.pipeline import Pipeline
 from nicest.run.workspace import Workspace
 from nicest.tables.models import BEST, defining_settings, recipe_of
 from nicest.tables.spec import Row
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _FAMILY_OF_MODE = {"none": "boxes", "cached": "cached", "online": "vg"}
 _PAPER_DATA = {"vg": ("vg150", 151, 51), "gqa": ("gqa200", 201, 101)}  # reader, classes and predicates
+# A plug-in's stage may learn from any of the built-in ones. Only those that it needs are trained.
 _STAGE_SETTINGS: dict[str, dict[str, Any]] = {
     "baseline": {"PIPELINE.STAGES": "baseline"},
     "nice": {"PIPELINE.STAGES": "nice"},
@@ -44,6 +46,7 @@ class Runner:
     output: Path
     options: Sequence[str] = ()  # the user's settings, which come before a row's own
     ood_data: Path | None = None  # the user's own OOD split
+    policy: CachePolicy = field(default_factory=CachePolicy)
     _holds: Holds = field(default_factory=Holds, init=False)  # a later row or a grid's winner may read any entry again
 
     def config(self, row: Row, task: Task, seed: int) -> Config:
@@ -56,7 +59,7 @@ class Runner:
             **(defining_settings(row.model) if row.model else {}),
             f"{HEAD}.USE_GT_BOX": task is not Task.SGDET,
             f"{HEAD}.USE_GT_OBJECT_LABEL": task is Task.PREDCLS,
-            **_STAGE_SETTINGS[row.stage],
+            **_STAGE_SETTINGS.get(row.stage, {"PIPELINE.STAGES": f"baseline,nice,nist,{row.stage}"}),
             "DATASETS.DIR": self.ood_folder if row.ood else self.data,
             "SEED": seed,
             **row.settings,
@@ -84,25 +87,22 @@ class Runner:
         frozen = frozen_half_class(cfg)
         if task is Task.SGDET:
             return frozen.finds_boxes or bool(cfg.DATASETS.DETECTIONS)
-        return task is Task.PREDCLS or frozen.names_boxes or (frozen.names_objects(task) and row.model != "freq")
+        return task is Task.PREDCLS or frozen.names_boxes or (frozen.predicts_classes(task) and row.model != "freq")
 
     def run(self, row: Row, task: Task, seed: int, *, with_model: bool = True) -> Path:
         """Gives the folder of its stage, which has its test pass."""
         logger.info("%s, %s, seed %d", row.name, task, seed)
         if row.tail_teacher:
-            teacher = Workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed))
-            Pipeline(teacher).run(test=False)
+            teacher = Workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed), self.policy)
+            Pipeline(teacher, test=False).run()
             self._holds.add(*teacher.cache.holds)
             distilled = {
                 "NIST.TAIL_TEACHER": teacher.output / "baseline" / MODEL_FILE,
                 "PIPELINE.STAGES": "baseline,nist",
             }
             row = replace(row, settings=row.settings | distilled)
-        workspace = Workspace(self.config(row, task, seed))
-        if row.stage == DETECTOR_STAGE:
-            train_detector(workspace, test=True, with_model=with_model)
-        else:
-            Pipeline(workspace).score(row.stage, with_model=with_model)
+        workspace = Workspace(self.config(row, task, seed), self.policy)
+        Pipeline(workspace, test=True).score(row.stage, with_model=with_model)
         self._holds.add(*workspace.cache.holds)
         return workspace.output / row.stage
 

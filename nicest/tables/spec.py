@@ -12,9 +12,10 @@ import yaml
 from nicest.build.relation import task_of
 from nicest.build.training import stages_of
 from nicest.config import HEAD, load_config
-from nicest.config.schema import is_under
-from nicest.config.settings import DETECTOR_STAGE, STAGE_ORDER
+from nicest.config.settings import DETECTOR_STAGE
+from nicest.registry import STAGES
 from nicest.tables.models import model_names
+from sgg.config.schema import is_under
 from sgg.errors import UserError, blame
 from sgg.tasks import Task
 
@@ -130,7 +131,7 @@ def _check_table(table: Table) -> None:
 def _check_row(row: Row, table: Table) -> None:
     if not (isinstance(row.name, str) and isinstance(row.settings, dict)):
         raise UserError(f"row {row.name!r} needs text for its name, and keys with values for its settings")
-    _require_one_of((*STAGE_ORDER, DETECTOR_STAGE), "stage", row.stage)
+    _require_one_of((*STAGES.names(), DETECTOR_STAGE), "stage", row.stage)
     if row.stage == DETECTOR_STAGE:
         _check_detector(row, table)
     for model in (row.model, row.tail_teacher):

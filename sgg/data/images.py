@@ -17,7 +17,7 @@ from sgg import distributed
 from sgg.data.annotations import Annotations
 from sgg.errors import UserError, blame
 from sgg.files import file_fingerprint, fingerprint
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 MAX_PIXELS = 150_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place

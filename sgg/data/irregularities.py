@@ -9,7 +9,7 @@ import numpy as np
 from sgg.data.annotations import Annotations
 from sgg.data.images import read_image
 from sgg.errors import UserError
-from sgg.progress import progress
+from sgg.process.progress import progress
 
 
 def irregular_annotations(split: Annotations) -> Iterator[tuple[str, np.ndarray]]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchvision.ops import roi_align
 
 from sgg import boxes as box_ops
-from sgg.linear import Linear
+from sgg.ops.linear import kaiming_linear
 
 _OFF_THE_MAP = -1e4
 
@@ -56,10 +56,3 @@ class TwoMLPHead(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         return self.fc7(self.fc6(pooled.flatten(1)).relu_()).relu_()
-
-
-def kaiming_linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = Linear(inputs, outputs)
-    nn.init.kaiming_uniform_(layer.weight, a=1)
-    nn.init.zeros_(layer.bias)
-    return layer

@@ -16,7 +16,7 @@ from sgg.detector.detector import Detector
 from sgg.detector.pixels import Resizer
 from sgg.engine.trainer import Step, TrainingModule
 from sgg.evaluation.predictions import Predictions
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 from sgg.transfers import to_host
 
 T = TypeVar("T")

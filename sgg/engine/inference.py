@@ -23,10 +23,10 @@ from sgg.features.sources import RegionSource, detection_counts
 from sgg.features.store import Record, write_store
 from sgg.models.context import Contextual
 from sgg.models.heads import PairScores
-from sgg.models.labelling import classes_after_nms
+from sgg.models.layers.labelling import classes_after_nms
 from sgg.models.model import RelationModel
+from sgg.process.runtime import Runtime
 from sgg.ragged import offsets_of, owners_of
-from sgg.runtime import Runtime
 
 PAIR_VALUES = "values"
 

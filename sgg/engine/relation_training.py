@@ -20,7 +20,7 @@ from sgg.losses import CrossEntropy
 from sgg.models.heads import Head
 from sgg.models.model import RelationModel
 from sgg.objectives import Losses, Objective
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 from sgg.transfers import to_host
 
 

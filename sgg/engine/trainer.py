@@ -18,14 +18,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from sgg import distributed, interrupts
+from sgg import distributed
 from sgg.engine.metric_logger import MetricLogger
 from sgg.engine.schedule import Schedule
 from sgg.engine.totals import Totals
 from sgg.errors import UserError, blame, check_format
 from sgg.files import remove_half_written, write_bytes
-from sgg.progress import progress
-from sgg.runtime import Runtime
+from sgg.process import interrupts
+from sgg.process.progress import progress
+from sgg.process.runtime import Runtime
 from sgg.transfers import to_host
 
 FORMAT_VERSION = 1

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from sgg.data.annotations import Annotations
@@ -37,6 +36,8 @@ class Calibration:
     @classmethod
     def fit(cls, outcomes: Iterable[Outcomes]) -> Self:
         """On held-out images. With few of them it stays near the scores."""
+        from scipy.optimize import minimize  # it is slow to import, and only training needs it
+
         images = list(outcomes)
         if not images:
             return cls()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sgg.config import Config
 from sgg.data.annotations import Annotations
 from sgg.data.statistics import Group, predicate_counts, triplet_types
 from sgg.evaluation.box_precision import BoxPrecision
@@ -16,6 +17,7 @@ from sgg.evaluation.metric import ParallelMetric
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.protocols import ScoringProtocol, ScoringRules
 from sgg.evaluation.recalls import KS, Hits, at_each_k
+from sgg.registry import register_metric
 from sgg.tasks import Task
 
 Metrics = dict[str, Any]
@@ -187,3 +189,8 @@ def _per_rank(recalls: np.ndarray) -> Metrics:
 def _numbers(values: Mapping[str, np.ndarray]) -> Metrics:
     """As JSON holds them: NaN becomes None."""
     return {name: None if np.isnan(value) else float(value) for name, value in values.items()}
+
+
+@register_metric("vg", is_protocol=True)
+def build(cfg: Config, task: Task, train: Annotations, groups: np.ndarray) -> Evaluator:
+    return Evaluator(task, train, groups, cfg.TEST.RELATION.IOU_THRESHOLD, cfg.TEST.RELATION.NMS)

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from sgg.config import Config
+from sgg.data.annotations import Annotations
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.matching import HitRanks
 from sgg.evaluation.protocols import ScoringProtocol
 from sgg.evaluation.recalls import Hits
+from sgg.registry import register_metric
+from sgg.tasks import Task
 
 
 class VRDEvaluator(Evaluator):
@@ -22,3 +26,8 @@ class VRDEvaluator(Evaluator):
 
     def _other_recalls(self, hits: Hits, unconstrained: Hits) -> dict[str, np.ndarray]:
         return super()._other_recalls(hits, unconstrained) | {"phrase-R": self._hits("phrases").recall()}
+
+
+@register_metric("vrd", is_protocol=True)
+def build(cfg: Config, task: Task, train: Annotations, groups: np.ndarray) -> VRDEvaluator:
+    return VRDEvaluator(task, train, groups, cfg.TEST.RELATION.IOU_THRESHOLD, cfg.TEST.RELATION.NMS)

@@ -16,10 +16,9 @@ from sgg.data.batching.loading import Loaded, Loader, over_split
 from sgg.data.batching.order import FileOrder
 from sgg.data.scenes import Scenes
 from sgg.errors import UserError
-from sgg.features.online import OnlineRegions
 from sgg.features.sources import RegionSource
 from sgg.features.store import Record, write_store
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 
 _IMAGES_TO_ESTIMATE_SIZE = 500
 
@@ -84,31 +83,6 @@ class VectorExtractor:
             sample = split.select(np.arange(0, len(split), max(len(split) // _IMAGES_TO_ESTIMATE_SIZE, 1)))
             vectors += len(split) * np.mean([len(distinct_unions(one.clipped_boxes)[0]) for one in sample.chunks(1)])
         return int(2 * vectors * self.describer.width + 4 * split.grid.size * self.unions)
-
-
-@dataclass(frozen=True)
-class DetectionExtractor:
-    """Keeps each detection's box, logits and fc7; with them its matched class in training, or else its class boxes."""
-
-    source: OnlineRegions
-
-    @property
-    def load(self) -> Loader:
-        return self.source.load
-
-    def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
-        regions = self.source.regions(scenes, loaded)
-        assert regions.class_logits is not None
-        original = regions.resized(regions.tensor(scenes.annotations.sizes))
-        arrays = {"boxes": original.boxes, "labels": regions.labels, "class_logits": regions.class_logits}
-        if original.class_boxes is not None:
-            arrays["class_boxes"] = original.class_boxes
-        return {**arrays, "objects": regions.features["objects"].half()}
-
-    def expected_bytes(self, split: Annotations) -> int:
-        detector = self.source.detector
-        classes, width = detector.box_head.classify.weight.shape
-        return len(split) * detector.rules.per_image * (2 * width + 4 * classes * (1 if self.source.training else 5))
 
 
 def extract(folder: Path, extractor: Extractor, split: Annotations, runtime: Runtime, *, flipped: bool) -> None:

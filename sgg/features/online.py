@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from sgg.data.annotations import Annotations
 from sgg.data.batch import Regions
 from sgg.data.batching.loading import Loaded, Loader
 from sgg.data.scenes import Scenes
 from sgg.detector.detector import Detector
 from sgg.detector.pixels import Resizer
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 from sgg.transfers import HOST, to_host
 
 
@@ -56,3 +57,28 @@ class OnlineRegions:
         if self.training:
             return replace(regions, labels=detector.true_labels(found, truth)).to(device)
         return replace(regions, class_boxes=found.class_boxes).to(device)
+
+
+@dataclass(frozen=True)
+class DetectionExtractor:
+    """Keeps each detection's box, logits and fc7; with them its matched class in training, or else its class boxes."""
+
+    source: OnlineRegions
+
+    @property
+    def load(self) -> Loader:
+        return self.source.load
+
+    def record(self, scenes: Scenes, loaded: Loaded) -> dict[str, Tensor]:
+        regions = self.source.regions(scenes, loaded)
+        assert regions.class_logits is not None
+        original = regions.resized(regions.tensor(scenes.annotations.sizes))
+        arrays = {"boxes": original.boxes, "labels": regions.labels, "class_logits": regions.class_logits}
+        if original.class_boxes is not None:
+            arrays["class_boxes"] = original.class_boxes
+        return {**arrays, "objects": regions.features["objects"].half()}
+
+    def expected_bytes(self, split: Annotations) -> int:
+        detector = self.source.detector
+        classes, width = detector.box_head.classify.weight.shape
+        return len(split) * detector.rules.per_image * (2 * width + 4 * classes * (1 if self.source.training else 5))

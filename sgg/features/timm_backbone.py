@@ -17,7 +17,7 @@ from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
 from sgg.errors import UserError, blame
 from sgg.features.box_means import box_means
-from sgg.linear import frozen_products
+from sgg.ops.linear import frozen_products
 
 
 class TimmBackbone(nn.Module):

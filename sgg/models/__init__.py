@@ -1,1 +1,4 @@
-"""The trained half of a model: region encoders, contexts and predicate heads."""
+"""Relation models, one in each file. A context lets each object see the others, and a head scores the pairs.
+
+context.py, heads.py and model.py hold their base classes, and layers/ what several models share.
+"""

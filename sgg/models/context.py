@@ -8,8 +8,12 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from sgg.config import Config
 from sgg.data.batch import Batch, Regions
 from sgg.models.layers import POSITION_WIDTH, ClassEmbedding, RunningMean
+
+CLASS_NMS = "TEST.RELATION.LATER_NMS_PREDICTION_THRES"  # contexts are built with it, but apply it only in testing
+
 
 Layout = TypeVar("Layout")
 PairDescriber = Callable[[Tensor], Tensor]
@@ -146,3 +150,8 @@ class TwoPassContext(Context, Generic[Layout]):
                 mean_logits, mean_labels = classes(mean_to_decode.expand_as(to_decode))
                 counterfactual = Contextual(*edges(mean_decoded.expand_as(decoded)), mean_labels, mean_logits)
         return Contextual(*edges(decoded), labels, logits, counterfactual, extras)
+
+
+def region_width(cfg: Config) -> int:
+    """The width of the region encoder's object vectors and pair vectors."""
+    return int(cfg.FEATURES.WIDTH or cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM)

@@ -2,11 +2,14 @@
 
 from torch import Tensor
 
+from sgg.config import Config
 from sgg.data.batch import Regions
-from sgg.models.context import Context, Contextual, PairDescriber
+from sgg.errors import UserError
+from sgg.models.context import CLASS_NMS, Context, ContextSizes, Contextual, PairDescriber
 from sgg.models.heads import Head, PairScores
-from sgg.models.labelling import classes_after_nms
 from sgg.models.layers import FrequencyBias
+from sgg.models.layers.labelling import classes_after_nms
+from sgg.registry import register_context, register_head
 
 
 class NoContext(Context):
@@ -33,3 +36,17 @@ class FrequencyHead(Head):
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
         logits = self.frequency(contextual.labels, pairs)
         return PairScores(logits, logits)
+
+
+@register_context("FrequencyPredictor", shares=[CLASS_NMS])
+def build_context(cfg: Config, sizes: ContextSizes) -> Context:
+    context = NoContext(cfg.TEST.RELATION.LATER_NMS_PREDICTION_THRES)
+    context.own_head = "frequency"
+    return context
+
+
+@register_head("frequency")
+def build_head(cfg: Config, context: Context, outputs: int, bias: FrequencyBias | None) -> Head:
+    if not bias:
+        raise UserError("FrequencyPredictor is the frequency bias alone, so it needs PREDICT_USE_BIAS True and no CAME")
+    return FrequencyHead(bias)

@@ -7,9 +7,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from sgg.config import Config
 from sgg.data.batch import Batch, Regions
-from sgg.models.context import Context, Contextual
+from sgg.models.context import Context, Contextual, region_width
 from sgg.models.layers import FrequencyBias, linear_on_pairs, xavier_linear
+from sgg.registry import register_head
 
 
 @dataclass(frozen=True)
@@ -131,3 +133,16 @@ class BiasedHead(Head):
 
     def losses(self, scores: PairScores, batch: Batch) -> dict[str, Tensor]:
         return self.inner.losses(scores, batch)
+
+
+@register_head("plain")
+def build(cfg: Config, context: Context, outputs: int, bias: FrequencyBias | None) -> Head:
+    head = cfg.MODEL.ROI_RELATION_HEAD
+    return PlainHead(
+        context,
+        input_width=region_width(cfg),
+        width=head.CONTEXT_POOLING_DIM,
+        outputs=outputs,
+        bias=bias,
+        use_vision=head.PREDICT_USE_VISION,
+    )

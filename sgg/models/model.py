@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from sgg.data.batch import Regions
 from sgg.models.context import Context, Contextual
-from sgg.models.encoders import RegionEncoder
 from sgg.models.heads import Head, PairScores
-from sgg.models.labelling import likeliest_classes
+from sgg.models.layers.encoders import RegionEncoder
+from sgg.models.layers.labelling import likeliest_classes
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Outputs:
 class RelationModel(nn.Module):
     """regions -> encoder -> context -> head"""
 
-    def __init__(self, encoder: RegionEncoder, context: Context, head: Head, *, names_objects: bool) -> None:
-        """Unless it `names_objects`, it takes the regions' labels as given."""
+    def __init__(self, encoder: RegionEncoder, context: Context, head: Head, *, predicts_classes: bool) -> None:
+        """Unless it `predicts_classes`, it takes the regions' labels as given."""
         super().__init__()
-        self.encoder, self.context, self.head, self.names_objects = encoder, context, head, names_objects
+        self.encoder, self.context, self.head, self.predicts_classes = encoder, context, head, predicts_classes
 
     def forward(self, regions: Regions, pairs: Tensor) -> Outputs:
         contextual = self.contextualise(regions, pairs)
@@ -33,7 +33,7 @@ class RelationModel(nn.Module):
 
     def contextualise(self, regions: Regions, pairs: Tensor) -> Contextual:
         """`pairs` are all that will be scored."""
-        guess = self.encoder.class_logits(regions) if self.names_objects else None
+        guess = self.encoder.class_logits(regions) if self.predicts_classes else None
         if not len(regions):
             features, inputs = (
                 regions.boxes.new_zeros(0, width) for width in (self.context.width, self.context.input_width)

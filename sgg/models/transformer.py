@@ -5,12 +5,27 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sgg.config import HEAD, Config, Setting, section
+from sgg.config.schema import SHARE, WIDTH
 from sgg.data.batch import Regions
-from sgg.dropout import Dropout
-from sgg.models.context import ContextSizes, TwoPassContext
-from sgg.models.geometry import BOX_FEATURES
-from sgg.models.labelling import classes_after_nms
+from sgg.models.context import CLASS_NMS, Context, ContextSizes, TwoPassContext
 from sgg.models.layers import POSITION_WIDTH, PositionEmbedding
+from sgg.models.layers.geometry import BOX_FEATURES
+from sgg.models.layers.labelling import classes_after_nms
+from sgg.models.layers.reference import ReferenceLayers, Weights
+from sgg.ops.dropout import Dropout
+from sgg.registry import register_context
+
+SETTINGS = section(
+    f"{HEAD}.TRANSFORMER",
+    OBJ_LAYER=Setting(4, "layers of the object context", WIDTH),
+    REL_LAYER=Setting(2, "layers of the edge context", WIDTH),
+    NUM_HEAD=Setting(8, "attention heads", WIDTH, binds=True),
+    KEY_DIM=Setting(64, "width of each head's keys", WIDTH),
+    VAL_DIM=Setting(64, "width of each head's values", WIDTH),
+    INNER_DIM=Setting(2048, "width of the feed-forward layers", WIDTH),
+    DROPOUT_RATE=Setting(0.1, "dropout in every layer", SHARE),
+)
 
 
 @dataclass(frozen=True)
@@ -92,3 +107,47 @@ class Transformer(TwoPassContext[None]):
     def decode(self, inputs: Tensor, regions: Regions, layout: None) -> tuple[Tensor, Tensor]:
         logits = self.decoder(inputs[:, -self.width :]).float()
         return logits, classes_after_nms(logits, regions, self.nms_threshold)
+
+
+def _to_linear_layers(weights: Weights) -> None:
+    for name, tensor in weights.items():
+        if name.endswith((".expand.weight", ".contract.weight")):  # convolutions of width 1
+            weights[name] = tensor.squeeze(2)
+        elif name.endswith("edge_context.project.weight"):  # the reference has the class last, and we have it first
+            weights[name] = tensor.roll(weights["relation.context.decoded_class.weight"].shape[1], dims=1)
+
+
+REFERENCE = ReferenceLayers(
+    marker="context_layer.lin_edge.weight",
+    renames={
+        "context_layer.lin_obj": "context.object_context.project",
+        "context_layer.lin_edge": "context.edge_context.project",
+        "context_layer.out_obj": "context.decoder",
+        "ctx_compress": "head.skip",
+    },
+    patterns=[
+        (r"^context_obj\.layer_stack", "object_context.layers"),
+        (r"^context_edge\.layer_stack", "edge_context.layers"),
+        (r"slf_attn\.w_qs", "query"),
+        (r"slf_attn\.w_ks", "key"),
+        (r"slf_attn\.w_vs", "value"),
+        (r"slf_attn\.fc", "gather"),
+        (r"slf_attn\.layer_norm", "after_attention"),
+        (r"pos_ffn\.w_1", "expand"),
+        (r"pos_ffn\.w_2", "contract"),
+        (r"pos_ffn\.layer_norm", "after_mlp"),
+    ],
+    convert=_to_linear_layers,
+)
+
+
+@register_context("TransformerPredictor", SETTINGS, shares=[CLASS_NMS], reference=REFERENCE)
+def build(cfg: Config, sizes: ContextSizes) -> Context:
+    own = cfg.MODEL.ROI_RELATION_HEAD.TRANSFORMER
+    return Transformer(
+        sizes,
+        AttentionSizes(own.NUM_HEAD, own.KEY_DIM, own.VAL_DIM, own.INNER_DIM, own.DROPOUT_RATE),
+        object_layers=own.OBJ_LAYER,
+        edge_layers=own.REL_LAYER,
+        nms_threshold=cfg.TEST.RELATION.LATER_NMS_PREDICTION_THRES,
+    )

@@ -5,14 +5,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sgg import boxes as box_ops
+from sgg.config import HEAD, Config
 from sgg.data.batch import Batch, Regions
 from sgg.data.statistics import LabelCounts
-from sgg.models.context import ContextSizes, Contextual, TwoPassContext
-from sgg.models.forest import Forest, spanning_trees
-from sgg.models.geometry import BOX_FEATURES, box_geometry
-from sgg.models.labelling import LabelDecoder, likeliest_classes
-from sgg.models.layers import CountedPrior, Footprint, SafeBatchNorm1d, normalised_position, xavier_linear
-from sgg.models.recurrent import BiTreeLSTM, HighwayLSTM
+from sgg.errors import UserError
+from sgg.models.context import Context, ContextSizes, Contextual, TwoPassContext
+from sgg.models.layers import CountedPrior, SafeBatchNorm1d, normalised_position, xavier_linear
+from sgg.models.layers.forest import Forest, spanning_trees
+from sgg.models.layers.geometry import BOX_FEATURES, box_geometry
+from sgg.models.layers.labelling import LabelDecoder, likeliest_classes
+from sgg.models.layers.recurrent import BiTreeLSTM, HighwayLSTM
+from sgg.models.layers.reference import ReferenceLayers, Weights
+from sgg.registry import register_context
 
 _CUE_WIDTH = 128
 _OVERLAP_FEATURES = 6
@@ -35,6 +39,8 @@ def overlap_geometry(regions: Regions) -> Tensor:
 class LinkScorer(CountedPrior):
     """How likely two objects are to be related: a prior on their classes, gated by visual features and geometry."""
 
+    sums_triplets = True
+
     def __init__(self, sizes: ContextSizes) -> None:
         super().__init__()
         self.class_prior = nn.Parameter(torch.zeros(sizes.classes, sizes.classes))
@@ -50,15 +56,6 @@ class LinkScorer(CountedPrior):
     def start_from(self, counts: LabelCounts) -> None:
         by_classes = torch.from_numpy(counts.frequency_bias).sum(dim=2)
         self.class_prior.data.copy_(by_classes + by_classes.T)
-
-    def footprint(self, predicate_count: int) -> Footprint:
-        triplets = self.class_prior.numel() * predicate_count
-        return Footprint(
-            weights=self.class_prior.numel(),
-            counts=triplets,
-            description=f"VCTree's prior counts {triplets:,} triplets of classes and predicates",
-            remedy="choose another PREDICTOR, or fewer classes",
-        )
 
     def forward(self, vectors: Tensor, class_vectors: Tensor, regions: Regions) -> Tensor:
         """[B, n, n] logits for each image's (parent, child)."""
@@ -116,3 +113,55 @@ class VCTree(TwoPassContext[Forest]):
             functional.binary_cross_entropy_with_logits(links, related.maximum(related.mT), reduction="none") * cells
         )
         return {"binary_loss": (errors.sum(dim=(1, 2)) / cells.sum(dim=(1, 2)).clamp(min=1)).mean()}
+
+
+def _join_highways(weights: Weights) -> None:
+    """A tree LSTM's highway projection `px` joins its gates' layer, as in HighwayLSTM. The prior becomes a square."""
+    for name in list(weights):
+        gates = name.replace(".px.", ".from_input.")
+        if gates != name and gates in weights:
+            weights[gates] = torch.cat([weights[gates], weights.pop(name)])
+        elif name.endswith("class_prior"):
+            weights[name] = weights[name].view(round(weights[name].numel() ** 0.5), -1)
+
+
+REFERENCE = ReferenceLayers(
+    marker="context_layer.bi_freq_prior.weight",
+    renames={
+        "context_layer.bi_freq_prior.weight": "context.links.class_prior",
+        "context_layer.box_embed": "context.links.box",
+        "context_layer.overlap_embed": "context.links.overlap",
+        "context_layer.obj_reduce": "context.links.look",
+        "context_layer.emb_reduce": "context.links.kind",
+        "context_layer.score_pre": "context.links.mix",
+        "context_layer.score_sub": "context.links.as_child",
+        "context_layer.score_obj": "context.links.as_parent",
+        "context_layer.vision_prior": "context.links.gate",
+    },
+    patterns=[
+        (r"^obj_ctx_rnn", "object_context"),
+        (r"^edge_ctx_rnn", "edge_context"),
+        (r"^decoder_rnn\.decoderLSTM", "decoder.lstm"),
+        (r"multi_layer_lstm\.(\d+)\.treeLSTM_foreward\.treeLSTM", r"upward.\1"),
+        (r"multi_layer_lstm\.(\d+)\.treeLSTM_backward\.treeLSTM", r"downward.\1"),
+        (r"\.ioff?ux", ".from_input"),
+        (r"\.(iofuh|ioffuh_left)", ".from_states.0"),
+        (r"\.ioffuh_right", ".from_states.1"),
+    ],
+    convert=_join_highways,
+)
+
+
+@register_context("VCTreePredictor", reference=REFERENCE)
+@register_context("vctree")
+def build(cfg: Config, sizes: ContextSizes, counterfactual: bool = False) -> Context:
+    if sizes.width % 2:
+        raise UserError(f"VCTree needs an even {HEAD}.CONTEXT_HIDDEN_DIM")
+    head = cfg.MODEL.ROI_RELATION_HEAD
+    return VCTree(
+        sizes,
+        object_layers=head.CONTEXT_OBJ_LAYER,
+        edge_layers=head.CONTEXT_REL_LAYER,
+        dropout=head.CONTEXT_DROPOUT_RATE,
+        counterfactual=counterfactual,
+    )

@@ -10,12 +10,12 @@ import torch
 import transformers
 
 from sgg.errors import UserError
-from sgg.hub import model_folder
 from sgg.pretrained.class_names import Renamed, match_names
 from sgg.pretrained.closed import ClosedDetector
 from sgg.pretrained.detector import PretrainedDetector
 from sgg.pretrained.from_folder import load, load_network, loading
 from sgg.pretrained.grounded import GroundingDino, OmDetTurbo
+from sgg.pretrained.hub import model_folder
 from sgg.pretrained.network import TransformersDetector
 from sgg.pretrained.owl import Owl
 

@@ -17,7 +17,7 @@ from sgg.pretrained.class_names import Renamed
 from sgg.pretrained.detector import Detections, PretrainedDetector, Selection, weights_by_count
 from sgg.pretrained.loading import load_detector
 from sgg.pretrained.owl import Owl
-from sgg.runtime import Runtime
+from sgg.process.runtime import Runtime
 
 # Of the features that `uncalibrated` gives, for OWL-ViT B/32. benchmarks/object_scores.py fits them.
 OWL_WEIGHTS = (2.13, 1.66, -1.53, 0.25)

@@ -12,7 +12,7 @@ from torchvision.ops import box_convert
 from torchvision.transforms.functional import normalize, to_tensor
 
 from sgg import boxes as box_ops
-from sgg.linear import frozen_products
+from sgg.ops.linear import frozen_products
 from sgg.pretrained.detector import Candidates
 from sgg.pretrained.network import TransformersDetector
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from sgg.errors import blame
-from sgg.hub import model_folder
 from sgg.pretrained.from_folder import load, load_network, loading
+from sgg.pretrained.hub import model_folder
 
 _MOST_TOKENS = 64  # of a name
 

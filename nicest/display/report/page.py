@@ -27,7 +27,7 @@ from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
 from nicest.run.output_folder import OutputFolder
 from nicest.run.records import read_record
-from nicest.run.stages.training import STARTING_STAGE
+from nicest.run.training import STARTING_STAGE
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.evaluation.evaluator import Metrics
@@ -102,7 +102,7 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
         "absent": [name for name, own in first["per_predicate"].items() if not own["relations"]],
         "task": task_title(first),
         "finds_boxes": frozen.finds_boxes,
-        "revises_classes": frozen.names_objects(Task.SGDET),
+        "revises_classes": frozen.predicts_classes(Task.SGDET),
         "protocol": first["protocol"],
         "by_frequency": _embedded(figures.recall_by_frequency(results, vocabulary, counts)),
         "trade_off": _embedded(figures.recall_trade_off(points, curves)),

@@ -1,1 +1,1 @@
-"""The stages of a run. Describing one is cheap; the cache decides whether it is made."""
+"""The stages that PIPELINE.STAGES can list, and the cleaning that the nice stage trains on."""

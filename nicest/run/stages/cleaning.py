@@ -1,28 +1,29 @@
-"""A cleaner's proposals, the judge's verdicts on them, and the nice stage, which trains on the cleaned labels."""
+"""What any label cleaner takes and gives, and the cached labels that come of it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from nice.changes import Changes, apply_changes
 from nice.record import load_labels, load_proposals, save_labels, save_proposals
-from nicest.build.keys import Recipe, parts_recipe, shared_settings
-from nicest.build.registry import CLEANERS, usage_recorded
-from nicest.build.training import build_objective
-from nicest.config import HEAD, Config, Work
-from nicest.run.cache import Stage, alone, files_of
+from nicest.build.inputs import parts_inputs, shared_settings
+from nicest.config import HEAD, Work
+from nicest.dependencies.artifact import Artifact, Digest, Inputs, alone
+from nicest.dependencies.source_code import code_of
+from nicest.registry import CLEANERS
 from nicest.run.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE, PROPOSALS_FILE
-from nicest.run.stages.judge import JudgeStage
-from nicest.run.stages.training import Lesson, Training
-from nicest.run.workspace import Workspace
+from nicest.run.judge import Judging
+from nicest.run.records import files_of
+from nicest.run.training import NOT_TRAINING_CODE, Training
 from sgg import distributed
 from sgg.data.annotations import Annotations
 from sgg.files import file_fingerprint, write_bytes
+from sgg.registry import usage_recorded
 
-# For `shares`: what a cleaner's own models read counts through their keys.
+# For `shares`. A cleaner's own models are among its inputs, and they already depend on these settings.
 OF_A_CLEANERS_MODELS = ["MODEL", "SOLVER", "LOSS", "CAME", "FEATURES", "DATALOADER", "TEST", "NICE", "GROUPS"]
 # The settings of those models: PredCls, trained afresh and with no debiasing, whatever the run's own model is.
 PLAIN_PREDCLS = {
@@ -40,76 +41,97 @@ PLAIN_PREDCLS = {
 
 @dataclass(frozen=True)
 class Proposals:
-    changes: Changes  # the judge fills in their chances, and decides which are exported
-    labels: Annotations | None = None  # what the nice stage trains on; by default, the split with every change made
+    """What a cleaner gives.
+
+    Attributes:
+        changes: Built with `Changes.additions` and `Changes.of_labels`, and joined with `+`.
+        labels: What the nice stage trains on. By default it is the split with every change made.
+    """
+
+    changes: Changes
+    labels: Annotations | None = None
 
 
 class Cleaner(ABC):
-    """Proposes changes to the labels of a training split."""
+    """Propose changes to the labels of a training split.
 
-    def inputs(self) -> Recipe:
-        """JSON values for whatever it reads beside the split and the config, such as the keys of its models."""
-        return {}
+    A subclass writes `propose`. The nice stage trains on the result. `clean_labels` has the judge give each change its
+    chance of being right, and exports the likely ones.
+    """
+
+    def inputs(self) -> Inputs:
+        """Give what it reads beside the split and the config, by name: JSON values, and any `TrainedModel`."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Digest)}
 
     @abstractmethod
     def propose(self, train: Annotations, folder: Path) -> Proposals:
-        """It runs on every rank, and rank 0 may leave files of evidence in `folder`."""
+        """Give the changes. It runs on every rank.
+
+        Args:
+            train: The training split.
+            folder: The cleaning's cache entry. Rank 0 may leave files of evidence there, which go beside the labels.
+        """
 
 
 class CleanedLabels:
     """Those of the config's cleaner, or those that NICE.LABELS names."""
 
+    @usage_recorded()  # what this reads is not read by the stage that calls it
     def __init__(self, training: Training) -> None:
         self._workspace, cfg = training.workspace, training.cfg
+        self._judging = Judging(training.workspace, cfg, training.frozen)
         self._given = Path(cfg.NICE.LABELS) if cfg.NICE.LABELS else None
         if self._given:
             self.load()  # a wrong file is refused before any training
-            self.stage = self.judged = _copying(self._given)
-        else:
-            judging = JudgeStage(training)
-            self.stage = _proposing(training, judging)
-            # Training needs only the first stage, so the judge's settings retrain no model on another cleaner's labels.
-            self.judged = _judging(self._workspace, self.stage, judging)
-
-    def folder(self) -> Path:
-        """Of the labels, the judged proposals and the cleaner's evidence."""
-        return self._workspace.cache.run(self.judged)
+        self.artifact = _copied(self._given) if self._given else _proposed(training, self._judging)
 
     def load(self) -> Annotations:
         """What the nice stage trains on."""
-        path = self._given or self._workspace.cache.run(self.stage) / LABELS_FILE
+        path = self._given or self._workspace.cache.run(self.artifact) / LABELS_FILE
         return load_labels(path, self._workspace.data.train)
 
+    @cached_property
+    def judged(self) -> Artifact:
+        """The labels and the cleaner's evidence, with the judge's verdict on each proposal."""
+        if self._given and not _awaits_verdicts(self._given.with_name(PROPOSALS_FILE), self._workspace.data.train):
+            return self.artifact
+        inputs = {
+            "proposals": self.artifact,
+            **self._judging.inputs,
+            "code": code_of(CleanedLabels, without=NOT_TRAINING_CODE),
+        }
+        return Artifact("nice-verdicts", inputs, self._judge, stage="nice")
 
-def nice_stage(training: Training, labels: CleanedLabels) -> Stage:
-    cfg = training.cfg
-    method = {"method": "nice", "labels": labels.stage.key, **shared_settings(cfg, Work.NICE_STAGE)}
+    @property
+    def to_publish(self) -> Artifact:
+        """Training asks for no verdicts, unless its cleaner has needed the judge anyway."""
+        return self.judged if "judge" in self.artifact.inputs else self.artifact
 
-    def prepare() -> Lesson:
-        cleaned = labels.load()
-        original = training.workspace.data.train if cfg.NICE.BIAS_FROM == "original" else None
-        return Lesson(cleaned, build_objective(cfg, _loss(cfg), cleaned), bias_labels=original)
-
-    return training.later_stage("nice", method | training.objective_recipe(_loss(cfg)), prepare)
-
-
-def _loss(cfg: Config) -> str:
-    return cfg.NICE.LOSS if cfg.LOSS.NAME == "cross_entropy" else cfg.LOSS.NAME
+    def _judge(self, folder: Path) -> None:
+        proposed, train = self._workspace.cache.run(self.artifact), self._workspace.data.train
+        judge = self._judging.judge
+        changes = judge.decide(load_proposals(proposed / PROPOSALS_FILE, train)[0])
+        if distributed.is_main():
+            for file in files_of(proposed):
+                write_bytes(folder / file.name, file.read_bytes())
+            save_proposals(folder / PROPOSALS_FILE, changes, judge.label_chances, train)
 
 
-def _proposing(training: Training, judging: JudgeStage) -> Stage:
-    cfg, workspace = training.cfg, training.workspace
-    offered = {"training": training, "judging": judging, "vocabulary": workspace.data.vocabulary}
+def _proposed(training: Training, judging: Judging) -> Artifact:
+    cfg, train = training.cfg, training.data.train
+    offered = {"training": training, "judging": judging, "vocabulary": train.vocabulary}
     with usage_recorded() as usage:
         cleaner = CLEANERS.build(cfg.CLEANING.METHOD, cfg, **offered)
-    recipe = {
-        "train labels": workspace.data.train.fingerprint,
-        "groups": workspace.groups.tolist(),
+    inputs = {
+        "train labels": train.fingerprint,
+        "groups": training.workspace.groups.tolist(),
         **cleaner.inputs(),
+        **(judging.inputs if CLEANERS[cfg.CLEANING.METHOD].takes("judging") else {}),
         **shared_settings(cfg, Work.CLEANING),
-        **parts_recipe(cfg, usage, Work.CLEANING),
+        **parts_inputs(cfg, usage, Work.CLEANING, NOT_TRAINING_CODE),
+        "code": code_of(Cleaner, without=NOT_TRAINING_CODE),
     }
-    return Stage("nice-labels", recipe, partial(_propose, cleaner, workspace.data.train))
+    return Artifact("nice-labels", inputs, partial(_propose, cleaner, train), stage="nice")
 
 
 def _propose(cleaner: Cleaner, train: Annotations, folder: Path) -> None:
@@ -121,19 +143,12 @@ def _propose(cleaner: Cleaner, train: Annotations, folder: Path) -> None:
     distributed.on_main(save_proposals, folder / PROPOSALS_FILE, changes, np.full(len(train.relations), np.nan), train)
 
 
-def _judging(workspace: Workspace, proposing: Stage, judging: JudgeStage) -> Stage:
-    def make(folder: Path) -> None:
-        proposed, train, judge = workspace.cache.run(proposing), workspace.data.train, judging.judge
-        changes = judge.decide(load_proposals(proposed / PROPOSALS_FILE, train)[0])
-        if distributed.is_main():
-            for file in files_of(proposed):
-                write_bytes(folder / file.name, file.read_bytes())
-            save_proposals(folder / PROPOSALS_FILE, changes, judge.label_chances, train)
-
-    return Stage("nice-verdicts", {"proposals": proposing.key, **judging.recipe}, make)
+def _awaits_verdicts(proposals: Path, train: Annotations) -> bool:
+    """Whether the file is a training run's, whose cleaner needed no judge."""
+    return proposals.exists() and bool(np.isnan(load_proposals(proposals, train)[1]).all())
 
 
-def _copying(path: Path) -> Stage:
+def _copied(path: Path) -> Artifact:
     """Another run's labels, with their evidence if it lies beside them."""
     beside = (PROPOSALS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE)
     files = {LABELS_FILE: path} | {name: path.with_name(name) for name in beside}
@@ -143,4 +158,6 @@ def _copying(path: Path) -> Stage:
         for name, file in files.items():
             write_bytes(folder / name, file.read_bytes())
 
-    return Stage("nice-labels", {f"given {name}": file_fingerprint(file) for name, file in files.items()}, alone(make))
+    return Artifact(
+        "nice-labels", {f"given {name}": file_fingerprint(file) for name, file in files.items()}, alone(make), "nice"
+    )

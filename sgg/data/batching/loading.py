@@ -14,8 +14,8 @@ from torch import Tensor
 from sgg import distributed
 from sgg.data.batching.order import FileOrder, TrainingOrder
 from sgg.data.scenes import Scenes
-from sgg.progress import progress
-from sgg.runtime import Runtime
+from sgg.process.progress import progress
+from sgg.process.runtime import Runtime
 
 Loaded = dict[str, Tensor]
 Loader = Callable[[Scenes], Loaded]

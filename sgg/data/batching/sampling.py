@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from sgg import boxes as box_ops
+from sgg.config import Config
 from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.ragged import offsets_of, owners_of, rank_within, rows_of, spans
 
@@ -143,3 +145,16 @@ def _matching_pairs(
     rows = owners_of(combinations)
     ends = starts[rows] + np.stack(np.divmod(spans(np.zeros_like(combinations), combinations), counts[rows, 1]), axis=1)
     return rows, found[ends], ious[ends].prod(axis=1)
+
+
+def pair_limits(cfg: Config) -> dict[str, Any]:
+    """The arguments that a PairSampler takes from the config."""
+    head = cfg.MODEL.ROI_RELATION_HEAD
+    return {
+        "pairs_per_image": head.BATCH_SIZE_PER_IMAGE,
+        "labelled_share": head.POSITIVE_FRACTION,
+        "all_labels": cfg.DATALOADER.ALL_LABELS,
+        "match_iou": cfg.MODEL.ROI_HEADS.FG_IOU_THRESHOLD,
+        "pairs_per_relation": head.NUM_SAMPLE_PER_GT_REL,
+        "require_overlap": head.REQUIRE_BOX_OVERLAP,
+    }

@@ -1,1 +1,1 @@
-"""One module for each kind of file that holds annotations or boxes."""
+"""A reader for each layout of a data folder, and what they share. None may import torch."""

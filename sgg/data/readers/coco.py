@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import chain, count, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -11,13 +12,17 @@ from unicodedata import normalize
 
 import numpy as np
 
+from sgg.config import Config
 from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary, is_name
+from sgg.data.dataset import Dataset
 from sgg.data.images import header_size
 from sgg.data.readers.box_forms import BoxFormat, from_corners, to_corners
 from sgg.data.readers.ids import Id, as_id
+from sgg.data.readers.splits import dataset_of
 from sgg.data.readers.validation import MALFORMED, require_usable, with_corners_in_order
 from sgg.errors import UserError, blame, some_of
 from sgg.files import read_json, relative_paths, write_json
+from sgg.registry import register_dataset
 
 FILE_NAME = "_annotations.coco.json"
 IGNORE_EXIF = "ignore_exif"  # a key of the file, for boxes that were drawn on the pixels as they are stored
@@ -50,6 +55,15 @@ def read_coco(path: Path) -> tuple[Annotations, dict[Id, int]]:
     """One split, and the label of each category id."""
     splits, class_ids = parse_splits({"": read_json(path)}, {"": (path, path.parent)}, BoxFormat())
     return splits[""], class_ids
+
+
+def coco_dataset(
+    cfg: Config, documents: dict[str, dict[str, Any]], places: Mapping[str, tuple[object, Path]]
+) -> Dataset:
+    """Of each split's document in the COCO form. `places` has its file and the folder of its images."""
+    data = dataset_of(cfg, *parse_splits(documents, places, BoxFormat(cfg.DATASETS.BOX_FORMAT)))
+    roots = tuple(str(folder) for _, folder in places.values())
+    return replace(data, box_format=cfg.DATASETS.BOX_FORMAT, image_roots=roots)
 
 
 def parse_splits(
@@ -280,3 +294,18 @@ def _describe(records: Records, position: int, section: str) -> str:
 def _numbered(**columns: Iterable[Any]) -> Records:
     rows = zip(*columns.values(), strict=True)
     return [{"id": number, **dict(zip(columns, row, strict=True))} for number, row in enumerate(rows)]
+
+
+def is_in(folder: Path) -> bool:
+    return any(file.exists() for file in split_files(folder).values())
+
+
+def documents(folder: Path) -> dict[str, dict[str, Any]]:
+    return {split: read_json(path) for split, path in split_files(folder).items()}
+
+
+@register_dataset("coco", layout=f"the COCO form (train/{FILE_NAME})", recognises=is_in, documents=documents)
+def read(cfg: Config, folder: Path) -> Dataset:
+    files = split_files(folder) or {"train": folder / "train" / FILE_NAME}
+    places = {split: (path, path.parent) for split, path in files.items()}
+    return coco_dataset(cfg, {split: read_json(path) for split, path in files.items()}, places)

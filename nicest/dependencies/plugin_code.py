@@ -1,0 +1,224 @@
+"""What a plug-in brings in, by any route, and which work that counts for.
+
+Its import statements are read from its source. Python's audit events tell the rest: the files that it runs in any other
+way, and those that it reads while it is loaded or while one of its parts is built.
+"""
+
+import ast
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from nicest.dependencies.source_code import (
+    ROOT,
+    Code,
+    file_of,
+    files_behind,
+    imports_of,
+    is_followed,
+    is_own,
+    is_users,
+    remember,
+    tree,
+)
+from sgg.registry import READERS, being_built, plugged_in
+
+# Calling one of these, or decorating with it, changes nothing outside the file.
+_ONLY_DEFINE = {"Setting", "section", "dataclass", "field", "TypeVar", "getLogger", "Path", "dict", "list", "tuple"}
+_ONLY_DEFINE |= {"property", "cached_property", "staticmethod", "classmethod", "abstractmethod", "no_grad"}
+_PATCH = {"setattr", "delattr", "patch", "exec"}
+
+_loaded: list[str] = []  # the modules that --plugin named
+_loading: list[str] = []
+_watches: list[None] = []
+# By a user's file: those that it ran or read before any work was keyed, and those that it ran afterwards.
+_early: dict[Path, set[Path]] = defaultdict(set)
+_late: dict[Path, set[Path]] = defaultdict(set)
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """Note what users' files run and read within the block."""
+    _add_audit_hook()
+    _watches.append(None)
+    try:
+        yield
+    finally:
+        _watches.pop()
+        for noted in (_loaded, _early, _late):
+            noted.clear()
+
+
+@contextmanager
+def loading(module: str) -> Iterator[None]:
+    _loaded.append(module)
+    _loading.append(module)
+    try:
+        yield
+    finally:
+        _loading.pop()
+    files_of_plugin(module)  # reads them as they are now
+
+
+def files_of_plugin(module: str, without: Sequence[str] = ()) -> set[Path]:
+    """Its file, and all that it has brought in so far, this project's modules included."""
+    files = files_behind([module], without)
+    while more := _reached_from(files, _early) - files:
+        imported = [name for file in more for name in imports_of(file) if _is_not_installed(name)]
+        files |= more | files_behind([name for name in imported if is_followed(name, without)], without)
+    public = [name for name in _behind_public_names(files) if _is_not_installed(name) and is_followed(name, without)]
+    return files | files_behind(public, without)
+
+
+def with_files_run_later(code: Code) -> Code:
+    """Add what its files have run since it was hashed, such as a module with a computed name."""
+    if not _late and not _early:
+        return code
+    files = {ROOT / name for name in code.files}
+    while more := (_reached_from(files, _early) | _reached_from(files, _late)) - files:
+        files |= more
+        code |= Code.of(more)
+    return code
+
+
+def patching_plugins() -> tuple[list[str], Code]:
+    """The file names and the code of the plug-ins that may change built-in code, and so count for all work.
+
+    They are all but those that only define parts. The test errs on the safe side, where it costs time and no result.
+    """
+    files_with_parts = {part.module: file_of(part.module) for part in plugged_in()}
+    names, code = [], Code({})
+    for module in dict.fromkeys([*_loaded, *files_with_parts]):
+        files = files_of_plugin(module)
+        only_defines = all(_only_defines(tree(file)) for file in files if not is_own(file))
+        if (file := file_of(module)) and not (only_defines and files & set(files_with_parts.values())):
+            names.append(file.name)
+            code |= Code.of(files)
+    return sorted(names), code
+
+
+def words_in(files: Iterable[Path]) -> set[str]:
+    """The attribute names, the imported names and the dotted parts of strings that stand in the user's files."""
+    return {word for file in files if not is_own(file) for word in _words(tree(file))}
+
+
+@cache
+def _words(module: ast.Module) -> set[str]:
+    words = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.Attribute):
+            words.add(node.attr)
+        elif isinstance(node, ast.alias):
+            words.add(node.name)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value:
+            words.update(node.value.split("."))
+    return words
+
+
+def _behind_public_names(files: Iterable[Path]) -> set[str]:
+    """The modules that define what a plug-in takes from `nicest` itself, such as `nicest.Context`."""
+    gathered = vars(sys.modules["nicest.public"]) if "nicest.public" in sys.modules else {}
+    return {getattr(gathered[word], "__module__", "") for word in words_in(files) & gathered.keys()}
+
+
+def _is_not_installed(module: str) -> bool:
+    file = file_of(module)
+    return bool(file and (is_own(file) or is_users(file)))
+
+
+def _reached_from(files: Iterable[Path], edges: dict[Path, set[Path]]) -> set[Path]:
+    return {reached for file in files for reached in edges.get(file, ())}
+
+
+@cache
+def _only_defines(module: ast.Module) -> bool:
+    """Whether it calls nothing as it is imported, and nowhere assigns to what it has imported."""
+    aliases = [node for node in ast.walk(module) if isinstance(node, ast.alias)]
+    imported = {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
+    for node in ast.walk(module):
+        if _assigns_into(node) in imported or (isinstance(node, ast.Call) and _last_name(node.func) in _PATCH):
+            return False
+    for node in _run_on_import(module):
+        called = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
+        names = [_last_name(function) for function in called if not isinstance(function, ast.Call)]
+        if _assigns_into(node) is not None or not all(map(_is_definition, names)):
+            return False
+    return True
+
+
+def _is_definition(function: str) -> bool:
+    return function in _ONLY_DEFINE or (function.startswith("register_") and function in vars(sys.modules["nicest"]))
+
+
+def _run_on_import(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        children = [node.args, *getattr(node, "decorator_list", [])]
+    elif isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+        children = list(node.orelse)
+    else:
+        children = list(ast.iter_child_nodes(node))
+    for child in children:
+        yield from _run_on_import(child)
+
+
+def _assigns_into(node: ast.AST) -> str | None:
+    """The first name of an attribute or item that is set or deleted, such as `Trainer` of `Trainer.step = mine`."""
+    if not isinstance(node, ast.Attribute | ast.Subscript) or isinstance(node.ctx, ast.Load):
+        return None
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return getattr(node, "id", "")
+
+
+def _last_name(function: ast.expr) -> str:
+    return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+@cache
+def _add_audit_hook() -> None:
+    sys.addaudithook(_note_event)  # Python cannot remove one again
+
+
+def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("exec", "open") or not _watches:
+        return
+    is_early = bool(_loading or (being_built and being_built[-1].kind != READERS.kind))  # data counts by its contents
+    if event == "exec":
+        name = getattr(arguments[0], "co_filename", None)
+    else:
+        name, _, flags = arguments
+        if not is_early or flags & (os.O_WRONLY | os.O_RDWR):
+            return
+    if not isinstance(name, str | os.PathLike):
+        return
+    caller = _user_calling(sys._getframe(1), through_imports=event == "exec")
+    if (caller or event == "exec") and is_users(file := Path(name).resolve()):
+        remember(file)
+        if caller:
+            (_early if is_early else _late)[caller].add(file)
+
+
+def _user_calling(frame: FrameType | None, *, through_imports: bool) -> Path | None:
+    """The user's file on whose behalf a frame runs. There is none if this project, or an import, lies between."""
+    while frame:
+        name = frame.f_code.co_filename
+        file, is_user = _source_file(name)
+        if is_user:
+            return file
+        if is_own(file) or (name.startswith("<frozen importlib") and not through_imports):
+            return None
+        frame = frame.f_back
+    return None
+
+
+@cache
+def _source_file(name: str) -> tuple[Path, bool]:
+    file = Path(name).resolve()
+    return file, is_users(file)

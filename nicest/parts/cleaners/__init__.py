@@ -1,1 +1,0 @@
-"""Label cleaners. CLEANING.METHOD chooses one."""

@@ -1,1 +1,0 @@
-"""Contexts let each object see the others in its image. MODEL.ROI_RELATION_HEAD.PREDICTOR chooses one."""

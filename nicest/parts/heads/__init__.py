@@ -1,1 +1,0 @@
-"""Heads score the predicates of pairs. MODEL.ROI_RELATION_HEAD.HEAD chooses one."""

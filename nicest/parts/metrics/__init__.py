@@ -1,1 +1,0 @@
-"""Metrics. TEST.PROTOCOL chooses the main ones, and TEST.METRICS adds others. None may import torch."""

@@ -1,1 +1,0 @@
-"""Readers, one for each layout of a data folder. None may import torch."""

@@ -1,0 +1,29 @@
+"""All that a plug-in subclasses or calls. `nicest` gives each of these names, and imports them on first use."""
+
+from nice.changes import Changes
+from nicest.build.training import build_objective
+from nicest.model.detector_half import DETECTOR_KEYS, DetectorHalf
+from nicest.model.frozen import FrozenHalf, Job, StoredVectors
+from nicest.run.stage import Stage
+from nicest.run.stages.cleaning import Cleaner, Proposals
+from nicest.run.trained_models import TrainedModel, trained_model
+from nicest.run.training import Training
+from sgg.data.annotations import Annotations, Origin, Relations, Vocabulary
+from sgg.data.batch import Batch, Regions
+from sgg.data.batching.sampling import PairSampler, PerImageRNG, pair_limits, unlabelled_pairs
+from sgg.data.images import read_image
+from sgg.data.scenes import Scenes
+from sgg.data.statistics import LabelCounts, predicate_counts, triplet_types
+from sgg.evaluation.evaluator import Evaluator
+from sgg.evaluation.metric import ParallelMetric
+from sgg.evaluation.predictions import Predictions
+from sgg.losses import CrossEntropy, PairLoss
+from sgg.models.context import Context, ContextSizes, Contextual, PairDescriber, region_width
+from sgg.models.heads import Head, PairContext, PairScores
+from sgg.models.layers import ClassEmbedding, CountedPrior, FrequencyBias, PredicateEmbedding
+from sgg.models.layers.reference import ReferenceLayers
+from sgg.models.model import Outputs
+from sgg.objectives import Losses, Objective, Supervised, mean_over_pairs
+from sgg.pretrained.class_names import Renamed, match_names
+from sgg.pretrained.detector import Candidates, PretrainedDetector
+from sgg.tasks import Task

@@ -1,0 +1,1 @@
+"""Label cleaners beside NICE, which is in stages/nice.py. CLEANING.METHOD chooses one."""

@@ -1,0 +1,160 @@
+"""Scoring a model on a split."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nicest.build.data import build_decoding
+from nicest.build.detector import build_resizer
+from nicest.build.inputs import parts_inputs, shared_settings
+from nicest.build.metrics import build_metrics, build_protocol
+from nicest.build.relation import task_of
+from nicest.config import Config, Work
+from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.source_code import code_of
+from nicest.model.checkpoints import load_detector, load_model
+from nicest.model.models import DetectorModel, Model, SceneGraphModel
+from nicest.run.file_names import HITS_FILE, METRICS_FILE, MODEL_FILE, PREDICTIONS_FILE, SAMPLES_FILE
+from nicest.run.provenance import provenance
+from nicest.run.records import Record, read_record
+from nicest.run.regions import inference_on
+from nicest.run.workspace import Workspace
+from sgg import distributed
+from sgg.data.annotations import Annotations
+from sgg.engine.detection import detect
+from sgg.evaluation.details import Details
+from sgg.evaluation.evaluator import DetectorEvaluator, Evaluator, Metrics
+from sgg.evaluation.metric import Combined
+from sgg.evaluation.predictions import Predictions
+from sgg.evaluation.predictions_file import predictions_writer
+from sgg.files import file_fingerprint, write_json
+from sgg.registry import Usage, usage_recorded
+
+T = TypeVar("T")
+
+_TESTING = Work.INFERENCE | Work.PREDICTING | Work.SCORING
+_DETECTOR_ALONE = ("sgg.detector", "sgg.engine.detection")  # a frozen half that has one brings its code itself
+
+
+def load_for_testing(workspace: Workspace, path: Path) -> Model:
+    """The checkpoint, in the model that the run's config describes."""
+    load = load_model if workspace.cfg.MODEL.RELATION_ON else load_detector
+    return load(path, workspace.data.vocabulary, workspace.cfg)
+
+
+def validation_metrics(workspace: Workspace, model: Model) -> Metrics:
+    evaluator = _evaluator(workspace, model.cfg, extras=False)
+    decoding = build_decoding(workspace.cfg, workspace.predicate_counts)
+    for measured in _measured(workspace, model, "val", lambda truth, raw: evaluator.measure(truth, decoding(raw))):
+        evaluator.record(measured)
+    return distributed.on_main(evaluator.metrics)
+
+
+def validation_inputs(workspace: Workspace, cfg: Config, usage: Usage) -> Inputs:
+    """What the validation metrics of a model of these parts depend on, beside its weights and its regions."""
+    with usage_recorded() as of_metrics:
+        _evaluator(workspace, cfg, extras=False)
+    return {
+        **shared_settings(cfg, Work.VALIDATION | _TESTING),
+        **parts_inputs(cfg, usage | of_metrics, _TESTING),
+        "code of validation": code_of(validation_metrics),
+    }
+
+
+def score(
+    workspace: Workspace,
+    model: Model,
+    folder: Path,
+    predictions_path: Path | None = None,
+    *,
+    made_by: Record | None = None,
+) -> Metrics:
+    """One pass over the test split. Its metrics, and a relation model's hits and sample graphs, go into `folder`."""
+    cfg, split, overlap = workspace.cfg, workspace.test_split, workspace.test_overlap
+    decoding = build_decoding(cfg, workspace.predicate_counts)
+    evaluator, details = _evaluator(workspace, cfg, extras=True), None
+    if isinstance(main := evaluator.main, Evaluator) and len(workspace.data[split].relations):
+        details = Details(workspace.data[split], main.rules, decoding)
+
+    def measure(truth: Annotations, raw: Predictions) -> tuple[Any, Any, Any]:
+        """On every rank. The predictions themselves go to rank 0 only if they are to be saved."""
+        of_details = details.measure(truth, raw) if details else None
+        predictions = decoding(raw)
+        return of_details, evaluator.measure(truth, predictions), (truth, predictions) if predictions_path else None
+
+    protocol = provenance(workspace.data, split) | {"seed": cfg.SEED}
+    protocol |= {"trade_off": cfg.TEST.TRADE_OFF, "logit_adjustment": cfg.TEST.LOGIT_ADJUSTMENT}
+    of_file = protocol | {"settings": {"DATASETS.NUM_VAL_IMAGES": len(workspace.data.val)}}
+    path = predictions_path if distributed.is_main() else None
+    with predictions_writer(path, of_file) if path else nullcontext() as save:
+        for of_details, of_metrics, batch in _measured(workspace, model, split, measure):
+            if details:
+                details.record(of_details)
+            evaluator.record(of_metrics)
+            if save:
+                save(*batch)
+
+    def finish() -> Metrics:
+        metrics = evaluator.metrics()
+        metrics["protocol"] |= protocol | {"settings": model.settings} | overlap
+        if made_by:
+            metrics["protocol"]["training"] = {"key": made_by.key, **made_by.recipe}
+        if details:
+            metrics["curve"] = details.curve()
+            details.hits(cfg.TEST.TRADE_OFF).save(folder / HITS_FILE, **vars(details.misses()))
+            write_json(folder / SAMPLES_FILE, {image: vars(graph) for image, graph in details.samples.items()}, None)
+        write_json(folder / METRICS_FILE, metrics)
+        return metrics
+
+    return distributed.on_main(finish)
+
+
+def scoring_inputs(workspace: Workspace, usage: Usage) -> Inputs:
+    """What the test pass of a model of these parts depends on, beside its weights and its regions."""
+    with usage_recorded() as of_metrics:
+        _evaluator(workspace, workspace.cfg, extras=True)
+    return {
+        "split": workspace.test_split,
+        "labels": workspace.data[workspace.test_split].fingerprint,
+        "images trained on": workspace.test_overlap,
+        "saves predictions": workspace.cfg.TEST.SAVE_PREDICTIONS,
+        "groups": workspace.groups.tolist(),
+        **shared_settings(workspace.cfg, _TESTING | Work.EXTRA_METRICS),
+        **parts_inputs(workspace.cfg, usage | of_metrics, _TESTING),
+    }
+
+
+def test_pass(workspace: Workspace, trained: Artifact, inputs: Inputs) -> Artifact:
+    """Of a stage's model. `inputs` are the scoring's, with those of the regions."""
+    checkpoint = workspace.cache.run(trained) / MODEL_FILE
+    code = code_of(score, without=_DETECTOR_ALONE if workspace.cfg.MODEL.RELATION_ON else ())
+    # A model that is trained again on other devices has the same cache key, but can have other weights.
+    inputs = {"model": trained, "weights": file_fingerprint(checkpoint), **inputs, "code": code}
+    return Artifact(f"{trained.name}-test", inputs, partial(_test, workspace, checkpoint), trained.stage)
+
+
+def _test(workspace: Workspace, checkpoint: Path, folder: Path) -> None:
+    predictions = folder / PREDICTIONS_FILE if workspace.cfg.TEST.SAVE_PREDICTIONS else None
+    model = load_for_testing(workspace, checkpoint)
+    score(workspace, model, folder, predictions, made_by=read_record(checkpoint.parent))
+
+
+def _measured(
+    workspace: Workspace, model: Model, split: str, measure: Callable[[Annotations, Predictions], T]
+) -> Iterator[T]:
+    """Each rank predicts and measures its own batches. Rank 0 gets the results, in the split's order."""
+    if isinstance(model, SceneGraphModel):
+        regions = workspace.test_regions if split == workspace.test_split else split
+        return inference_on(workspace, model, regions).measure(workspace.data[split], measure)
+    assert isinstance(model, DetectorModel)
+    detector = model.detector.to(workspace.runtime.device)
+    return detect(detector, workspace.data[split], build_resizer(model.cfg, training=False), workspace.runtime, measure)
+
+
+def _evaluator(workspace: Workspace, cfg: Config, *, extras: bool) -> Combined:
+    if not cfg.MODEL.RELATION_ON:
+        return Combined(DetectorEvaluator(len(workspace.data.vocabulary.classes)), [])
+    arguments = cfg, task_of(cfg), workspace.data.train, workspace.groups
+    return build_metrics(*arguments) if extras else Combined(build_protocol(*arguments), [])

@@ -1,0 +1,88 @@
+"""The papers' region encoder, which pools the detector's feature maps at every step."""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sgg import boxes as box_ops
+from sgg.data.batch import Regions
+from sgg.detector.box_head import BoxHead
+from sgg.models.layers.encoders import RegionEncoder
+from sgg.ops.linear import kaiming_linear
+from sgg.ragged import owners_of
+from sgg.transfers import to_host
+
+
+def box_masks(regions: Regions, side: int) -> Tensor:
+    """[N, side, side] each box drawn on its image, squeezed to a square."""
+    scale = box_ops.per_corner(side / regions.image_sizes.double()).float()
+    corners, ticks = (regions.boxes * scale[regions.images])[..., None], torch.arange(side, device=scale.device)
+    columns, rows = ((ticks >= corners[:, :2].floor()) & (ticks <= corners[:, 2:].ceil())).unbind(dim=1)
+    return (rows[:, :, None] & columns[:, None]).float()
+
+
+class PooledEncoder(RegionEncoder):
+    pairs_per_chunk = 1024
+
+    def __init__(self, box_head: BoxHead, channels: int, *, every_level: bool, separate_layout: bool) -> None:
+        """Both of its fc6 and fc7 start as copies of `box_head`'s.
+
+        With `separate_layout` a pair's vector has two halves, visual and layout features, in place of their sum.
+        """
+        super().__init__()
+        self.pooler, fc6 = box_head.pooler, box_head.mlp.fc6
+        self.object_mlp, self.union_mlp = (deepcopy(box_head.mlp).requires_grad_(True) for _ in range(2))
+        self.merge_levels = None
+        if every_level:
+            self.merge_levels = nn.Conv2d(channels * len(self.pooler.scales), channels, 3, padding=1)
+            nn.init.kaiming_normal_(self.merge_levels.weight, mode="fan_out", nonlinearity="relu")
+            nn.init.zeros_(self.merge_levels.get_parameter("bias"))
+        self.layout = nn.Sequential(
+            nn.Conv2d(2, channels // 2, 7, stride=2, padding=3),
+            nn.ReLU(inplace=True),
+            nn.BatchNorm2d(channels // 2, momentum=0.01),
+            nn.MaxPool2d(3, stride=2, padding=1),
+            nn.Conv2d(channels // 2, channels, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.BatchNorm2d(channels, momentum=0.01),
+        )
+        self.layout_mlp = None
+        if separate_layout:
+            first = kaiming_linear(fc6.in_features, fc6.out_features // 2)
+            second = kaiming_linear(fc6.out_features // 2, fc6.out_features)
+            self.layout_mlp = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+
+    def objects(self, regions: Regions) -> Tensor:
+        return self.object_mlp(self.pooler.own_level(regions.maps, regions.boxes, regions.images))
+
+    def pairs(self, regions: Regions, pairs: Tensor, labels: Tensor) -> Tensor:
+        masks = box_masks(regions, 4 * self.pooler.resolution - 1)[pairs]
+        layout = self.layout(masks.contiguous(memory_format=torch.channels_last))
+        visual = self._union_features(regions, pairs)
+        if self.layout_mlp:
+            return torch.cat([self.union_mlp(visual), self.layout_mlp(layout.flatten(1))], dim=1)
+        return self.union_mlp(visual + layout)
+
+    def _union_features(self, regions: Regions, pairs: Tensor) -> Tensor:
+        """Most pairs share their union box with another, so each is pooled once."""
+        boxes, images, rows = map(regions.tensor, _distinct_unions(regions, pairs))
+        if self.merge_levels:
+            pooled = self.pooler.every_level(regions.maps, boxes, images)
+            return self.merge_levels(pooled).relu_().contiguous().index_select(0, rows)
+        return self.pooler.own_level(regions.maps, boxes, images).index_select(0, rows)
+
+
+def _distinct_unions(regions: Regions, pairs: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct union boxes [U, 4], their images [U], and each pair's row [P] among them.
+
+    They are found on the host, which would otherwise wait for a GPU to tell it their number.
+    """
+    boxes, ends = (tensor.numpy() for tensor in to_host(regions.boxes, pairs))
+    images = owners_of(regions.counts)[ends[:, 0]].astype(boxes.dtype)
+    unions = np.column_stack([images, box_ops.union(*boxes[ends.T])])
+    order = np.lexsort(unions.T[::-1])  # several times as fast as np.unique along an axis
+    is_new = np.diff(unions[order], axis=0, prepend=np.nan).any(axis=1)
+    distinct = unions[order[is_new]]
+    return distinct[:, 1:], distinct[:, 0], (np.cumsum(is_new) - 1)[np.argsort(order)]

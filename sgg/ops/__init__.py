@@ -1,0 +1,1 @@
+"""Quicker forms of some of torch's layers."""

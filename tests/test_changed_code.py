@@ -1,0 +1,173 @@
+"""When only the code has changed, the cache neither discards work nor reuses it in silence."""
+
+import json
+import shutil
+
+import pytest
+from helpers import EVERYTHING, HEAD, made, read, run_tiny, same_weights, train, weights
+
+from sgg.engine.trainer import Trainer
+
+REWORDED = ("sgg/engine/trainer.py", "diverged at step", "blew up at step")
+MODELS = {"baseline", "neg-nsd", "nice", "nist"}
+ONE_STEP = {"SOLVER.MAX_ITER": 1, "SOLVER.TO_VAL": False}
+
+
+def as_if_it_took(output, minutes, names):
+    for file in output.glob("cache/*/stage.json"):
+        if read(file)["name"] in names:
+            file.write_text(json.dumps(read(file) | {"seconds": 60 * minutes}))
+
+
+def interrupted(scenes, output, monkeypatch, at=4):
+    step = Trainer.step
+
+    def stopping(trainer, number, microbatches):
+        if number == at:
+            raise KeyboardInterrupt
+        return step(trainer, number, microbatches)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", stopping)
+        assert train(scenes, output, {"SOLVER.CHECKPOINT_PERIOD": 1}).code == 130
+
+
+def test_short_work_starts_again_and_names_the_file(scenes, finished, tmp_path, edit):
+    output = shutil.copytree(finished, tmp_path / "out")
+    edit(*REWORDED)
+    run = train(scenes, output, EVERYTHING)
+    assert made(run) >= MODELS and "baseline: only the code has changed (sgg/engine/trainer.py)" in run.err
+    assert "reused_despite_changes_to" not in read(output / "results.json")["nist"]["protocol"]
+
+
+def test_long_work_is_redone_or_reused_only_when_told(scenes, finished, tmp_path, edit):
+    output = shutil.copytree(finished, tmp_path / "out")
+    as_if_it_took(output, 4, {"baseline", "nice", "nist"})  # none is long by itself
+    edit(*REWORDED)
+    train(scenes, output, EVERYTHING).refused("sgg/engine/trainer.py", "12 minutes", "--reuse", "--force changed")
+
+    assert made(train(scenes, output, EVERYTHING, flags=["--reuse"])) == set()
+    assert read(output / "results.json")["nist"]["protocol"]["reused_despite_changes_to"] == [REWORDED[0]]
+    train(scenes, output, EVERYTHING).refused("--reuse")
+    assert "baseline" in made(train(scenes, output, EVERYTHING, flags=["--force", "baseline"]))
+    as_if_it_took(output, 30, {"nice"})
+    assert made(train(scenes, output, EVERYTHING | {"SEED": 1, "SOLVER.MAX_ITER": 1}, flags=["--reuse"])) >= MODELS
+
+
+def test_force_goes_before_the_reuse_of_a_job_script(scenes, finished, tmp_path, edit):
+    output = shutil.copytree(finished, tmp_path / "out")
+    as_if_it_took(output, 60, {"neg-nsd"})
+    edit(*REWORDED)
+    run_tiny("clean_labels", scenes, output).refused("neg-nsd", "60 minutes")
+    assert made(train(scenes, output, EVERYTHING, flags=["--reuse", "--force", "changed"])) >= MODELS
+    assert made(train(scenes, output, EVERYTHING, flags=["--force", "changed"])) == set()
+
+
+def test_what_builds_on_reused_work_is_not_taken_for_current(scenes, tmp_path, edit):
+    train(scenes, tmp_path, ONE_STEP).succeeded()
+    edit("sgg/models/motifs.py", "samples=False", "samples=True")
+    distilled = ONE_STEP | {"PIPELINE.STAGES": "baseline,nist", "NIST.TAIL_TEACHER": "baseline"}
+    assert made(train(scenes, tmp_path, distilled, flags=["--reuse"])) == {"nist", "nist-test"}
+    assert made(train(scenes, tmp_path, distilled)) >= {"baseline", "nist"}
+
+
+def test_an_interrupted_run(scenes, finished, tmp_path, edit, monkeypatch):
+    interrupted(scenes, tmp_path / "short", monkeypatch)
+    long = shutil.copytree(tmp_path / "short", tmp_path / "long")
+    as_if_it_took(long, 300, {"baseline"})
+    edit(*REWORDED)
+    run = train(scenes, tmp_path / "short").succeeded()
+    assert "only the code has changed (sgg/engine/trainer.py)" in run.err and "from step 0" in run.err
+
+    train(scenes, long).refused("300 minutes", "--reuse")
+    assert "from step 3" in train(scenes, long, flags=["--reuse"]).succeeded().err
+    assert same_weights(weights(long), weights(finished))
+    assert made(train(scenes, long, flags=["--reuse"])) == set()
+    edit(REWORDED[0], "", "")  # its model is of neither version
+    train(scenes, long).refused("sgg/engine/trainer.py")
+
+
+PATCH = """
+from sgg.engine.trainer import Trainer
+def patch(): Trainer.step = Trainer.step
+"""
+LOSS = """
+import nicest
+@nicest.register_objective("mine")
+def build(cfg, counts):
+    return nicest.Supervised(nicest.CrossEntropy())
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        (LOSS, False),
+        ("import torch\ntorch.nn.ReLU.inplace = False", True),
+        (LOSS + PATCH, True),
+        (LOSS + "import helper", True),
+        (LOSS + "import torch\n_ = torch.set_flush_denormal(False)", True),
+    ],
+)
+def test_a_plug_in_that_may_patch_counts_for_a_built_in_model(scenes, tmp_path, text, counts):
+    (tmp_path / "helper.py").write_text(PATCH + "patch()")
+    (tmp_path / "mine.py").write_text(text)
+    flags = ["--skip-test", "--reuse"]
+    assert made(train(scenes, tmp_path, ONE_STEP, flags=[*flags, "--plugin", tmp_path / "mine.py"])) == {"baseline"}
+    assert bool(made(train(scenes, tmp_path, ONE_STEP, flags=flags))) == counts
+
+
+ROUTES = {
+    "sys.path": "sys.path.insert(0, FAR)\nimport far_helper",
+    "a computed name": "sys.path.insert(0, FAR)\nimportlib.import_module('far_' + 'helper')",
+    "runpy": "runpy.run_path(FAR + '/far_helper.py')",
+    "its text": "exec(open(FAR + '/far_helper.py').read())",
+    "its builder": "def at_build(): open(FAR + '/far_helper.py').close()",
+    "a step": "def at_step():\n    sys.path.insert(0, FAR)\n    importlib.import_module('far_' + 'helper')",
+}
+WITH_HELPER = """
+import importlib, runpy, sys
+import nicest
+def at_build(): pass
+def at_step(): pass
+ROUTE
+class Mine(nicest.CrossEntropy):
+    def against(self, logits, labels):
+        at_step()
+        return super().against(logits, labels)
+@nicest.register_objective("mine")
+def build(cfg, counts):
+    at_build()
+    return nicest.Supervised(Mine())
+"""
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_helper_counts_by_any_route(scenes, tmp_path, route):
+    helper = tmp_path / "far/far_helper.py"
+    helper.parent.mkdir()
+    (tmp_path / "mine.py").write_text(WITH_HELPER.replace("ROUTE", f"FAR = {str(helper.parent)!r}\n{ROUTES[route]}"))
+
+    def run(text):
+        helper.write_text(text)
+        flags = ["--skip-test", "--plugin", tmp_path / "mine.py"]
+        return train(scenes, tmp_path, ONE_STEP | {"LOSS.NAME": "mine"}, flags=flags)
+
+    assert made(run("A = 1")) == {"baseline"} and made(run("A = 1  # the same")) == set()
+    edited = run("A = 22")
+    assert made(edited) == {"baseline"} and f"only the code has changed ({helper})" in edited.err
+
+
+def test_editing_a_plug_in_leaves_the_stores_and_other_models_alone(scenes, tmp_path, downloads):
+    settings = ONE_STEP | {"FEATURES.MODE": "cached", "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
+    settings |= {"INPUT.FLIP": False, "LOSS.NAME": "mine", "PIPELINE.STAGES": "nice", f"{HEAD}.PREDICT_USE_BIAS": False}
+
+    def run(text):
+        (tmp_path / "mine.py").write_text(text)
+        return made(train(scenes, tmp_path, settings, flags=["--skip-test", "--plugin", tmp_path / "mine.py"]))
+
+    assert run(LOSS) == {"features-train", "neg-nsd", "pos-nsd", "nice-labels", "nice"}
+    assert run(LOSS + "EDITED = 1") == {"nice"}
+    assert {"features-train", "features-train-check"} & run(LOSS + PATCH) == {"features-train-check"}
+    halving = "import sgg.features.timm_backbone as t\nown = t.TimmBackbone.describe\n"
+    assert "features-train" in run(LOSS + halving + "t.TimmBackbone.describe = lambda *given: own(*given) / 2")
