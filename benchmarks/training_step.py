@@ -31,7 +31,7 @@ from nist.teachers import OnlineTeacher
 from nist.weighting import Weighting
 from sgg.data.batching.order import TrainingOrder
 from sgg.data.batching.sampling import PairSampler
-from sgg.engine.relation_training import RelationLosses, training_batches
+from sgg.engine.relation_training import RelationLosses, TrainingLoader
 from sgg.engine.trainer import Trainer
 
 Steps = dict[str, tuple[str, list[str]]]  # by name, a recipe and further settings
@@ -89,7 +89,7 @@ def training_step(data: Path, output: Path, images: int, recipe: str, settings: 
     sampler = PairSampler(with_background=False) if mines else build_sampler(cfg, train)
     order = TrainingOrder(train, sampler.epoch(np.arange(len(train))), images, flip=False, seed=0)
     learner = RelationLosses(model.relation, objective).to(runtime.device)
-    batches = partial(training_batches, order, inference_on(workspace, model, "train").source, sampler, runtime, 1)
+    batches = TrainingLoader(order, inference_on(workspace, model, "train").source, sampler, runtime, 1).microbatches
     if any(map(is_lazy, objective.parameters())):
         (microbatches,) = batches([0])
         learner.size_lazy_layers(microbatches[0][0])

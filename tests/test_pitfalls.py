@@ -35,7 +35,7 @@ from nicest.model.models import SceneGraphModel
 from sgg.data.batching.order import TrainingOrder
 from sgg.data.batching.sampling import PairSampler
 from sgg.engine.checkpoint import Checkpoint
-from sgg.engine.relation_training import RelationLosses, training_batches
+from sgg.engine.relation_training import RelationLosses, TrainingLoader
 from sgg.losses import CrossEntropy
 from sgg.models.layers.encoders import GeometryEncoder
 from sgg.objectives import Supervised
@@ -54,7 +54,7 @@ def test_a_batch_of_one_image_with_few_boxes_and_no_relation(model, boxes):
         TrainingOrder(split, np.arange(1), 1, True, 0),
         frozen.unstored(Job(runtime, Task.PREDCLS, training=True, detects=False)),
     )
-    (((batch, _),),) = training_batches(order, source, PairSampler(), runtime, 1, [0])
+    (((batch, _),),) = TrainingLoader(order, source, PairSampler(), runtime, 1).microbatches([0])
     sum(learner(batch).values()).backward()
     gradients = [parameter.grad for parameter in learner.parameters() if parameter.grad is not None]
     assert gradients and all(tensor.isfinite().all() for tensor in [*gradients, *learner.buffers()])

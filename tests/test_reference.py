@@ -16,7 +16,7 @@ from sgg.data.batching.order import TrainingOrder
 from sgg.data.batching.sampling import PairSampler
 from sgg.data.readers.coco import FILE_NAME, write_coco
 from sgg.data.statistics import frequency_bias
-from sgg.engine.relation_training import RelationLosses, training_batches
+from sgg.engine.relation_training import RelationLosses, TrainingLoader
 from sgg.losses import CrossEntropy
 from sgg.objectives import Supervised
 
@@ -99,7 +99,7 @@ def test_training_step(reference, tmp_path, model, task):
     source = inference_on(workspace, loaded, "train").source
     images = np.flatnonzero(np.isin(train.image_ids.astype(int), recorded.pop("image_ids")))
     order = TrainingOrder(train, images, len(images), flip=False, seed=0)
-    (((batch, _),),) = training_batches(order, source, PairSampler(), workspace.runtime, 1, [0])
+    (((batch, _),),) = TrainingLoader(order, source, PairSampler(), workspace.runtime, 1).microbatches([0])
     losses = RelationLosses(loaded.relation, Supervised(CrossEntropy())).train()(batch)
     sum(losses.values()).backward()
     norm = torch.nn.utils.clip_grad_norm_(loaded.parameters(), torch.inf)

@@ -3,25 +3,40 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
+from torch.nn.parameter import is_lazy
 
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.build.limits import require_memory_for_priors
 from nicest.build.relation import HeadBuilder, build_head, task_of
-from nicest.build.solver import scaled_schedule
+from nicest.build.solver import scaled_schedule, step_count
 from nicest.build.training import build_objective, build_sampler
 from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
 from nicest.model.models import SceneGraphModel
 from nicest.registry import STAGES
+from nicest.run.file_names import MODEL_FILE
 from nicest.run.fitting import splits_learnt_from, training_inputs
-from nicest.run.regions import region_source, regions_inputs
+from nicest.run.regions import inference_on, region_source, regions_inputs
 from nicest.run.workspace import Workspace
+from sgg.boxes import touch
 from sgg.config import Config, Work, changed
+from sgg.data.annotations import Annotations
+from sgg.data.batching.order import TrainingOrder
+from sgg.data.statistics import LabelCounts
+from sgg.engine.checkpoint import Checkpoint
+from sgg.engine.relation_training import RelationLosses, TrainingLoader
 from sgg.errors import UserError
+from sgg.losses import label_smoothing
+from sgg.models.layers import CountedPrior
+from sgg.objectives import Objective
 from sgg.registry import being_built, plugged_in, usage_recorded
+from sgg.tasks import Task
 
 if TYPE_CHECKING:
     from nicest.run.stage import Stage
@@ -54,6 +69,62 @@ class Training:
         self._takes_steps = sketch.relation.context.trains
         self._name_vectors = workspace.name_vectors.fingerprint(sketch.relation)
         self._stages: dict[str, Stage] = {}
+
+    def build_model(self, counted: Annotations | None = None) -> SceneGraphModel:
+        """Give a model of the config as training starts it: seeded, on the device, and with any MODEL.WEIGHT.
+
+        Args:
+            counted: The labels that priors such as the frequency bias are counted on. By default it is `data.train`.
+        """
+        cfg, workspace = self.cfg, self.workspace
+        torch.manual_seed(cfg.SEED)
+        self.frozen.start_from(self.data.train)
+        model = SceneGraphModel(cfg, self.data.vocabulary, self.frozen, self.head)
+        counts = LabelCounts(counted or self.data.train)
+        for layer in model.relation.modules():
+            if isinstance(layer, CountedPrior):
+                layer.start_from(counts)
+        workspace.name_vectors.start(model.relation)
+        if cfg.MODEL.WEIGHT:
+            fill_trained_half(model)
+        if self.start:
+            _take_trained_weights(model, workspace.cache.run(self.start) / MODEL_FILE)
+        return model.to(workspace.runtime.device)
+
+    def build_loader(self, model: SceneGraphModel, labels: Annotations | None = None) -> TrainingLoader:
+        """Give the batches that a training of the model takes, one for each step of the solver.
+
+        Args:
+            model: One that `build_model` gave. Any features that it reads are stored now, unless they are cached.
+            labels: The training split, perhaps with other relations. By default it is `data.train`.
+        """
+        cfg, labels = self.cfg, labels or self.data.train
+        sampler = build_sampler(cfg, labels)
+        images = sampler.epoch(self._usable_images(labels))
+        source = inference_on(self.workspace, model, "train", flips=cfg.INPUT.FLIP).source
+        order = TrainingOrder(labels, images, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
+        steps = step_count(cfg, len(images)) if self._takes_steps else 0
+        return TrainingLoader(order, source, sampler, self.workspace.runtime, steps)
+
+    def build_losses(self, model: SceneGraphModel, objective: Objective | None = None) -> RelationLosses:
+        """Give the module from a batch to its named losses. Its parameters are all that train.
+
+        Args:
+            model: One that `build_model` gave.
+            objective: By default it is that of LOSS.NAME, for `data.train`.
+        """
+        runtime = self.workspace.runtime
+        if objective is None:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(self.cfg.SEED)  # as in a stage, for an objective with weights of its own
+                objective = build_objective(self.cfg, self.cfg.LOSS.NAME, self.data.train)
+        self.workspace.name_vectors.start(objective)
+        losses = RelationLosses(model.relation, objective, label_smoothing(self.cfg)).to(runtime.device)
+        if any(map(is_lazy, objective.parameters())):
+            (first,) = self.build_loader(model).microbatches([0])
+            with runtime.autocast():
+                losses.size_lazy_layers(first[0][0])
+        return losses.train()
 
     def stage(self, method: str, called: str = "") -> "Stage":
         """Build the registered stage `method`. It is `called` otherwise where its model only serves other work."""
@@ -111,9 +182,30 @@ class Training:
         """Make the split's stores, or check its images."""
         region_source(self.workspace, self.frozen, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
 
+    def _usable_images(self, labels: Annotations) -> np.ndarray:
+        images = labels.relation_images
+        if self.task is Task.SGDET and self.cfg.MODEL.ROI_RELATION_HEAD.REQUIRE_BOX_OVERLAP:
+            images = images[touch(*labels.boxes[labels.relations.pairs.T])]
+            if not len(images):
+                raise UserError("REQUIRE_BOX_OVERLAP leaves no relation to learn from")
+        return np.unique(images)
+
     def _sketch(self) -> SceneGraphModel:
         """A model to inspect. On the meta device it is free, but not all code runs there."""
         if not plugged_in():
             with suppress(RuntimeError, TypeError), torch.device("meta"):
                 return SceneGraphModel(self.cfg, self.data.vocabulary, self.frozen, self.head)
         return SceneGraphModel(self.cfg, self.data.vocabulary, self.frozen, self.head)
+
+
+def _take_trained_weights(model: SceneGraphModel, checkpoint: Path) -> None:
+    """From a model of the same config. A prior that does not train keeps what it has counted on this stage's labels."""
+    saved, own = Checkpoint.load(checkpoint).weights, model.relation.state_dict()
+    counted = tuple(
+        f"{name}."
+        for name, layer in model.relation.named_modules()
+        if isinstance(layer, CountedPrior) and not any(weight.requires_grad for weight in layer.parameters())
+    )
+    model.relation.load_state_dict(
+        own | {name: saved[f"relation.{name}"] for name in own if not name.startswith(counted)}
+    )

@@ -1,7 +1,7 @@
 """One training step of a relation model, in the form that the Trainer takes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,14 +67,32 @@ class RelationLosses(TrainingModule):
         self.objective(self.model(batch.regions, batch.pairs), batch)
 
 
-def training_batches(
-    order: TrainingOrder, source: RegionSource, sampler: PairSampler, runtime: Runtime, total: int, steps: Sequence[int]
-) -> Iterator[Step[Batch]]:
-    for step, parts in zip(steps, training_microbatches(order, steps, source.load, runtime), strict=True):
-        drawn = [_Drawn(part, source, sampler, PerImageRNG(order.seed, step, places=part.places)) for part in parts]
-        own = sum((one.counts for one in drawn if one.share), np.zeros_like(drawn[0].counts))
-        whole = distributed.all_reduce(own)
-        yield [(one.batch(whole, step / total), one.share) for one in drawn]
+@dataclass(frozen=True)
+class TrainingLoader:
+    """The batches of a whole training. Each depends on the seed and its step alone, so a run resumes exactly."""
+
+    order: TrainingOrder
+    source: RegionSource
+    sampler: PairSampler
+    runtime: Runtime
+    steps: int
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[Batch]:
+        """One batch for each step, on the device. With several processes it is this rank's share."""
+        whole = replace(self, runtime=replace(self.runtime, microbatch_size=0))
+        return (batch for ((batch, _),) in whole.microbatches(range(self.steps)))
+
+    def microbatches(self, steps: Sequence[int]) -> Iterator[Step[Batch]]:
+        """The given steps, each in passes of at most SOLVER.IMS_PER_PASS images."""
+        source, seed = self.source, self.order.seed
+        for step, parts in zip(steps, training_microbatches(self.order, steps, source.load, self.runtime), strict=True):
+            drawn = [_Drawn(part, source, self.sampler, PerImageRNG(seed, step, places=part.places)) for part in parts]
+            own = sum((one.counts for one in drawn if one.share), np.zeros_like(drawn[0].counts))
+            whole = distributed.all_reduce(own)
+            yield [(one.batch(whole, step / max(self.steps, 1)), one.share) for one in drawn]
 
 
 class _Drawn:
