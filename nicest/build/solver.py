@@ -1,6 +1,7 @@
 """Builds the optimizer and the schedule from the SOLVER settings."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import nn
 from nicest.config import Config, changed
 from nicest.config.settings import COSINE, PLATEAU, STEP_DECAY
 from sgg.engine.schedule import CosineDecay, Decay, PlateauDecay, Schedule, StepDecay
+from sgg.errors import UserError
 
 _STEPS_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 80, 4, 1024
 
@@ -22,14 +24,25 @@ def with_batch_size(cfg: Config, training_images: int) -> Config:
 
 
 def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
+    """Give the optimizer of the SOLVER settings, for the parameters of `module` that require a gradient.
+
+    Any module inside may set the attributes `lr_factor` and `weight_decay_factor`. They multiply the solver's rate and
+    decay for all its parameters, and the innermost module that sets one decides. The first group has the main rate.
+    """
     solver = cfg.SOLVER
     rate = solver.BASE_LR * (solver.IMS_PER_BATCH if solver.OPTIMIZER == "SGD" else 1)
     trained = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
-    weights = [parameter for name, parameter in trained.items() if "bias" not in name]
-    biases = [parameter for name, parameter in trained.items() if "bias" in name]
+    members: dict[tuple[bool, float, float], list[nn.Parameter]] = {(False, 1, 1): [], (True, 1, 1): []}
+    for name, parameter in trained.items():
+        kind = ("bias" in name, _factor(module, name, "lr_factor"), _factor(module, name, "weight_decay_factor"))
+        members.setdefault(kind, []).append(parameter)
     groups = [
-        {"params": weights, "lr": rate, "weight_decay": solver.WEIGHT_DECAY},
-        {"params": biases, "lr": rate * solver.BIAS_LR_FACTOR, "weight_decay": solver.WEIGHT_DECAY_BIAS},
+        {
+            "params": parameters,
+            "lr": rate * (solver.BIAS_LR_FACTOR if is_bias else 1) * lr_factor,
+            "weight_decay": (solver.WEIGHT_DECAY_BIAS if is_bias else solver.WEIGHT_DECAY) * decay_factor,
+        }
+        for (is_bias, lr_factor, decay_factor), parameters in members.items()
     ]
     if solver.OPTIMIZER == "SGD":
         optimizer = torch.optim.SGD(groups, momentum=solver.MOMENTUM, fused=True)
@@ -37,6 +50,18 @@ def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
         optimizer.state.update({weight: {"momentum_buffer": torch.zeros_like(weight)} for weight in trained.values()})
         return optimizer
     return torch.optim.AdamW(groups, betas=(solver.MOMENTUM, 0.999), fused=True)
+
+
+def _factor(root: nn.Module, parameter_name: str, attribute: str) -> float:
+    """The attribute of the innermost module around the parameter that has it, or else 1."""
+    path = parameter_name.split(".")
+    for depth in reversed(range(len(path))):
+        owner = root.get_submodule(".".join(path[:depth]))
+        if (factor := getattr(owner, attribute, None)) is not None:
+            if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
+                raise UserError(f"{type(owner).__name__}.{attribute} must be a number from 0 up, not {factor!r}")
+            return float(factor)
+    return 1
 
 
 def step_count(cfg: Config, images: int) -> int:
