@@ -8,6 +8,7 @@ from typing import ClassVar
 from torch import nn
 
 from nicest.config import Config
+from nicest.dependencies.artifact import Inputs
 from nicest.registry import FROZEN_HALVES
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.data.readers.detections import DetectedObjects
@@ -77,6 +78,13 @@ class FrozenHalf(nn.Module, ABC):
     @abstractmethod
     def encoder(self, cfg: Config, task: Task) -> RegionEncoder:
         """A new trainable encoder of its regions, for the model that `cfg` describes."""
+
+    def start_encoder(self, encoder: RegionEncoder) -> None:
+        """Put any pretrained weights into a new encoder. It is called when training starts with no MODEL.WEIGHT."""
+
+    def encoder_inputs(self, cfg: Config) -> Inputs:
+        """What the training of its encoder depends on and its regions do not, such as those pretrained weights."""
+        return {}
 
     def encoder_with_separate_layout(self, cfg: Config) -> RegionEncoder:
         """One whose pair vectors have two halves, visual and spatial, for a context that asks for that."""
