@@ -25,29 +25,46 @@ from sgg.tasks import Task
 
 @dataclass(frozen=True)
 class Job:
-    """What a frozen half is asked to do with some images."""
+    """What a frozen half is asked to do with some images.
+
+    Attributes:
+        runtime: The device and the precision.
+        task: That of the model on top.
+        training: The images are the training split's.
+        detects: It is to find the boxes, which are otherwise given.
+    """
 
     runtime: Runtime
-    task: Task  # of the model on top
-    training: bool  # they are the training split's
-    detects: bool  # it is to find the boxes, which are otherwise given
+    task: Task
+    training: bool
+    detects: bool
 
 
 class FrozenHalf(nn.Module, ABC):
     """The part of a model that never trains. Its tensors are kept in the checkpoint.
 
     A subclass says what it can do in the attributes below, and no other code asks which subclass it is.
+
+    Attributes:
+        reads_pixels: It needs the image files.
+        finds_boxes: It detects objects. Otherwise SGDet takes them from DATASETS.DETECTIONS.
+        names_boxes: Its regions have class logits.
+        reads_names: The vocabulary's lists whose wording changes its features.
+        needs_checkpoint: Its weights come from MODEL.PRETRAINED_DETECTOR_CKPT.
+        trains_on_detections: SGDet trains on its detections, and not on the annotated boxes.
+        stores_whole_photos: One store serves every task, any boxes and the mirror images.
+        usage: The part that it was built as.
     """
 
     reads_pixels: ClassVar[bool] = True
-    finds_boxes: ClassVar[bool] = False  # otherwise SGDet takes them from DATASETS.DETECTIONS
-    names_boxes: ClassVar[bool] = False  # its regions have class logits
-    reads_names: ClassVar[tuple[str, ...]] = ("classes", "predicates")  # the lists whose wording moves its features
-    needs_checkpoint: ClassVar[bool] = False  # its weights come from MODEL.PRETRAINED_DETECTOR_CKPT
-    trains_on_detections: ClassVar[bool] = True  # under SGDet; otherwise training is given the annotated boxes
-    stores_whole_photos: ClassVar[bool] = False  # one store then serves every task, any boxes and the mirror images
+    finds_boxes: ClassVar[bool] = False
+    names_boxes: ClassVar[bool] = False
+    reads_names: ClassVar[tuple[str, ...]] = ("classes", "predicates")
+    needs_checkpoint: ClassVar[bool] = False
+    trains_on_detections: ClassVar[bool] = True
+    stores_whole_photos: ClassVar[bool] = False
 
-    usage: Usage  # the part that it was built as
+    usage: Usage
 
     def __init__(self, cfg: Config, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -62,28 +79,30 @@ class FrozenHalf(nn.Module, ABC):
 
     @classmethod
     def stores_features(cls) -> bool:
+        """Say whether it has an extractor, and so keeps a feature store."""
         return cls.extractor is not FrozenHalf.extractor
 
     @classmethod
     def pinned(cls, cfg: Config) -> Config:
-        """The config with exact names for whatever it loads from elsewhere. A run and its checkpoints record those."""
+        """Give the config with exact names for whatever it loads from elsewhere. A run's checkpoints record those."""
         return cfg
 
     def start_from(self, train: Annotations) -> None:
         """Take what it needs of the training split's annotations, into tensors of its own."""
 
     def needs_pixels(self, job: Job) -> bool:
+        """Say whether this job reads the images."""
         return self.reads_pixels
 
     @abstractmethod
     def encoder(self, cfg: Config, task: Task) -> RegionEncoder:
-        """A new trainable encoder of its regions, for the model that `cfg` describes."""
+        """Make a new trainable encoder of its regions, for the model that `cfg` describes."""
 
     def start_encoder(self, encoder: RegionEncoder) -> None:
         """Put any pretrained weights into a new encoder. It is called when training starts with no MODEL.WEIGHT."""
 
     def encoder_inputs(self, cfg: Config) -> Inputs:
-        """What the training of its encoder depends on and its regions do not, such as those pretrained weights."""
+        """Give what the training of its encoder depends on and its regions do not, such as those weights."""
         return {}
 
     def encoder_with_separate_layout(self, cfg: Config) -> RegionEncoder:
@@ -91,11 +110,11 @@ class FrozenHalf(nn.Module, ABC):
         raise UserError("CAUSAL.SEPARATE_SPATIAL needs FEATURES.MODE online")
 
     def extractor(self, job: Job) -> Extractor | None:
-        """What computes the arrays that are stored for each image. None stores nothing."""
+        """Give what computes the arrays that are stored for each image. None stores nothing."""
         return None
 
     def source(self, job: Job, stored: StoreLoader, detected: DetectedObjects | None) -> RegionSource:
-        """What makes regions of the `stored` arrays. `detected` has the boxes of a detections file, if one is used."""
+        """Give what makes regions of the `stored` arrays. `detected` has the boxes of any detections file."""
         return GivenRegions(job.runtime.device, stored, detected)
 
     def unstored(self, job: Job) -> RegionSource:
@@ -109,12 +128,21 @@ class FrozenHalf(nn.Module, ABC):
 
 
 class StoredVectors(FrozenHalf):
-    """A frozen half that gives one vector for any box. Those of the objects and their union boxes are stored."""
+    """A frozen half that gives one vector for any box. Those of the objects and their union boxes are stored.
 
-    width: int  # of a vector
+    Attributes:
+        width: Of a vector.
+    """
+
+    width: int
 
     @abstractmethod
-    def describer(self, job: Job) -> Describer: ...
+    def describer(self, job: Job) -> Describer:
+        """Give the object that computes the vectors, which may be this one.
+
+        It needs a `width` and two methods. `load(scenes)` gives one image's tensors by name, and runs ahead in a
+        thread. `describe(loaded, regions)` gives [N, width] for boxes in the frame of their annotations.
+        """
 
     def encoder(self, cfg: Config, task: Task) -> RegionEncoder:
         return StoredEncoder(
@@ -157,5 +185,5 @@ def _name(cfg: Config) -> str:
     if not cfg.MODEL.RELATION_ON:
         return "online"
     if cfg.FEATURES.MODE == "online" and cfg.FEATURES.BACKBONE:
-        raise UserError("FEATURES.BACKBONE needs FEATURES.MODE cached; online runs the detector")
+        raise UserError("FEATURES.BACKBONE needs FEATURES.MODE cached or backbone; online runs the detector")
     return "timm" if cfg.FEATURES.MODE == "cached" and cfg.FEATURES.BACKBONE else cfg.FEATURES.MODE

@@ -57,10 +57,10 @@ class StoreLoader:
 
 @dataclass(frozen=True)
 class GivenRegions:
-    """Boxes and classes that are given, by the annotations or by a detections file, with any stored vectors."""
+    """Boxes and classes that are given, by the annotations or by a detections file, with what `load` reads."""
 
     device: torch.device
-    load: StoreLoader
+    load: Loader
     detected: DetectedObjects | None = None
     classify: Callable[[Tensor], Tensor] | None = None  # the frozen half's class logits, from a box's stored vector
     pads = False

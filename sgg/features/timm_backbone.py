@@ -1,4 +1,4 @@
-"""Any timm model as a frozen half: one pass over the image, then one pooled vector for each box."""
+"""Any timm model as a describer of boxes: one pass over the image, then one pooled vector for each box."""
 
 from math import isqrt
 from typing import Any
@@ -20,6 +20,20 @@ from sgg.features.box_means import box_means
 from sgg.ops.linear import frozen_products
 
 
+def load_squares(scenes: Scenes, side: int) -> Loaded:
+    """The `pixels` [B, 3, side, side] of the images, each squeezed to a square so that none needs padding."""
+    pictures = (read_image(scenes.annotations, row, flipped=flipped) for row, flipped in enumerate(scenes.flipped))
+    squares = [np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)) for picture in pictures]
+    return {"pixels": torch.from_numpy(np.stack(squares)).movedim(3, 1)}
+
+
+def pool_boxes(features: Tensor, regions: Regions) -> Tensor:
+    """[N, width] the mean feature of each box, from maps [B, width, rows, columns] that span their images."""
+    cells = features.new_tensor([features.shape[3], features.shape[2]]) / regions.image_sizes[regions.images]
+    edges = (regions.boxes + cells.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells)
+    return box_means(features, edges, regions.counts)
+
+
 class TimmBackbone(nn.Module):
     def __init__(self, name: str, image_size: int, *, pretrained: bool) -> None:
         """Images are squeezed to a square of `image_size`, or with 0 to the size that the model was trained at."""
@@ -32,12 +46,13 @@ class TimmBackbone(nn.Module):
             self.register_buffer("mean", 255 * torch.tensor(recipe["mean"]).view(3, 1, 1))
             self.register_buffer("std", 255 * torch.tensor(recipe["std"]).view(3, 1, 1))
             self.requires_grad_(False).eval()
-            self.width: int = self._feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
+            self.width: int = self.feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
+            self.train().eval()  # LeViT and others have just cached what a checkpoint will outdate, and this drops it
 
     def require_spatial_map(self) -> None:
         """Refuse a model whose last features would give boxes the wrong part of the image, or all the same."""
         grey = self.get_buffer("mean").expand(1, 3, self.side, self.side)
-        features = self._feature_map(grey)
+        features = self.feature_map(grey)
         cells, half = features.shape[-1], self.side // 2
         if cells < 2:
             raise UserError("its last features are one vector for the whole image, so every box would get the same")
@@ -48,7 +63,7 @@ class TimmBackbone(nn.Module):
         if self._has_tokens:  # their order is only assumed, so see where a change to the top right of the image lands
             marked = grey.clone()
             marked[..., :half, -half:] = 255 * torch.rand(3, half, half, generator=torch.Generator().manual_seed(0))
-            changes = adaptive_avg_pool2d((self._feature_map(marked) - features).norm(dim=1), 2)
+            changes = adaptive_avg_pool2d((self.feature_map(marked) - features).norm(dim=1), 2)
             if changes.argmax() != 1:
                 raise UserError("its tokens do not lie in the order of the image's patches")
 
@@ -58,18 +73,12 @@ class TimmBackbone(nn.Module):
         return levels[-1]["reduction"] if levels else None
 
     def load(self, scenes: Scenes) -> Loaded:
-        pictures = (read_image(scenes.annotations, row, flipped=flipped) for row, flipped in enumerate(scenes.flipped))
-        squares = [np.asarray(picture.resize((self.side, self.side), Image.Resampling.BICUBIC)) for picture in pictures]
-        return {"pixels": torch.from_numpy(np.stack(squares)).movedim(3, 1)}
+        return load_squares(scenes, self.side)
 
     def describe(self, loaded: Loaded, regions: Regions) -> Tensor:
-        """[N, width] the mean feature of each box."""
-        features = self._feature_map(loaded["pixels"]).float()
-        cells = features.new_tensor([features.shape[3], features.shape[2]]) / regions.image_sizes[regions.images]
-        edges = (regions.boxes + cells.new_tensor([0, 0, 1, 1])) * box_ops.per_corner(cells)
-        return box_means(features, edges, regions.counts)
+        return pool_boxes(self.feature_map(loaded["pixels"]).float(), regions)
 
-    def _feature_map(self, pixels: Tensor) -> Tensor:
+    def feature_map(self, pixels: Tensor) -> Tensor:
         """[B, width, rows, columns], however the model lays out its last features."""
         normalised = (pixels - self.get_buffer("mean")) / self.get_buffer("std")
         with frozen_products():

@@ -2,17 +2,14 @@
 
 from copy import deepcopy
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sgg import boxes as box_ops
 from sgg.data.batch import Regions
 from sgg.detector.box_head import BoxHead
-from sgg.models.layers.encoders import RegionEncoder
+from sgg.models.layers.encoders import RegionEncoder, union_boxes
 from sgg.ops.linear import kaiming_linear
-from sgg.ragged import owners_of
-from sgg.transfers import to_host
 
 
 def box_masks(regions: Regions, side: int) -> Tensor:
@@ -67,22 +64,8 @@ class PooledEncoder(RegionEncoder):
 
     def _union_features(self, regions: Regions, pairs: Tensor) -> Tensor:
         """Most pairs share their union box with another, so each is pooled once."""
-        boxes, images, rows = map(regions.tensor, _distinct_unions(regions, pairs))
+        boxes, images, rows = map(regions.tensor, union_boxes(regions, pairs))
         if self.merge_levels:
             pooled = self.pooler.every_level(regions.maps, boxes, images)
             return self.merge_levels(pooled).relu_().contiguous().index_select(0, rows)
         return self.pooler.own_level(regions.maps, boxes, images).index_select(0, rows)
-
-
-def _distinct_unions(regions: Regions, pairs: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct union boxes [U, 4], their images [U], and each pair's row [P] among them.
-
-    They are found on the host, which would otherwise wait for a GPU to tell it their number.
-    """
-    boxes, ends = (tensor.numpy() for tensor in to_host(regions.boxes, pairs))
-    images = owners_of(regions.counts)[ends[:, 0]].astype(boxes.dtype)
-    unions = np.column_stack([images, box_ops.union(*boxes[ends.T])])
-    order = np.lexsort(unions.T[::-1])  # several times as fast as np.unique along an axis
-    is_new = np.diff(unions[order], axis=0, prepend=np.nan).any(axis=1)
-    distinct = unions[order[is_new]]
-    return distinct[:, 1:], distinct[:, 0], (np.cumsum(is_new) - 1)[np.argsort(order)]
