@@ -9,15 +9,19 @@ from pathlib import Path
 import numpy as np
 
 import nicest
-from nice.changes import Changes
-from nicest.build.training import pair_limits
-from nicest.config import Config
-from nicest.run.stages.cleaning import Cleaner, Proposals
-from sgg.data.annotations import Annotations
-from sgg.data.batching.sampling import PairSampler
-from sgg.data.statistics import predicate_counts, triplet_types
-from sgg.evaluation.predictions import Predictions
-from sgg.tasks import Task
+from nicest import (
+    Annotations,
+    Changes,
+    Cleaner,
+    Config,
+    PairSampler,
+    Predictions,
+    Proposals,
+    Task,
+    pair_limits,
+    predicate_counts,
+    triplet_types,
+)
 
 
 @nicest.register_sampler("rare_twice")

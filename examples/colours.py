@@ -9,10 +9,7 @@ from torch import Tensor
 from torchvision.ops import roi_align
 
 import nicest
-from nicest.model.frozen import Job, StoredVectors
-from sgg.data.batch import Regions
-from sgg.data.images import read_image
-from sgg.data.scenes import Scenes
+from nicest import Job, Regions, Scenes, StoredVectors, read_image
 
 SIDE = 64
 

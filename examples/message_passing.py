@@ -8,9 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import nicest
-from nicest.config import Config
-from sgg.data.batch import Regions
-from sgg.models.context import Context, ContextSizes, Contextual, PairDescriber
+from nicest import Config, Context, ContextSizes, Contextual, PairDescriber, Regions
 
 
 class MessagePassing(Context):

@@ -8,14 +8,21 @@ import numpy as np
 from torch import Tensor, nn
 
 import nicest
-from nicest.build.relation import region_width
-from nicest.config import Config
-from sgg.data.batch import Batch, Regions
-from sgg.losses import PairLoss
-from sgg.models.context import Context, Contextual
-from sgg.models.heads import Head, PairScores
-from sgg.models.model import Outputs
-from sgg.objectives import Losses, Objective, mean_over_pairs
+from nicest import (
+    Batch,
+    Config,
+    Context,
+    Contextual,
+    Head,
+    Losses,
+    Objective,
+    Outputs,
+    PairLoss,
+    PairScores,
+    Regions,
+    mean_over_pairs,
+    region_width,
+)
 
 
 @nicest.register_head("Bilinear")

@@ -9,12 +9,18 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 import nicest
-from nicest.build.relation import region_width
-from nicest.config import Config
-from sgg.data.batch import Batch, Regions
-from sgg.models.context import Context, Contextual
-from sgg.models.heads import Head, PairContext, PairScores
-from sgg.models.layers import PredicateEmbedding
+from nicest import (
+    Batch,
+    Config,
+    Context,
+    Contextual,
+    Head,
+    PairContext,
+    PairScores,
+    PredicateEmbedding,
+    Regions,
+    region_width,
+)
 
 SETTINGS = {"PROTOTYPES.APART": nicest.Setting(1.0, "weight of the loss that keeps prototypes apart", within=(0, 100))}
 

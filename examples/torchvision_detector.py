@@ -12,9 +12,7 @@ from torchvision import models
 from torchvision.transforms.functional import to_tensor
 
 import nicest
-from nicest.model.detector_half import DETECTOR_KEYS, DetectorHalf
-from sgg.pretrained.class_names import Renamed, match_names
-from sgg.pretrained.detector import Candidates, PretrainedDetector
+from nicest import DETECTOR_KEYS, Candidates, DetectorHalf, PretrainedDetector, Renamed, match_names
 
 
 class TorchvisionDetector(PretrainedDetector):

@@ -23,32 +23,61 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Changes:
-    """C proposals for one training split. Each is a net change, so a label or a new triplet has at most one row.
+    """C proposals for one training split. Make them with `additions` and `of_labels`, and join them with `+`.
 
-    A row concerns one label. Any other labels of its pair stay as they are.
+    A row concerns one label, and any other labels of its pair stay as they are. Each is a net change, so a label or a
+    new triplet may have only one row.
+
+    Attributes:
+        pairs: [C, 2] the subject and the object, as rows of the split's objects.
+        relations: [C] the label concerned, as a row of the split's relations, or NO_RELATION for an addition.
+        old: [C] its predicate, or 0 for an addition.
+        new: [C] the proposed predicate: 0 for a drop, and `old` for a doubt.
+        shares: [C] the new predicate's share of a soft label. The old one has the rest.
+        chances: [C] the probability that the change is right. It is NaN for a doubt, or if no judge was asked.
+        old_chances: [C] the same for the old label. It is NaN for an addition, or if no judge was asked.
+        exported: [C] whether the export makes the change.
+        reasons: [C] Python strings, of which there are few different ones.
+        voters: [C, K, 3] the subject, object and predicate of each pair that voted, padded with NO_VOTER.
+        evidence: Further numbers [C] by name, for the log, with NaN where there is none.
     """
 
-    pairs: np.ndarray  # [C, 2] subject and object, as rows of the split's objects
-    relations: np.ndarray  # [C] the label concerned, as a row of the split's relations; NO_RELATION for an addition
-    old: np.ndarray  # [C] its predicate; 0 for an addition
-    new: np.ndarray  # [C] the proposed predicate; 0 for a drop, and `old` for a doubt
-    shares: np.ndarray  # [C] the new predicate's share of a soft label; the old one has the rest
-    chances: np.ndarray  # [C] that the change is right; NaN for a doubt, or if no judge was asked
-    old_chances: np.ndarray  # [C] that the old label is right; NaN for an addition, or if no judge was asked
-    exported: np.ndarray  # [C] whether the change is made
-    reasons: np.ndarray  # [C] Python strings, of which there are few different ones
-    voters: np.ndarray  # [C, K, 3] subject, object and predicate of each pair that voted, padded with NO_VOTER
-    evidence: Mapping[str, np.ndarray] = field(default_factory=dict)  # further numbers [C] by name; NaN where absent
+    pairs: np.ndarray
+    relations: np.ndarray
+    old: np.ndarray
+    new: np.ndarray
+    shares: np.ndarray
+    chances: np.ndarray
+    old_chances: np.ndarray
+    exported: np.ndarray
+    reasons: np.ndarray
+    voters: np.ndarray
+    evidence: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def additions(cls, pairs: ArrayLike, new: ArrayLike, reason: str, **columns: Any) -> Self:
-        """New labels. `columns` are any of the fields from `shares` on, as arrays or as one value for all."""
+        """Propose new labels.
+
+        Args:
+            pairs: [C, 2] the subject and the object, as rows of the training split's objects.
+            new: [C] their predicates, or one for all.
+            reason: What the log and the review say of each.
+            columns: Other fields, such as `shares` or `evidence`, as arrays or as one value for all.
+        """
         pairs = np.asarray(pairs, np.int64).reshape(-1, 2)
         return cls._filled(pairs, reason, relations=NO_RELATION, old=0, new=new, **columns)
 
     @classmethod
     def of_labels(cls, split: Annotations, rows: ArrayLike, new: ArrayLike, reason: str, **columns: Any) -> Self:
-        """Corrections, drops and doubts of the given `rows` of the split's relations."""
+        """Propose to correct, drop or doubt some labels.
+
+        Args:
+            split: The training split.
+            rows: [C] rows of its relations.
+            new: [C] the predicates, or one for all. 0 drops a label, and its own predicate only doubts it.
+            reason: What the log and the review say of each.
+            columns: As in `additions`.
+        """
         rows = np.asarray(rows, np.int64)
         labels = split.relations[rows]
         return cls._filled(labels.pairs, reason, relations=rows, old=labels.predicates, new=new, **columns)

@@ -15,17 +15,21 @@ _REFERENCE_SMOOTHING = 0.01
 
 
 class PairLoss(nn.Module, ABC):
+    """A loss of each pair by itself. A subclass writes `against` for hard labels, and so takes soft ones too."""
+
     @abstractmethod
     def against(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """[P] for hard labels."""
+        """Give [P] the loss of `logits` [P, predicates] against hard `labels` [P], of which 0 is the background."""
 
     def forward(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Give [P] the loss against the batch's labels. A soft label's is that of its two predicates, by share."""
         return batch.by_shares(lambda labels: self.against(logits, labels))
 
 
 class CrossEntropy(PairLoss):
+    """Softmax cross-entropy. Label smoothing (Szegedy et al., 2016) spreads `smoothing` of the label evenly."""
+
     def __init__(self, smoothing: float = 0) -> None:
-        """Label smoothing (Szegedy et al., 2016) spreads `smoothing` of the label evenly."""
         super().__init__()
         self.smoothing = smoothing
 

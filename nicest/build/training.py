@@ -14,7 +14,7 @@ from sgg.registry import OBJECTIVES, SAMPLERS
 _BUILT_IN = ("baseline", "nice", "nist")
 _TAKEN = (DETECTOR_STAGE, "features", "changed", "cache", "cleaned", "earlier", "samples", "stages", "tensorboard")
 
-__all__ = ["build_objective", "build_sampler", "pair_limits", "stages_of"]
+__all__ = ["build_objective", "build_sampler", "pair_limits", "stages_of"]  # plug-ins import pair_limits from here too
 
 
 def stages_of(cfg: Config) -> list[str]:
@@ -30,7 +30,14 @@ def stages_of(cfg: Config) -> list[str]:
 
 
 def build_objective(cfg: Config, name: str, train: Annotations) -> Objective:
-    """`train` has the labels that it will see."""
+    """Build a registered objective, with its losses multiplied by LOSS.SCALE.
+
+    Args:
+        cfg: The run's config.
+        name: One that LOSS.NAME takes. A stage that chooses its own must return `training.objective_inputs(name)` among
+            its `inputs`.
+        train: The labels that it will see, from which a reweighted loss counts its weights.
+    """
     objective = OBJECTIVES.build(name, cfg, predicate_counts(train), vocabulary=train.vocabulary, train=train)
     return objective if cfg.LOSS.SCALE == 1 else Scaled(objective, cfg.LOSS.SCALE)
 

@@ -21,6 +21,7 @@ from sgg.models.layers.encoders import GeometryEncoder, RegionEncoder, StoredEnc
 from sgg.pretrained.detector import PretrainedDetector, Selection, weights_by_count
 from sgg.tasks import Task
 
+# The config keys that a DetectorHalf reads. Register it with these as `shares`, or changing one rebuilds its store.
 DETECTOR_KEYS = (
     "DETECTOR.VECTORS",
     "DETECTOR.MERGE_IOU",
@@ -35,10 +36,11 @@ DETECTOR_KEYS = (
 
 
 class DetectorHalf(FrozenHalf):
-    """The model on it trains on the annotated boxes, and is tested on the detector's, with the detector's classes.
+    """The frozen half for a pretrained detector.
 
-    The detector is loaded only when a photo has to be run, and its weights are in no checkpoint. A subclass sets
-    `width`, writes `load_detector`, and registers with `shares=DETECTOR_KEYS`.
+    A subclass sets `width`, writes `load_detector`, and registers with `shares=DETECTOR_KEYS`. The model on it trains
+    on the annotated boxes, and is tested on the detector's, with the detector's classes. The detector's weights are in
+    no checkpoint.
     """
 
     finds_boxes = stores_whole_photos = True
@@ -54,11 +56,11 @@ class DetectorHalf(FrozenHalf):
     @property
     @abstractmethod
     def width(self) -> int:
-        """Of the detector's vectors."""
+        """The width of the detector's vectors."""
 
     @abstractmethod
     def load_detector(self, classes: tuple[str, ...]) -> PretrainedDetector:
-        """Load the detector, to find objects of these names."""
+        """Load the detector, with a column of scores for each of `classes`, which leave out the background."""
 
     @cached_property
     def detector(self) -> PretrainedDetector:

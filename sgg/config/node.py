@@ -14,7 +14,11 @@ _keys_used: list[set[str]] = []
 
 
 class Config(CfgNode):
-    """While reads are recorded, it notes each key that it gives out, and its whole section if it is iterated."""
+    """A run's settings, as a frozen yacs node: `cfg.SOLVER.BASE_LR`.
+
+    It notes each config key that a part's builder reads, and a whole section if that is iterated, so that the cache
+    knows which settings the part depends on.
+    """
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
@@ -45,7 +49,7 @@ class Config(CfgNode):
 
 @contextmanager
 def reads_recorded() -> Iterator[set[str]]:
-    """Yield a set that fills with the keys that are read of any config. Of nested sets only the innermost fills."""
+    """Yield a set that fills with the config keys that are read of any config. Of nested sets only the innermost fills."""
     _recordings.append(set())
     try:
         yield _recordings[-1]
@@ -55,7 +59,7 @@ def reads_recorded() -> Iterator[set[str]]:
 
 @contextmanager
 def keys_used() -> Iterator[set[str]]:
-    """Yield a set that fills with every key that the block reads, at any depth, or that counts as read there."""
+    """Yield a set that fills with every config key that the block reads, at any depth, or that counts as read."""
     _keys_used.append(set())
     try:
         yield _keys_used[-1]

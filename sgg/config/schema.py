@@ -44,18 +44,30 @@ class Work(Flag):
 
 @dataclass(frozen=True)
 class Setting:
-    """One config key. Its type is that of its default, and an empty list is one of text."""
+    """Declare one config key.
+
+    Attributes:
+        default: Its value unless a config sets it. That fixes its type too, and an empty list is one of text.
+        help: What it does, in a few words.
+        within: The least and the most of a number, or of each in a list.
+        read_by: The work that is done again when it changes. By default it is all that uses its part.
+        or_minus_one: -1 is allowed beside `within`, and `help` says what that stands for.
+        choices: The texts that are allowed, or a function that gives the names of registered parts.
+        length: The least and the most items of a list.
+        names_file: It names a file or a folder, whose contents count in the cache in place of its path.
+        binds: A checkpoint is refused under another value than it was trained with.
+    """
 
     default: bool | int | float | str | list[Any]
     help: str = ""
-    within: tuple[float, float] = (-math.inf, math.inf)  # of a number, or of each in a list
+    within: tuple[float, float] = (-math.inf, math.inf)
     _: KW_ONLY
     read_by: Work = Work.ITS_PART
-    or_minus_one: bool = False  # it is allowed beside `within`, and `help` says what it stands for
-    choices: Collection[str] | Callable[[], Collection[str]] = ()  # a function gives the names of registered parts
-    length: tuple[float, float] = NOT_NEGATIVE  # of a list
-    names_file: bool = False  # or a folder; the cache goes by its contents, and not its path
-    binds: bool = False  # a checkpoint is refused under another value than it was trained with
+    or_minus_one: bool = False
+    choices: Collection[str] | Callable[[], Collection[str]] = ()
+    length: tuple[float, float] = NOT_NEGATIVE
+    names_file: bool = False
+    binds: bool = False
 
     def check(self, key: str, value: Any) -> None:
         if value == self.default or (self.or_minus_one and value == -1):

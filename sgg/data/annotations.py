@@ -33,7 +33,12 @@ def is_name(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Names by label. Label 0 of each is the background."""
+    """The names of a data set's labels. A name's place is its label, and label 0 of each list is the background.
+
+    Attributes:
+        classes: The objects' classes.
+        predicates: The relations' predicates.
+    """
 
     classes: tuple[str, ...]
     predicates: tuple[str, ...]
@@ -70,6 +75,8 @@ def _names(values: Iterable[object], kind: str, fewest: int) -> tuple[str, ...]:
 
 
 class Origin(IntEnum):
+    """Where a relation's label came from. A DROPPED row is left out of the loss, and is no background either."""
+
     ANNOTATED = 0
     MINED = 1
     CORRECTED = 2
@@ -78,19 +85,38 @@ class Origin(IntEnum):
 
 @dataclass(frozen=True)
 class Relations:
-    """One row for each labelled pair. A soft label gives `second_shares` of its mass to `second_predicates`."""
+    """R labels of pairs, one in each row, so a pair with several labels has several rows.
 
-    ids: np.ndarray  # [R] stable through selection and cleaning
-    pairs: np.ndarray  # [R, 2] subject and object, as rows of the objects
-    predicates: np.ndarray  # [R]
-    second_predicates: np.ndarray  # [R]
-    second_shares: np.ndarray  # [R]
-    origins: np.ndarray  # [R] an Origin
+    Index it with an array of rows or a mask to select some, and join two with `+`.
+
+    Attributes:
+        ids: [R] numbers that stay the same through selection and cleaning.
+        pairs: [R, 2] the subject and the object, as rows of the split's objects.
+        predicates: [R] the labels.
+        second_predicates: [R] the other predicate of a soft label.
+        second_shares: [R] that predicate's share of the label, which is 0 for a hard one.
+        origins: [R] the `Origin` of each.
+    """
+
+    ids: np.ndarray
+    pairs: np.ndarray
+    predicates: np.ndarray
+    second_predicates: np.ndarray
+    second_shares: np.ndarray
+    origins: np.ndarray
 
     @classmethod
     def hard(
         cls, pairs: np.ndarray, predicates: np.ndarray, origin: Origin = Origin.ANNOTATED, first_id: int = 0
     ) -> Self:
+        """Make relations with hard labels.
+
+        Args:
+            pairs: [R, 2] the subject and the object, as rows of the split's objects.
+            predicates: [R] their labels.
+            origin: That of every row.
+            first_id: The ids count up from it. To add the result to a split, start above the split's own ids.
+        """
         count = len(predicates)
         return cls(
             ids=np.arange(first_id, first_id + count),
@@ -102,10 +128,11 @@ class Relations:
         )
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Give every field by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def label_mass(self, predicates: int, weights: np.ndarray | float = 1) -> np.ndarray:
-        """[predicates] the summed weight of each one's rows, with a soft label shared between its two."""
+        """Sum the rows' `weights` into [predicates], with a soft label shared between its two predicates."""
         first = np.bincount(self.predicates, weights * (1 - self.second_shares), predicates)
         return first + np.bincount(self.second_predicates, weights * self.second_shares, predicates)
 
@@ -122,41 +149,62 @@ class Relations:
 
 @dataclass(frozen=True)
 class Annotations:
-    """I images with their N objects and R relations, both in the order of the images."""
+    """A split, or some of its images: I images with their N objects and R relations, both in the images' order.
+
+    Its length is I. Its arrays are shared, so never write into them: `select` and `with_relations` give new splits.
+
+    Attributes:
+        vocabulary: The names of the labels.
+        image_ids: [I] strings.
+        files: [I] the images' paths, as Python strings.
+        sizes: [I, 2] width and height.
+        object_counts: [I] the number of objects in each image.
+        boxes: [N, 4] inclusive corners in pixels, as annotated, so perhaps past the image's edge.
+        labels: [N] the objects' classes.
+        relations: The labelled pairs, which index into the N objects.
+        mended: The ids of the images in which a box's corners were put in order.
+        left_out: The ids of the images that the files list, but that the benchmark does not use.
+        ignores_exif: The boxes were drawn on the pixels as they are stored, however a camera marked them.
+    """
 
     vocabulary: Vocabulary
-    image_ids: np.ndarray  # [I] strings
-    files: np.ndarray  # [I] paths, as Python strings
-    sizes: np.ndarray  # [I, 2] width and height
-    object_counts: np.ndarray  # [I]
-    boxes: np.ndarray  # [N, 4] as annotated, so perhaps past the image's edge
-    labels: np.ndarray  # [N]
+    image_ids: np.ndarray
+    files: np.ndarray
+    sizes: np.ndarray
+    object_counts: np.ndarray
+    boxes: np.ndarray
+    labels: np.ndarray
     relations: Relations
-    mended: tuple[str, ...] = ()  # ids of the images in which a box's corners were put in order
-    left_out: tuple[str, ...] = ()  # ids of the images that the files list, but that the benchmark does not use
-    ignores_exif: bool = False  # the boxes were drawn on the pixels as they are stored, however a camera marked them
+    mended: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    ignores_exif: bool = False
 
     def __len__(self) -> int:
         return len(self.image_ids)
 
     @cached_property
     def object_offsets(self) -> np.ndarray:
+        """[I + 1] the row of each image's first object, and then N."""
         return offsets_of(self.object_counts)
 
     @cached_property
     def object_images(self) -> np.ndarray:
+        """[N] each object's image."""
         return owners_of(self.object_counts)
 
     @cached_property
     def relation_images(self) -> np.ndarray:
+        """[R] each relation's image."""
         return self.object_images[self.relations.pairs[:, 0]]
 
     @cached_property
     def relation_counts(self) -> np.ndarray:
+        """[I] the number of relations in each image."""
         return np.bincount(self.relation_images, minlength=len(self))
 
     @cached_property
     def relation_offsets(self) -> np.ndarray:
+        """[I + 1] the row of each image's first relation, and then R."""
         return offsets_of(self.relation_counts)
 
     @cached_property
@@ -166,6 +214,7 @@ class Annotations:
 
     @cached_property
     def grid(self) -> PairGrid:
+        """Every ordered pair of objects within an image. `grid.cells(pairs)` gives each pair a number of its own."""
         return PairGrid(self.object_counts)
 
     @cached_property
@@ -189,15 +238,16 @@ class Annotations:
         return Path(self.files[image])
 
     def with_relations(self, relations: Relations) -> Self:
-        """The same images and objects with other relations, given in any order."""
+        """Give the same images and objects with other relations, which it sorts by image."""
         order = np.argsort(self.object_images[relations.pairs[:, 0]], kind="stable")
         return replace(self, relations=relations[order])
 
     def with_objects(self, counts: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Self:
-        """The same images with other objects, such as detected ones, and no relations."""
+        """Give the same images with other objects, such as detected ones, and no relations."""
         return replace(self, object_counts=counts, boxes=boxes, labels=labels, relations=self.relations[np.arange(0)])
 
     def select(self, images: np.ndarray) -> Self:
+        """Give the images with these rows, in that order. Their pairs then index into the new split's objects."""
         objects = rows_of(self.object_offsets, images)
         relations = self.relations[rows_of(self.relation_offsets, images)]
         counts = self.object_counts[images]

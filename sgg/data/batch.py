@@ -18,39 +18,53 @@ from sgg.transfers import to_device, to_host
 
 @dataclass(frozen=True)
 class Regions:
-    """The N objects of B images, as the frozen half of a model hands them over."""
+    """The N objects of B images, as the frozen half of a model hands them over. Its length is N.
 
-    counts: np.ndarray  # [B] on the host, so that shapes are known without waiting for a device
-    image_sizes: Tensor  # [B, 2]
-    boxes: Tensor  # [N, 4] inside those sizes
-    labels: Tensor  # [N] the classes that are given, or that training aims at; 0 for a detection of nothing
-    scores: Tensor | None = None  # [N] how sure a given class is
-    class_logits: Tensor | None = None  # [N, classes] a first guess, where the model is to name the objects
-    class_boxes: Tensor | None = None  # [N, classes, 4] a detection's box, were it of each class
-    features: dict[str, Tensor] = field(default_factory=dict)  # stored arrays, for the region encoder alone
-    maps: Sequence[Tensor] = ()  # the detector's feature maps, for the region encoder alone
-    scored_pairs: Tensor | None = None  # [P, 2] those that the head will score; if None, the model fills it in
+    Attributes:
+        counts: [B] the number of objects in each image. It is on the host, so reading it waits for no device.
+        image_sizes: [B, 2] width and height.
+        boxes: [N, 4] corners inside those sizes.
+        labels: [N] the classes that are given, or that training aims at. A detection of nothing has 0.
+        scores: [N] how sure a given class is, or None.
+        class_logits: [N, classes] a first guess if the model is to predict the classes, and otherwise None.
+        class_boxes: [N, classes, 4] a detection's box for each class, or None.
+        features: Stored arrays, for the region encoder alone.
+        maps: The detector's feature maps, for the region encoder alone.
+        scored_pairs: [P, 2] the pairs that the head will score. If it is None, the model fills it in.
+    """
+
+    counts: np.ndarray
+    image_sizes: Tensor
+    boxes: Tensor
+    labels: Tensor
+    scores: Tensor | None = None
+    class_logits: Tensor | None = None
+    class_boxes: Tensor | None = None
+    features: dict[str, Tensor] = field(default_factory=dict)
+    maps: Sequence[Tensor] = ()
+    scored_pairs: Tensor | None = None
 
     @classmethod
     def annotated(cls, images: Annotations, device: torch.device) -> Self:
+        """Make the regions of some images' annotated boxes, clipped to the image, with their true classes."""
         arrays = (images.sizes, images.clipped_boxes, images.labels)
         sizes, boxes, labels = (to_device(array, device) for array in arrays)
         return cls(images.object_counts, sizes, boxes, labels)
 
     @classmethod
     def found(cls, boxes: Tensor, images: Tensor, image_sizes: Tensor) -> Self:
-        """Boxes without classes, given in the order of their `images` [N]."""
+        """Make regions of boxes [N, 4] without classes, which are given in the order of their `images` [N]."""
         counts = np.bincount(to_host(images)[0].numpy(), minlength=len(image_sizes))
         return cls(counts, image_sizes, boxes, torch.zeros_like(images))
 
     def resized(self, image_sizes: Tensor) -> Self:
-        """The same boxes on images of other sizes [B, 2]."""
+        """Give the same boxes on images of other sizes [B, 2]."""
         scale = box_ops.per_corner(image_sizes / self.image_sizes)
         class_boxes = None if self.class_boxes is None else self.class_boxes * scale[self.images, None]
         return replace(self, image_sizes=image_sizes, boxes=self.boxes * scale[self.images], class_boxes=class_boxes)
 
     def to(self, device: torch.device) -> Self:
-        """With every tensor but the maps on `device`."""
+        """Give a copy with every tensor but the maps on `device`."""
         tensors = {field.name: getattr(self, field.name) for field in fields(self)}
         moved: dict[str, Any] = {name: to_device(one, device) for name, one in tensors.items() if torch.is_tensor(one)}
         return replace(self, **moved, features={name: to_device(one, device) for name, one in self.features.items()})
@@ -59,7 +73,7 @@ class Regions:
         return len(self.boxes)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """`array` on the device of these regions."""
+        """Copy an array to the device of these regions, without waiting for that device."""
         return to_device(array, self.boxes.device)
 
     @cached_property
@@ -69,6 +83,7 @@ class Regions:
 
     @cached_property
     def grid(self) -> PairGrid:
+        """Every ordered pair of objects within an image, self-pairs included. A pair's place in it is its cell."""
         return PairGrid(self.counts)
 
     @cached_property
@@ -87,16 +102,17 @@ class Regions:
         return self.tensor(spans(np.zeros_like(self.counts), self.counts))
 
     def pad(self, values: Tensor, fill: float = 0) -> Tensor:
-        """[N, ...] -> [B, most objects in an image, ...]"""
+        """Turn [N, ...] into [B, most objects in an image, ...], with `fill` where `present` is false."""
         return values.new_full((*self.present.shape, *values.shape[1:]), fill).index_put(
             (self.images, self.places), values
         )
 
     def unpad(self, padded: Tensor) -> Tensor:
+        """Turn [B, most objects in an image, ...] back into [N, ...]."""
         return padded[self.images, self.places]
 
     def cells(self, pairs: Tensor) -> Tensor:
-        """[P] the place of each pair in `grid`."""
+        """Give [P] the row in `self.pairs` of each of `pairs` [P, 2]."""
         return self.tensor(self.grid.row_bases)[pairs[:, 0]] + pairs[:, 1]
 
 
@@ -145,13 +161,13 @@ class Batch:
         return values.sum() / due.sum().clamp(min=1e-12)
 
     def by_shares(self, of_labels: Callable[[Tensor], Tensor]) -> Tensor:
-        """[P] a function of hard labels [P]. A soft label's value is that of its two predicates, by their shares."""
+        """Extend a function from hard labels [P] to values [P] to soft labels, by mixing its two results."""
         if not self.has_soft_labels:
             return of_labels(self.predicates)
         return of_labels(self.predicates).lerp(of_labels(self.second_predicates), self.second_shares)
 
     def label_sums(self, of_labels: Callable[[Tensor], Tensor]) -> Tensor:
-        """[predicates] the same values, summed for each label. Over `due_labels`, that is the step's mean for each."""
+        """Sum such a function's values into [predicates]. Over `due_labels`, that gives the step's mean for each."""
         sums, weights = torch.zeros_like(self.due_labels), 1 if self.row_weights is None else self.row_weights
         for labels, shares in ((self.predicates, 1 - self.second_shares), (self.second_predicates, self.second_shares)):
             sums = sums.index_add(0, labels, of_labels(labels) * shares * weights)

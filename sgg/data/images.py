@@ -24,6 +24,13 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 
 
 def read_image(split: Annotations, image: int, *, flipped: bool = False) -> Image.Image:
+    """Read an image as RGB, the way up that its boxes were drawn. A file that cannot be read is a `UserError`.
+
+    Args:
+        split: The annotations that name the file.
+        image: Its row in them.
+        flipped: Mirror it from left to right.
+    """
     picture = read_picture(split.files[image], tuple(split.sizes[image]), ignore_exif=split.ignores_exif)
     return ImageOps.mirror(picture) if flipped else picture
 

@@ -10,10 +10,19 @@ from sgg.data.mirrors import NO_MIRROR
 
 @dataclass(frozen=True)
 class Scenes:
-    annotations: Annotations  # of these images alone, mirrored where `flipped`
-    indices: np.ndarray  # [B] their rows in the whole split
-    flipped: np.ndarray  # [B]
-    batch_sizes: np.ndarray | None = None  # of all the step's images, so that padding does not depend on its parts
+    """The B images of one step, some of them mirrored.
+
+    Attributes:
+        annotations: Of these images alone, with boxes and predicates such as "left of" mirrored where `flipped`.
+        indices: [B] their rows in the whole split.
+        flipped: [B] whether each is mirrored.
+        batch_sizes: The sizes of all the step's images, so that padding does not depend on how the step is cut.
+    """
+
+    annotations: Annotations
+    indices: np.ndarray
+    flipped: np.ndarray
+    batch_sizes: np.ndarray | None = None
 
 
 def take_scenes(split: Annotations, indices: np.ndarray, flip: np.ndarray | bool = False) -> Scenes:

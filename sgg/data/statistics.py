@@ -26,21 +26,26 @@ class Group(IntEnum):
 
 @dataclass(frozen=True)
 class LabelCounts:
-    """What a model's layers may start from. Each is counted when it is first asked for."""
+    """What a `CountedPrior` starts from. Each count is made of the split `train` when it is first asked for."""
 
     train: Annotations
 
     @cached_property
     def predicates(self) -> np.ndarray:
+        """[predicates] the labelled pairs of each, as `predicate_counts` gives them."""
         return predicate_counts(self.train)
 
     @cached_property
     def frequency_bias(self) -> np.ndarray:
+        """[classes, classes, predicates] log(share + 0.001) of each predicate, by subject and object class."""
         return frequency_bias(self.train)
 
 
 def predicate_counts(split: Annotations) -> np.ndarray:
-    """[predicates] labelled pairs of each. A pair with several or soft labels counts once, shared among them."""
+    """Count a split's labelled pairs into [predicates], with 0 for the background.
+
+    A pair with several or soft labels counts once, shared among them, so a count need not be whole.
+    """
     relations, size = split.relations[split.relations.origins != Origin.DROPPED], len(split.vocabulary.predicates)
     _, pair, labels_of_pair = np.unique(split.grid.cells(relations.pairs), return_inverse=True, return_counts=True)
     return relations.label_mass(size, 1 / labels_of_pair[pair])
@@ -69,7 +74,7 @@ def groups_by_name(predicates: Sequence[str], head: Sequence[str], tail: Sequenc
 
 
 def triplet_types(split: Annotations) -> np.ndarray:
-    """[R] one number for each relation's subject class, object class and predicate."""
+    """Give [R] a number for each relation, which is equal where subject class, object class and predicate all are."""
     return types_of(split.labels[split.relations.pairs], split.relations.predicates, split.vocabulary)
 
 

@@ -33,9 +33,16 @@ class _Batch:
 
 
 class Evaluator(ParallelMetric):
-    """Feed it every image of a split once, in batches of any size.
+    """Compute every relation metric of a split. `add` each of its images once, in batches of any size.
 
     It keeps a few bytes for each true relation, and never the predictions.
+
+    Args:
+        task: That of the predictions.
+        train: The training split, which decides which triplets are zero-shot.
+        groups: [predicates] 0 for each head predicate, 1 for body and 2 for tail.
+        iou_threshold: The overlap that a predicted box needs with a true one.
+        relation_nms: As TEST.RELATION.NMS. 0 turns it off.
     """
 
     protocol = ScoringProtocol.VG
@@ -43,7 +50,6 @@ class Evaluator(ParallelMetric):
     def __init__(
         self, task: Task, train: Annotations, groups: np.ndarray, iou_threshold: float = 0.5, relation_nms: float = 0
     ) -> None:
-        """`train` decides which triplets are zero-shot, and `groups` [predicates] holds each predicate's Group."""
         self.task, self.groups = task, groups
         self.rules = ScoringRules(task, iou_threshold, self.protocol, relation_nms)
         self.predicates = train.vocabulary.predicates
@@ -74,7 +80,7 @@ class Evaluator(ParallelMetric):
             self._boxes.record(measured.boxes)
 
     def metrics(self) -> Metrics:
-        """The metrics in percent, None where one is undefined."""
+        """Give the metrics of all that was added, in percent, with None where one is undefined."""
         hits, unconstrained = self._hits("graph constraint"), self._hits("no graph constraint")
         summary = _numbers(hits.summary())
         mean = summary.pop("Mean")

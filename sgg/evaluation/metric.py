@@ -20,17 +20,21 @@ class Metric(Protocol):
 
 
 class ParallelMetric(ABC):
-    """A metric whose work the ranks share: each measures its own batches, and rank 0 records them all in order."""
+    """A metric whose work the ranks share: each measures its own batches, and rank 0 records them all in order.
+
+    A subclass writes `measure`, `record`, and `metrics()`, which gives JSON values by name.
+    """
 
     @abstractmethod
     def measure(self, truth: Annotations, predictions: Predictions) -> Any:
-        """Give something small that can be pickled, and change no state."""
+        """Reduce a batch's annotations and predictions to something small that can be pickled. Change no state."""
 
     @abstractmethod
     def record(self, measured: Any) -> None:
         """Take in what `measure` gave for the split's next batch."""
 
     def add(self, truth: Annotations, predictions: Predictions) -> None:
+        """Measure and record a batch in one process. A subclass that overrides it gets every batch on rank 0."""
         self.record(self.measure(truth, predictions))
 
 

@@ -13,18 +13,29 @@ from sgg.ragged import offsets_of, owners_of
 
 @dataclass(frozen=True)
 class Predictions:
-    """B images with their N objects and P scored pairs, both in the order of the images."""
+    """What a model says of B images: their N objects and P scored pairs, both in the order of the images.
 
-    object_counts: np.ndarray  # [B]
-    pair_counts: np.ndarray  # [B]
-    boxes: np.ndarray  # [N, 4] corners in the original image's pixels
-    labels: np.ndarray  # [N]
-    scores: np.ndarray  # [N]
-    pairs: np.ndarray  # [P, 2] subject and object, counted from the image's first object
-    predicate_scores: np.ndarray  # [P, predicates] probabilities, background first
+    Attributes:
+        object_counts: [B] the number of objects in each image.
+        pair_counts: [B] the same for pairs.
+        boxes: [N, 4] corners in the original image's pixels.
+        labels: [N] the objects' classes.
+        scores: [N] how sure each class is.
+        pairs: [P, 2] the subject and the object, counted from their own image's first object, unlike `pair_rows`.
+        predicate_scores: [P, predicates] probabilities, with the background first.
+    """
+
+    object_counts: np.ndarray
+    pair_counts: np.ndarray
+    boxes: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    pairs: np.ndarray
+    predicate_scores: np.ndarray
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Put the predictions of several batches one after another."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @property
@@ -48,7 +59,7 @@ class Predictions:
         return likeliest_predicates(self.predicate_scores)
 
     def images(self) -> Iterator[dict[str, np.ndarray]]:
-        """The five arrays of each image."""
+        """Yield each image's `boxes`, `labels`, `scores`, `pairs` and `predicate_scores`, by name."""
         object_offsets, pair_offsets = offsets_of(self.object_counts), offsets_of(self.pair_counts)
         for image in range(len(self.object_counts)):
             objects, pairs = slice(*object_offsets[image : image + 2]), slice(*pair_offsets[image : image + 2])

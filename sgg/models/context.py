@@ -16,21 +16,32 @@ CLASS_NMS = "TEST.RELATION.LATER_NMS_PREDICTION_THRES"  # contexts are built wit
 
 
 Layout = TypeVar("Layout")
-PairDescriber = Callable[[Tensor], Tensor]
+PairDescriber = Callable[[Tensor], Tensor]  # from pairs [P, 2] to the region encoder's vectors [P, D] of them
 
 
 @dataclass(frozen=True)
 class Contextual:
-    """N objects, after each has seen the others in its image."""
+    """What a context gives: N objects, after each has seen the others in its image.
 
-    edge_features: Tensor  # [N, width]
-    edge_inputs: Tensor  # [N, input_width] what they were made from
-    labels: Tensor  # [N] the classes that the head is to assume
-    class_logits: Tensor | None = None  # [N, classes] unless the classes were given
-    counterfactual: "Contextual | None" = None  # the same, had every object looked like the mean one
-    extras: dict[str, Tensor] = field(default_factory=dict)  # for the context's own losses
-    first_guess: Tensor | None = None  # [N, classes] the logits that `class_logits` refine; the model fills it in
-    pair_vectors: Tensor | None = None  # [cells, D] for each of `regions.pairs`, to take the place of the encoder's
+    Attributes:
+        edge_features: [N, width] what the head reads of each object.
+        edge_inputs: [N, input_width] what those were made from.
+        labels: [N] the classes that the head is to assume.
+        class_logits: [N, classes] the refined logits, or None if the classes were given.
+        counterfactual: For TDE: the same, had every object looked like the mean one.
+        extras: Any tensors for the context's own `losses`.
+        first_guess: [N, classes] the logits that `class_logits` refine. The model fills it in.
+        pair_vectors: [cells, D] for each of `regions.pairs`, if the head is to read these in place of the encoder's.
+    """
+
+    edge_features: Tensor
+    edge_inputs: Tensor
+    labels: Tensor
+    class_logits: Tensor | None = None
+    counterfactual: "Contextual | None" = None
+    extras: dict[str, Tensor] = field(default_factory=dict)
+    first_guess: Tensor | None = None
+    pair_vectors: Tensor | None = None
 
 
 class Context(nn.Module, ABC):
@@ -83,6 +94,15 @@ class Context(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class ContextSizes:
+    """The sizes that a context's builder is given.
+
+    Attributes:
+        inputs: The width of the region encoder's vectors.
+        width: The hidden width, CONTEXT_HIDDEN_DIM.
+        classes: The number of classes, the background included.
+        embedding: The width of a class's embedding, EMBED_DIM.
+    """
+
     inputs: int
     width: int
     classes: int
@@ -153,5 +173,5 @@ class TwoPassContext(Context, Generic[Layout]):
 
 
 def region_width(cfg: Config) -> int:
-    """The width of the region encoder's object vectors and pair vectors."""
+    """Give the width of the region encoder's object vectors and pair vectors."""
     return int(cfg.FEATURES.WIDTH or cfg.MODEL.ROI_BOX_HEAD.MLP_HEAD_DIM)

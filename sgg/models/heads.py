@@ -25,10 +25,20 @@ class Mixture:
 
 @dataclass(frozen=True)
 class PairScores:
-    logits: Tensor  # [P, predicates]
-    features: Tensor  # [P, width] the input of the last linear layer
-    branches: dict[str, Tensor] = field(default_factory=dict)  # further logits, each trained on the labels by itself
-    extras: dict[str, Tensor] = field(default_factory=dict)  # [P, ...] for the head's own losses, or an objective
+    """What a head gives for P pairs.
+
+    Attributes:
+        logits: [P, predicates] with the background first.
+        features: [P, width] the input of the last linear layer.
+        branches: Further logits by name, each of which is trained on the labels by itself.
+        extras: Any tensors [P, ...] for the head's own `losses`, or for an objective.
+        mixture: Under CAME, the experts' logits and weights.
+    """
+
+    logits: Tensor
+    features: Tensor
+    branches: dict[str, Tensor] = field(default_factory=dict)
+    extras: dict[str, Tensor] = field(default_factory=dict)
     mixture: Mixture | None = None
 
 
@@ -36,9 +46,12 @@ class Head(nn.Module, ABC):
     """Score every predicate for each pair, from the objects in context and the pair's own vector.
 
     A subclass writes `forward`, and `losses` if it has regularisers of its own. Under CAME each expert is a copy of it.
+
+    Attributes:
+        can_teach: False if its scores at test time only rank, and are no probabilities for NIST to distil.
     """
 
-    can_teach = True  # false if its scores at test time only rank, and are no probabilities for NIST to distil
+    can_teach = True
 
     @abstractmethod
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
@@ -63,7 +76,13 @@ class Head(nn.Module, ABC):
 
 
 class PairContext(nn.Module):
-    """Gives each object a subject's and an object's features, and joins those of a pair."""
+    """Give each object a subject's and an object's features, and join those of a pair, as the plain head does.
+
+    Args:
+        context_width: Of the context's edge features.
+        width: Of the result.
+        rectified: Put a ReLU on the features before they are joined.
+    """
 
     def __init__(self, context_width: int, width: int, *, rectified: bool = False) -> None:
         super().__init__()
@@ -73,12 +92,13 @@ class PairContext(nn.Module):
         self.join = xavier_linear(2 * context_width, width)
 
     def ends(self, contextual: Contextual) -> tuple[Tensor, Tensor]:
-        """[N, context width] each object as a subject, and as an object."""
+        """Give [N, context_width] each object as a subject, and the same as an object."""
         roles = self.roles(contextual.edge_features)
         as_subject, as_object = (roles.relu() if self.rectified else roles).chunk(2, dim=1)
         return as_subject, as_object
 
     def forward(self, contextual: Contextual, pairs: Tensor) -> Tensor:
+        """Give [P, width] for `pairs` [P, 2]."""
         return linear_on_pairs(self.join, *self.ends(contextual), pairs)
 
 

@@ -15,6 +15,13 @@ from sgg.models.layers.labelling import likeliest_classes
 
 @dataclass(frozen=True)
 class Outputs:
+    """What a model gives an objective for one microbatch.
+
+    Attributes:
+        objects: The context's result for the N objects.
+        pairs: The head's result for the P pairs of `batch.pairs`.
+    """
+
     objects: Contextual
     pairs: PairScores
 

@@ -35,7 +35,13 @@ class Objective(nn.Module, ABC):
 
 
 def mean_over_pairs(scores: PairScores, batch: Batch, loss: Callable[[Tensor], Tensor]) -> Tensor:
-    """The mean of a `loss` [P] of logits. A mixture's experts each answer for their own logits, by their weight."""
+    """Average a loss over a step's pairs, however the step is cut. Under CAME, weigh each expert's own loss.
+
+    Args:
+        scores: The head's result, `outputs.pairs`.
+        batch: The microbatch that it was computed on.
+        loss: Gives [P] for logits [P, predicates].
+    """
     if scores.mixture is None:
         return batch.pair_mean(loss(scores.logits))
     losses = torch.stack([loss(logits) for logits in scores.mixture.logits.unbind(dim=1)], dim=1)
@@ -43,7 +49,7 @@ def mean_over_pairs(scores: PairScores, batch: Batch, loss: Callable[[Tensor], T
 
 
 class Supervised(Objective):
-    """Learn the batch's own labels."""
+    """The objective that averages a `PairLoss` against the batch's own labels, and calls it `loss_rel`."""
 
     def __init__(self, pair_loss: PairLoss) -> None:
         super().__init__()

@@ -47,10 +47,15 @@ _OTHER_NAMES = {
 
 
 class Renamed(PretrainedDetector):
-    """A detector under other names. A class that several of its own stand for gets the best of their scores."""
+    """A detector under other class names. A class that several of its own stand for gets the best of their scores.
+
+    Args:
+        inner: The detector.
+        classes: The new names, without the background.
+        places: For each of the detector's classes, its place in `classes` or None, as `match_names` gives them.
+    """
 
     def __init__(self, inner: PretrainedDetector, classes: Sequence[str], places: Sequence[int | None]) -> None:
-        """`places` has the place in `classes` of each of the inner detector's, or None."""
         super().__init__(classes)
         self.inner = inner
         matched = [(column, place) for column, place in enumerate(places) if place is not None]
@@ -67,7 +72,16 @@ class Renamed(PretrainedDetector):
 
 
 def match_names(theirs: Sequence[str], ours: Sequence[str], given: Mapping[str, str]) -> list[int | None]:
-    """Find the place in `ours` of each of `theirs`, or None. `given` goes first, and its "" leaves a class out."""
+    """Match a detector's class names with a data set's, whatever their case, and by synonyms of COCO's and PASCAL's.
+
+    Args:
+        theirs: The detector's names.
+        ours: The data set's.
+        given: Matches that go first, from their name to ours, or to "" to leave a class out.
+
+    Returns:
+        The place in `ours` of each of `theirs`, or None.
+    """
     places = {_plain(name): place for place, name in enumerate(ours)}
     chosen = {_plain(their): _plain(our) for their, our in given.items()}
     for their, our in given.items():

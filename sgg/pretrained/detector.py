@@ -16,11 +16,17 @@ _CLASSES_PER_BOX = 3  # the likeliest ones, which go on to NMS
 
 @dataclass(frozen=True)
 class Candidates:
-    """All that a detector proposes for one photo."""
+    """The Q boxes that a detector proposes for one photo, before any threshold or NMS.
 
-    boxes: Tensor  # [Q, 4] corners, as shares of the photo's width and height
-    scores: Tensor  # [Q, classes] from 0 to 1, with no column for the background
-    vectors: Tensor  # [Q, width]
+    Attributes:
+        boxes: [Q, 4] corners, as shares of the photo's width and height.
+        scores: [Q, classes] from 0 to 1, with no column for the background.
+        vectors: [Q, width] what describes each box.
+    """
+
+    boxes: Tensor
+    scores: Tensor
+    vectors: Tensor
 
     def surest(self, count: int) -> "Candidates":
         rows = self.scores.amax(dim=1).argsort(descending=True, stable=True)[:count]
@@ -85,9 +91,10 @@ def weights_by_count(counts: Tensor, power: float) -> Tensor:
 
 
 class PretrainedDetector(nn.Module, ABC):
-    """Finds objects of the named `classes`, and describes each with a vector.
+    """Find objects of the named `classes`, and describe each with a vector.
 
-    A subclass writes `candidates`. Call it on a list of RGB photos to get their detections.
+    A subclass writes `candidates`. Keep its network in an attribute, so that it moves to the device and its weights
+    count in the cache. Call the detector on a list of RGB photos to get their detections.
     """
 
     def __init__(self, classes: Sequence[str]) -> None:
@@ -96,7 +103,7 @@ class PretrainedDetector(nn.Module, ABC):
 
     @abstractmethod
     def candidates(self, photos: Sequence[Image]) -> list[Candidates]:
-        """Propose boxes for each photo. A photo's must not depend on the other photos."""
+        """Propose boxes for each of some RGB photos. A photo's boxes must not depend on the other photos."""
 
     @torch.no_grad()
     def forward(self, photos: Sequence[Image], selection: Selection | None = None) -> list[Detections]:

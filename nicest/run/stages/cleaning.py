@@ -23,7 +23,7 @@ from sgg.data.annotations import Annotations
 from sgg.files import file_fingerprint, write_bytes
 from sgg.registry import usage_recorded
 
-# For `shares`. A cleaner's own models are among its inputs, and they already depend on these settings.
+# For a cleaner's `shares`. These settings reach it only through the models that it trains, which are among its inputs.
 OF_A_CLEANERS_MODELS = ["MODEL", "SOLVER", "LOSS", "CAME", "FEATURES", "DATALOADER", "TEST", "NICE", "GROUPS"]
 # The settings of those models: PredCls, trained afresh and with no debiasing, whatever the run's own model is.
 PLAIN_PREDCLS = {

@@ -13,13 +13,16 @@ from sgg.ragged import offsets_of, owners_of, rank_within, rows_of, spans
 
 
 class PerImageRNG:
-    """Uniform numbers from one stream for each image, so that its draws do not depend on how a batch is shared out."""
+    """Draw uniform numbers from one stream for each image, so that they do not depend on how a step is cut.
+
+    A sampler is handed one, and must use no other source of randomness if a run is to resume exactly.
+    """
 
     def __init__(self, *seed: int, places: Iterable[int]) -> None:
         self._streams = [np.random.default_rng([*seed, 1, place]) for place in places]
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        """[K] one number for each row, given the row's image."""
+        """Draw [K] numbers from 0 to 1, given each one's image [K], such as `truth.relation_images`."""
         counts, draws = np.bincount(images, minlength=len(self._streams)), np.empty(len(images))
         rolls = [stream.random(count) for stream, count in zip(self._streams, counts, strict=True)]
         draws[np.argsort(images, kind="stable")] = np.concatenate(rolls)
@@ -34,7 +37,7 @@ def pick_one_label(split: Annotations, draws: np.ndarray) -> np.ndarray:
 
 
 def unlabelled_pairs(split: Annotations) -> np.ndarray:
-    """[P, 2] the ordered pairs of two different objects that no relation joins."""
+    """List [P, 2] the ordered pairs of two objects of one image that have no label, in the order of the images."""
     pairs = split.grid.pairs
     free = pairs[:, 0] != pairs[:, 1]
     free[split.grid.cells(split.relations.pairs)] = False
@@ -43,24 +46,43 @@ def unlabelled_pairs(split: Annotations) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PairSampler:
-    """Draws what a model trains on. A subclass resamples by overriding `epoch`, `labelled` or both."""
+    """Draw the images and pairs that a model trains on.
+
+    A subclass resamples by overriding `epoch`, `labelled` or both. `pair_limits(cfg)` gives the arguments below.
+
+    Attributes:
+        pairs_per_image: The most pairs that a step takes of one image.
+        labelled_share: The largest share of those that may have a label.
+        with_background: Fill the rest with unlabelled pairs.
+        match_iou: The IoU above which a detection stands for a true object of its class.
+        pairs_per_relation: The most pairs of detections that stand for one true relation.
+        require_overlap: Of detections, take only pairs whose boxes overlap.
+        all_labels: Give a pair a row for each of its labels, and not for one that is drawn.
+    """
 
     pairs_per_image: int = 1024
     labelled_share: float = 0.25
     with_background: bool = True
-    # The rest is for detected objects.
     match_iou: float = 0.5
     pairs_per_relation: int = 4
     require_overlap: bool = False
     _: KW_ONLY
-    all_labels: bool = False  # a pair has a row for each of its labels, and not for one that is drawn
+    all_labels: bool = False
 
     def epoch(self, images: np.ndarray) -> np.ndarray:
-        """The images that an epoch visits, given the rows of those that have relations. One may come several times."""
+        """Give the images that an epoch visits, from the rows of those with relations. One may come several times."""
         return images
 
     def labelled(self, truth: Annotations, rng: PerImageRNG) -> Relations:
-        """One label for each pair, or all. A pair that is left out takes no part in the step: it is no background."""
+        """Choose the labels that a step learns from: by default one for each pair, or all under `all_labels`.
+
+        Args:
+            truth: The annotations of a microbatch's images.
+            rng: The random numbers of those images.
+
+        Returns:
+            Rows of `truth.relations`. A pair that is left out takes no part in the step, not even as background.
+        """
         if self.all_labels:
             return truth.relations
         return truth.relations[pick_one_label(truth, rng(truth.relation_images))]
@@ -148,7 +170,7 @@ def _matching_pairs(
 
 
 def pair_limits(cfg: Config) -> dict[str, Any]:
-    """The arguments that a PairSampler takes from the config."""
+    """Give the keyword arguments that a `PairSampler` takes from the config."""
     head = cfg.MODEL.ROI_RELATION_HEAD
     return {
         "pairs_per_image": head.BATCH_SIZE_PER_IMAGE,

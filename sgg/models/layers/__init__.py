@@ -103,7 +103,7 @@ class ClassEmbedding(NameEmbedding):
     kind = "classes"
 
     def expected(self, regions: Regions) -> Tensor:
-        """[N, width] the rows of the given classes, or their mean under the first guess of each class."""
+        """Give [N, width] the rows of the given classes, or their mean under the first guess of each class."""
         if regions.class_logits is None:
             return self(regions.labels)
         return regions.class_logits.detach().softmax(dim=1) @ self.weight
@@ -132,7 +132,7 @@ class CountedPrior(nn.Module, ABC):
 
 
 class FrequencyBias(CountedPrior):
-    """A trainable table of predicate logits for each subject class and object class."""
+    """A trainable table of predicate logits for each subject class and object class, which starts from their counts."""
 
     def __init__(self, class_count: int, predicate_count: int) -> None:
         super().__init__()
@@ -142,11 +142,12 @@ class FrequencyBias(CountedPrior):
         self.bias.data.copy_(torch.from_numpy(counts.frequency_bias))
 
     def forward(self, labels: Tensor, pairs: Tensor) -> Tensor:
+        """Look up [P, predicates] for `pairs` [P, 2], given the objects' classes `labels` [N]."""
         subjects, objects = labels[pairs.T]
         return functional.embedding(subjects * len(self.bias) + objects, self.bias.flatten(0, 1))
 
     def expected(self, class_logits: Tensor, regions: Regions, pairs: Tensor) -> Tensor:
-        """[P, predicates] the mean of the table under each pair's class probabilities, one end at a time."""
+        """Give [P, predicates] the mean of the table under the class probabilities of each pair's two objects."""
         classes = class_logits.softmax(dim=1)
         by_object_class = regions.pad(torch.einsum("ns,sok->nok", classes, self.bias))
         table = torch.einsum("bmo,bnok->bnmk", regions.pad(classes), by_object_class)
