@@ -27,6 +27,7 @@ from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
 from nicest.run.output_folder import OutputFolder
 from nicest.run.records import read_record
+from nicest.run.stages.cleaning import awaits_verdicts
 from nicest.run.training import STARTING_STAGE
 from nicest.run.workspace import Workspace
 from sgg import distributed
@@ -46,10 +47,17 @@ def write_report(workspace: Workspace, results: Mapping[str, Metrics], evidence:
     """A training run's. `results` are those of its stages, and `evidence` is the folder of its cleaner's files."""
     if workspace.cfg.REPORT and distributed.is_main():
         cleaned = Cleaned.load(evidence, documents_of(workspace)["train"]) if evidence else None
-        write_page(workspace, results, cleaned, folder)
+        write_page(workspace, results, cleaned, folder, has_export=False)
 
 
-def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cleaned | None, folder: Path) -> None:
+def write_page(
+    workspace: Workspace,
+    results: Mapping[str, Metrics],
+    cleaned: Cleaned | None,
+    folder: Path,
+    *,
+    has_export: bool = True,
+) -> None:
     environment = Environment(
         loader=PackageLoader("nicest.display.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -65,7 +73,7 @@ def write_page(workspace: Workspace, results: Mapping[str, Metrics], cleaned: Cl
         has_images=_has_images(workspace),
         results=results,
         scores=_scores(workspace, results) if results and workspace.cfg.MODEL.RELATION_ON else None,
-        review=_review(cleaned) if cleaned else None,
+        review=_review(cleaned, has_export=has_export) if cleaned else None,
         best_steps=_best_steps(workspace, results),
         warm_stages=_warm_stages(workspace),
         costs=costs(workspace.cache),
@@ -111,11 +119,12 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
     }
 
 
-def _review(cleaned: Cleaned) -> dict[str, Any]:
+def _review(cleaned: Cleaned, *, has_export: bool) -> dict[str, Any]:
     path, train = cleaned.evidence / NEIGHBOURHOODS_FILE, cleaned.ledger.split
     neighbourhoods = load_neighbourhoods(path) if path.exists() else []
     maps = [_embedded(figures.corrections(samples, train.vocabulary)) for samples in neighbourhoods]
-    return review_labels(cleaned.ledger, cleaned.labels) | {"maps": maps}
+    status = {"has_export": has_export, "awaits_judge": not has_export and awaits_verdicts(cleaned.evidence, train)}
+    return review_labels(cleaned.ledger, cleaned.labels) | status | {"maps": maps}
 
 
 def _best_steps(workspace: Workspace, stages: Iterable[str]) -> dict[str, Any]:

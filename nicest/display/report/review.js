@@ -74,6 +74,7 @@ function willBeMade(card) {
 }
 
 function fate(card, chosen) {
+  if (chosen === null && "awaitsJudge" in section.dataset) return "Left to the judge, unless you decide";
   if (chosen === null) return willBeMade(card) ? "Exported, unless you reject it" : "Held back, unless you accept it";
   if (chosen === card.old) return card.old ? `Rejected: it stays ${nameOf(chosen)}` : "Rejected: nothing is added";
   const result = chosen ? `it becomes ${nameOf(chosen)}` : "the label is dropped";

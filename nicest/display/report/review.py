@@ -27,9 +27,11 @@ def review_labels(ledger: Ledger, trained_on: Annotations) -> dict[str, Any]:
         Counter(move for move, counts in zip(moves, mask, strict=True) if counts)
         for mask in (np.ones(len(moves), bool), changes.exported, ledger.never_in_training(changes))
     )
+    trained = ledger.made_in(trained_on)
     return {
         "summary": ledger.summary,
-        "trained_only": int((ledger.made_in(trained_on) & ~changes.exported).sum()),
+        "trained": {kind.name.lower(): int((trained & (changes.kinds == kind)).sum()) for kind in Kind},
+        "trained_only": int((trained & ~changes.exported).sum()),
         "names": names,
         "moves": [
             (Kind(move[0]).name.lower(), *move[1:], count, exported[move], unseen[move])

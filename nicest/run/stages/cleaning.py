@@ -93,7 +93,7 @@ class CleanedLabels:
     @cached_property
     def judged(self) -> Artifact:
         """The labels and the cleaner's evidence, with the judge's verdict on each proposal."""
-        if self._given and not _awaits_verdicts(self._given.with_name(PROPOSALS_FILE), self._workspace.data.train):
+        if self._given and not awaits_verdicts(self._given.parent, self._workspace.data.train):
             return self.artifact
         inputs = {
             "proposals": self.artifact,
@@ -143,8 +143,9 @@ def _propose(cleaner: Cleaner, train: Annotations, folder: Path) -> None:
     distributed.on_main(save_proposals, folder / PROPOSALS_FILE, changes, np.full(len(train.relations), np.nan), train)
 
 
-def _awaits_verdicts(proposals: Path, train: Annotations) -> bool:
-    """Whether the file is a training run's, whose cleaner needed no judge."""
+def awaits_verdicts(folder: Path, train: Annotations) -> bool:
+    """Whether the proposals there are a training run's, whose cleaner needed no judge."""
+    proposals = folder / PROPOSALS_FILE
     return proposals.exists() and bool(np.isnan(load_proposals(proposals, train)[1]).all())
 
 
