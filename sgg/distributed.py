@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LONGEST_WAIT = timedelta(days=7)  # rank 0 may be waiting for another run's stage
+_LONGEST_WAIT = timedelta(days=7)  # rank 0 may be waiting for work that another run is caching
 _AFTER_THE_WATCHDOG = timedelta(minutes=5)
 
 

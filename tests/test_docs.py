@@ -1,6 +1,8 @@
 """The manual's commands and examples run, and the demo runs from a wheel."""
 
+import json
 import os
+import pkgutil
 import re
 import shlex
 import shutil
@@ -70,6 +72,19 @@ def test_the_demo(demo):
     assert "Label review" in page and "nice and nist went on from the baseline" in page
 
 
+def test_the_demos_review_counts_what_was_trained_on_and_claims_no_export(demo):
+    output = demo[0] / "output/demo"
+    log = list(map(json.loads, (output / "nice/changes.jsonl").read_text(encoding="utf-8").splitlines()))
+    assert {line["chance"] for line in log} == {None}
+    page = (output / "report.html").read_text(encoding="utf-8")
+    review = page[page.index('<section id="label-review"') :].partition("</section>")[0]
+    for kind in ("corrected", "mined"):
+        trained = [line["trained"] for line in log if line["change"] == kind]
+        cells = re.search(rf"{kind} <small>.*?</td><td>(\d+)</td><td>(\d+)</td>", review).groups()
+        assert cells == (str(len(trained)), str(sum(trained))) and any(trained)
+    assert "did not ask the judge" in review and not re.search("exported|held back|on disk", review)
+
+
 def test_the_examples_on_the_demo(demo, monkeypatch, capsys):
     monkeypatch.chdir(demo[0])
     (command,) = commands(ROOT / "README.md", "output/demo")
@@ -121,3 +136,15 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], heading
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_dotted_names_and_source_paths_exist(page):
+    text = page.read_text(encoding="utf-8")
+    for name in re.findall(r"(?<![\w/.])(?:sgg|nice|nist|nicest)(?:\.\w+)+", text):
+        if not name.endswith((".yaml", ".py")):
+            pkgutil.resolve_name(name)
+    for path in re.findall(r"`((?:sgg|nicest|tests|benchmarks|examples|configs)/[\w/.]*)`", text):
+        assert (ROOT / path).exists(), path
+    for path in re.findall(r"`(?!tools/)([\w/]+/\w+\.py)`", text):  # some pages name the reference's tools
+        assert any((ROOT / package / path).exists() for package in ("", "nicest", "sgg")), path

@@ -13,8 +13,8 @@ def run(cache: Path, stage: list[str], older_than: int, prune: bool, yes: bool) 
         hint = f"; did you mean {cache / 'cache'}?" if (cache / "cache").is_dir() else ""
         raise UserError(f"{cache} holds no cache entry{hint}")
     if unknown := [name for name in stage if not any(_is_of(entry, [name]) for entry in entries)]:
-        stages = ", ".join(dict.fromkeys(entry.stage for entry in entries))
-        raise UserError(f"{cache} holds no entry of the stage {unknown[0]!r}, only of {stages}")
+        names = ", ".join(dict.fromkeys(entry.name for entry in entries))
+        raise UserError(f"{cache} holds no entry of the stage {unknown[0]!r}, only of {names}")
     chosen = [entry for entry in entries if _is_of(entry, stage) and entry.days >= older_than]
     if prune:
         _prune(chosen, asks=not yes)
@@ -24,7 +24,7 @@ def run(cache: Path, stage: list[str], older_than: int, prune: bool, yes: bool) 
 
 def _is_of(entry: Entry, stages: Sequence[str]) -> bool:
     """nice also stands for nice-labels and nice-test, and no name at all for every stage."""
-    return not stages or any(f"{entry.stage}-".startswith(f"{stage}-") for stage in stages)
+    return not stages or any(f"{entry.name}-".startswith(f"{stage}-") for stage in stages)
 
 
 def _prune(entries: Sequence[Entry], *, asks: bool) -> None:
@@ -44,7 +44,7 @@ def _prune(entries: Sequence[Entry], *, asks: bool) -> None:
 
 
 def _listing(entries: Sequence[Entry]) -> str:
-    rows: list[list[Cell]] = [[entry.stage, entry.folder.name, entry.size / 1e6, entry.days] for entry in entries]
+    rows: list[list[Cell]] = [[entry.name, entry.folder.name, entry.size / 1e6, entry.days] for entry in entries]
     return f"{format_table(['stage', 'entry', 'MB', 'days old'], rows)}\n\n{_total(entries)}"
 
 

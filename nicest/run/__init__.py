@@ -1,1 +1,1 @@
-"""A run: its stages, their keys and cache, and its output folder."""
+"""A run: its stages, its cache and its output folder."""

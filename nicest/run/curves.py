@@ -18,8 +18,8 @@ _KEY_LENGTH = 8
 _RESULTS_ENDING = ".results"
 
 
-def curves_name(stage: str, key: str) -> str:
-    return f"{stage}-{key[:_KEY_LENGTH]}"
+def curves_name(stage: str, cache_key: str) -> str:
+    return f"{stage}-{cache_key[:_KEY_LENGTH]}"
 
 
 def curves_of(board: Path, key: str = "?" * _KEY_LENGTH) -> list[Path]:

@@ -56,7 +56,7 @@ def publish_samples(workspace: Workspace) -> None:
 
 
 def _checkpoint(workspace: Workspace, path: Path, calibration: Path | None) -> bytes:
-    """A run that shared the stage may have differed in its test-time settings, or in its files' ids."""
+    """A run that shared the cache entry may have differed in its test-time settings, or in its files' ids."""
     checkpoint, values = Checkpoint.load(path), values_of(workspace.cfg)
     current = {key: values[key] for key in checkpoint.settings if key in values and not SCHEMA[key].binds}
     return replace(

@@ -23,13 +23,13 @@ _SECONDS_A_DAY = 86400
 @dataclass(frozen=True)
 class Entry:
     folder: Path
-    stage: str
+    name: str  # of the work, such as baseline or nice-labels
     size: int  # in bytes
     days: float  # since its last file was written
 
 
 def entries_of(cache: Path) -> list[Entry]:
-    """By stage, and then the oldest first. Nothing else in the folder counts."""
+    """By name, and then the oldest first. Nothing else in the folder counts."""
     with blame(cache):
         folders = [path for path in cache.iterdir() if _ENTRY_NAME.fullmatch(path.name) and path.is_dir()]
     entries = []
@@ -37,8 +37,8 @@ def entries_of(cache: Path) -> list[Entry]:
         with suppress(FileNotFoundError):  # a run may have just renamed it
             files = [path.stat() for path in folder.rglob("*") if path.is_file()] or [folder.stat()]
             days = max(time.time() - max(file.st_mtime for file in files), 0) / _SECONDS_A_DAY
-            entries.append(Entry(folder, _stage_of(folder), sum(file.st_size for file in files), days))
-    return sorted(entries, key=lambda entry: (entry.stage, -entry.days))
+            entries.append(Entry(folder, _name_of(folder), sum(file.st_size for file in files), days))
+    return sorted(entries, key=lambda entry: (entry.name, -entry.days))
 
 
 def is_in_use(entry: Entry) -> bool:
@@ -74,7 +74,7 @@ def _taken(entry: Entry) -> Iterator[bool]:
         yield is_ours
 
 
-def _stage_of(folder: Path) -> str:
+def _name_of(folder: Path) -> str:
     try:
         return UNFINISHED if folder.suffix else read_json(folder / RECORD).get("name", UNNAMED)
     except UserError:

@@ -49,7 +49,7 @@ class Config(CfgNode):
 
 @contextmanager
 def reads_recorded() -> Iterator[set[str]]:
-    """Yield a set that fills with the config keys that are read of any config. Of nested sets only the innermost fills."""
+    """Yield a set that fills with the keys that are read of any config. Of nested sets only the innermost fills."""
     _recordings.append(set())
     try:
         yield _recordings[-1]

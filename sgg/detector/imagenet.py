@@ -26,7 +26,7 @@ def imagenet_model(depth: int, groups: int, group_width: int, stem_width: int, f
 def load_imagenet_weights(body: ResNet, name: str, pixels: PixelFormat) -> None:
     """Fill `body` from timm. The first layer is rescaled, to give on our `pixels` what it gave on timm's format."""
     network = timm.create_model(name, True, num_classes=0)
-    recipe = timm.data.resolve_model_data_config(network)
+    data_config = timm.data.resolve_model_data_config(network)
     weights = {
         key: tensor + BATCH_NORM_EPSILON if key.endswith("running_var") else tensor
         for key, tensor in network.state_dict().items()
@@ -35,7 +35,7 @@ def load_imagenet_weights(body: ResNet, name: str, pixels: PixelFormat) -> None:
     # Either format is (byte - mean) / std, in our order of channels. conv1 takes on the ratio of the two stds, and
     # bn1 the shift that the two means leave in its output.
     order = pixels.channel_order
-    mean, std = (255 * torch.tensor(recipe[key])[order, None, None] for key in ("mean", "std"))
+    mean, std = (255 * torch.tensor(data_config[key])[order, None, None] for key in ("mean", "std"))
     our_mean, our_std = (pixels.unit * torch.tensor(values)[:, None, None] for values in (pixels.mean, pixels.std))
     per_raw_pixel = weights["conv1.weight"][:, order] / std
     weights["conv1.weight"] = per_raw_pixel * our_std

@@ -64,15 +64,15 @@ class Owl(TransformersDetector):
 
     def _pixels(self, photo: Image) -> tuple[Tensor, tuple[float, float]]:
         """[3, height, width] to feed, and the shares of the model's square that the photo spans, across and down."""
-        recipe = self.image_processor
+        processor = self.image_processor
         if not self.image_size:
             longer = max(photo.size)
-            extent = (photo.width / longer, photo.height / longer) if getattr(recipe, "do_pad", False) else (1, 1)
-            return recipe(photo, return_tensors="pt")["pixel_values"][0], extent
+            extent = (photo.width / longer, photo.height / longer) if getattr(processor, "do_pad", False) else (1, 1)
+            return processor(photo, return_tensors="pt")["pixel_values"][0], extent
         scale = self.image_size / self.patch / math.sqrt(photo.width * photo.height)
         columns, rows = (min(max(round(length * scale), 1), self.side) for length in photo.size)
         scaled = photo.resize((columns * self.patch, rows * self.patch), Resampling.BICUBIC)
-        pixels = normalize(to_tensor(scaled), recipe.image_mean, recipe.image_std)
+        pixels = normalize(to_tensor(scaled), processor.image_mean, processor.image_std)
         return pixels, (columns / self.side, rows / self.side)
 
     def _patches(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

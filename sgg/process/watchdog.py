@@ -1,7 +1,7 @@
 """Notices a rank that has stalled, names it, and ends the job.
 
 A timeout on the collectives cannot do that. It names nobody, and ranks rightly wait for hours while rank 0 works alone
-or waits for another run's stage. So each rank reports how far it has come, and every rank judges the reports.
+or waits for another run's work. So each rank reports how far it has come, and every rank judges the reports.
 """
 
 import json
