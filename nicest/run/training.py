@@ -87,6 +87,8 @@ class Training:
         workspace.name_vectors.start(model.relation)
         if cfg.MODEL.WEIGHT:
             fill_trained_half(model)
+        else:
+            self.frozen.start_encoder(model.relation.encoder)
         if self.start:
             _take_trained_weights(model, workspace.cache.run(self.start) / MODEL_FILE)
         return model.to(workspace.runtime.device)
@@ -166,6 +168,7 @@ class Training:
         inputs = training_inputs(self.workspace, self.cfg, self.usage | of_sampler, Work.MODEL | Work.SAMPLING)
         for split in splits_learnt_from(self.cfg):
             inputs |= self.regions_inputs(split)
+        inputs |= self.frozen.encoder_inputs(self.cfg)
         return inputs | {"name vectors": self._name_vectors} | ({STARTING_STAGE: self.start} if self.start else {})
 
     def objective_inputs(self, name: str) -> Inputs:
