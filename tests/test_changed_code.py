@@ -6,6 +6,7 @@ import shutil
 import pytest
 from helpers import EVERYTHING, HEAD, made, read, run_tiny, same_weights, train, weights
 
+from nicest.run import cache
 from sgg.engine.trainer import Trainer
 
 REWORDED = ("sgg/engine/trainer.py", "diverged at step", "blew up at step")
@@ -85,6 +86,36 @@ def test_an_interrupted_run(scenes, finished, tmp_path, edit, monkeypatch):
     assert made(train(scenes, long, flags=["--reuse"])) == set()
     edit(REWORDED[0], "", "")  # its model is of neither version
     train(scenes, long).refused("sgg/engine/trainer.py")
+
+
+def test_an_attempt_that_saved_nothing_is_no_work_to_keep(scenes, tmp_path, edit, monkeypatch):
+    interrupted(scenes, tmp_path, monkeypatch, at=1)
+    as_if_it_took(tmp_path, 300, {"baseline"})
+    without_reuse = shutil.copytree(tmp_path, tmp_path / "copy")
+    edit(*REWORDED)
+    assert "baseline" in made(train(scenes, without_reuse))
+    assert "baseline" in made(train(scenes, tmp_path, flags=["--reuse"]))
+    assert made(train(scenes, tmp_path)) == set()
+
+
+def test_other_settings_after_an_interruption_are_named(scenes, tmp_path, monkeypatch):
+    interrupted(scenes, tmp_path, monkeypatch)
+    assert "baseline: changed since the last run here: SEED 0 -> 1" in train(scenes, tmp_path, {"SEED": 1}).err
+
+
+def test_reuse_takes_what_a_run_of_the_old_code_finishes_while_it_waits(scenes, finished, tmp_path, edit, monkeypatch):
+    interrupted(scenes, tmp_path, monkeypatch)
+    (unfinished,), locked = tmp_path.glob("cache/*.partial"), cache.locked
+
+    def after_the_other_run(path, subject):
+        if path.stem == unfinished.stem:
+            shutil.rmtree(unfinished)
+            shutil.copytree(finished / "cache" / path.stem, path.with_suffix(""))
+        return locked(path, subject)
+
+    edit(*REWORDED)
+    monkeypatch.setattr(cache, "locked", after_the_other_run)
+    assert made(train(scenes, tmp_path, flags=["--reuse", "--skip-test"])) == set()
 
 
 PATCH = """

@@ -1,11 +1,12 @@
 """What earlier releases stored must open. tests/formats has a folder of their files for each format version."""
 
+import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT, load_dataset, make_split, nicest, random_images, read, train
+from helpers import ROOT, editing, load_dataset, made, make_split, nicest, random_images, read, train
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -39,6 +40,74 @@ def test_cleaned_labels_of_version_1(tmp_path):
 def test_a_store_of_version_1():
     record = Store(V1 / "store").record(1)
     assert {name: array.tolist() for name, array in record.items()} == read(V1 / "expected.json")["record"]
+
+
+@pytest.fixture
+def release_c77(tmp_path, monkeypatch):
+    """Runs commands beside what c77bf4c left: drawn data, its example colours.py, a run with that, and decisions."""
+    shutil.unpack_archive(V1 / "run-c77bf4c.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return lambda command, *more: nicest(command, "--plugin", "colours.py", "--config-file", "run/config.yaml", *more)
+
+
+def trained(run):
+    return {name for name in made(run) if not name.endswith(("-test", "-check"))}
+
+
+def test_reuse_takes_the_models_of_c77bf4c(release_c77):
+    before = read("run/results.json")
+    assert trained(release_c77("train_net", "--reuse")) == set()
+    for stage, metrics in read("run/results.json").items():
+        assert metrics["mR@100"] == before[stage]["mR@100"] and metrics["R@20"] == before[stage]["R@20"]
+        assert metrics["protocol"]["reused_despite_changes_to"] == ["the code of an earlier release"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "again"),
+    [("NIST.WEIGHTING", "fixed", {"nist"}), ("NICE.NSC.K", 1, {"nice-labels", "nice", "nist"})],
+)
+def test_reuse_takes_no_model_of_c77bf4c_with_other_settings(release_c77, setting, value, again):
+    run = release_c77("train_net", "--reuse", "--skip-test", setting, value)
+    assert trained(run) == again and f"changed since the last run here: {setting} " in run.err
+
+
+def test_reuse_takes_no_model_of_c77bf4c_for_other_labels(release_c77, tmp_path):
+    with editing(tmp_path / "data", "train") as document:
+        document["rel_annotations"].pop()
+    baseline = ["--skip-test", "PIPELINE.STAGES", "baseline"]
+    assert trained(release_c77("train_net", "--reuse", *baseline)) == {"baseline"}
+    assert made(release_c77("train_net", *baseline)) == set()  # the stores were checked, so the model is current
+
+
+def test_without_reuse_the_stores_of_c77bf4c_stay_and_its_models_do_not(release_c77, tmp_path):
+    (record,) = (file for file in tmp_path.glob("run/cache/*/stage.json") if read(file)["name"] == "nist")
+    record.write_text(json.dumps(read(record) | {"seconds": 3600}))
+    release_c77("train_net").refused("an earlier release", "60 minutes", "--reuse")
+    run = release_c77("train_net", "PIPELINE.STAGES", "baseline")
+    assert trained(run) == {"baseline"} and "baseline: only the code has changed" in run.err
+
+
+def test_a_damaged_store_of_c77bf4c_is_made_again(release_c77, tmp_path):
+    (store,) = (
+        file.parent for file in tmp_path.glob("run/cache/*/stage.json") if read(file)["name"] == "features-train"
+    )
+    (store / "objects").write_bytes((store / "objects").read_bytes()[:-2] + b"\1\1")  # in an image that is not tried
+    assert "features-train" in made(release_c77("train_net", "--skip-test", "PIPELINE.STAGES", "baseline"))
+
+
+def test_a_run_folder_of_c77bf4c(release_c77):
+    release_c77("test_net", "MODEL.WEIGHT", "run/nice/model.safetensors", "OUTPUT_DIR", "tested").succeeded()
+    assert read("tested/metrics.json")["Mean"] == read("run/results.json")["nice"]["Mean"]
+    table = nicest("compare_runs", "run", "tested", "--output", "both").succeeded().out
+    assert all(name in table for name in ("run/baseline", "run/nist", "tested"))
+
+
+@pytest.mark.parametrize("source", [["--reuse"], ["NICE.LABELS", "run/nice/labels.safetensors"]])
+def test_decisions_of_c77bf4c(release_c77, tmp_path, source):
+    release_c77("clean_labels", "--decisions", "decisions.json", *source).succeeded()
+    lines = map(json.loads, (tmp_path / "run/cleaned/changes.jsonl").read_text().splitlines())
+    decided = {line["relation"]: (line["new"], line["exported"]) for line in lines if line.get("decision")}
+    assert decided == {45: ("sitting on", True), 37: ("sitting on", False), 47: ("holding", True)}
 
 
 def test_newer_stores_and_labels_are_refused(tmp_path):

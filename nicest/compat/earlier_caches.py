@@ -14,34 +14,34 @@ from nicest.dependencies.source_code import Code
 from sgg.config.schema import SCHEMA
 from sgg.files import fingerprint
 
-Recipe = Mapping[str, Any]  # what a record says that its entry was made of
+RecordedInputs = Mapping[str, Any]
 
 # Hashes of code that stand in no record by themselves.
 _OF_THE_ONLINE_DETECTOR = {"658a0bbe0d7ac075"}
 _OF_RENAMING_TENSORS = {"c46d4e1f14963097"}
 
 
-def is_same_store(recipe: Recipe, store: Artifact) -> bool:
+def is_same_store(recorded: RecordedInputs, store: Artifact) -> bool:
     """Whether the two agree wherever both have a value. Only its features can tell that the code agrees too."""
-    is_store = {"pixels", "flipped"} <= recipe.keys()
-    return is_store and all(recipe.get(name, value) == value for name, value in store.data_and_settings.items())
+    is_store = {"pixels", "flipped"} <= recorded.keys()
+    return is_store and all(recorded.get(name, value) == value for name, value in store.data_and_settings.items())
 
 
 class EarlierEntries:
-    def __init__(self, recipes: Mapping[str, Recipe]) -> None:
-        """`recipes` are by key. Those of 0.1.0, which name no code, match nothing."""
-        self._recipes = {key: recipe for key, recipe in recipes.items() if "code" in recipe}
+    def __init__(self, by_key: Mapping[str, RecordedInputs]) -> None:
+        """Takes what each entry recorded, by cache key. Those of 0.1.0, which name no code, match nothing."""
+        self._by_key = {key: recorded for key, recorded in by_key.items() if "code" in recorded}
         self._found: dict[Artifact, list[str]] = {}
         self._code: dict[str, set[str]] = defaultdict(set, {"code of online": set(_OF_THE_ONLINE_DETECTOR)})
-        for recipe in self._recipes.values():
-            for name in filter(_is_code, recipe):
-                self._code[name].add(recipe[name])
+        for recorded in self._by_key.values():
+            for name in filter(_is_code, recorded):
+                self._code[name].add(recorded[name])
 
     def keys_of(self, artifact: Artifact) -> list[str]:
-        """Of the entries that were made from the same data and settings."""
-        if self._recipes and artifact not in self._found:
+        """The cache keys of the entries that were made from the same data and settings."""
+        if self._by_key and artifact not in self._found:
             inputs = {name: self._as_recorded(value) for name, value in artifact.inputs.items() if not _is_code(name)}
-            self._found[artifact] = [key for key, recipe in self._recipes.items() if _fits(recipe, inputs)]
+            self._found[artifact] = [key for key, recorded in self._by_key.items() if _fits(recorded, inputs)]
         return self._found.get(artifact, [])
 
     def _as_recorded(self, value: Any, name: str = "") -> list[Any]:
@@ -58,13 +58,13 @@ class EarlierEntries:
         return [value]
 
 
-def _fits(recipe: Recipe, inputs: Mapping[str, list[Any]]) -> bool:
-    """A setting that only today's inputs have must be at its default. One that only the recipe has is read no more."""
-    if any(name not in inputs and name not in SCHEMA and not _is_code(name) for name in recipe):
+def _fits(recorded: RecordedInputs, inputs: Mapping[str, list[Any]]) -> bool:
+    """A setting that only today's inputs have must be at its default. One that only the record has is read no more."""
+    if any(name not in inputs and name not in SCHEMA and not _is_code(name) for name in recorded):
         return False
     defaults = {name: SCHEMA[name].default for name in inputs.keys() & SCHEMA.keys()}
-    recorded = defaults | dict(recipe)
-    return all(name in recorded and recorded[name] in forms for name, forms in inputs.items())
+    then = defaults | dict(recorded)
+    return all(name in then and then[name] in forms for name, forms in inputs.items())
 
 
 def _is_code(name: str) -> bool:

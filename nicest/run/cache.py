@@ -18,6 +18,7 @@ from nicest.run.records import (
     UNFINISHED,
     Record,
     checksums,
+    holds_work,
     is_whole,
     read_record,
     scratch_folder,
@@ -25,6 +26,7 @@ from nicest.run.records import (
     write_record,
 )
 from sgg import distributed
+from sgg.config.schema import SCHEMA
 from sgg.errors import UserError, blame, some_of
 from sgg.files import read_json, remove_half_written, write_json
 
@@ -40,7 +42,7 @@ class CachePolicy:
 
     force: Sequence[str] = ()  # the stages to make again, or CHANGED
     reuse: bool = False  # take work whose data and settings match, although the code has changed
-    redone: dict[str, tuple[str, Outdated]] = field(default_factory=dict)  # by key: a name, and the work it replaces
+    redone: dict[str, tuple[str, Outdated]] = field(default_factory=dict)  # by cache key: name, work replaced
 
     @property
     def reuses(self) -> bool:
@@ -52,7 +54,7 @@ class Cache:
         """`notes` keeps the inputs that each artifact of this run last had, to say what a new run changes."""
         self.folder, self.notes, self._policy = folder, notes, policy
         self.holds, self.entries = Holds(), Entries(folder)
-        self.visited: dict[tuple[str, str], Path] = {}  # by name and key
+        self.visited: dict[tuple[str, str], Path] = {}  # by name and cache key
         self._sources: dict[str, set[str]] = {}  # by entry: those that it was made from
         self._making: list[tuple[Artifact, set[str]]] = []  # the same for the artifacts that are being made now
         self._seconds_making = 0.0  # in all that are finished
@@ -60,9 +62,8 @@ class Cache:
     def run(self, artifact: Artifact) -> Path:
         """The artifact's folder. It is made now, unless it is there with every file as it was made."""
         if (artifact.name, artifact.key) not in self.visited:
-            distributed.on_main(self._log_changes, artifact)
+            distributed.on_main(self._note_changes, artifact)
             entry = self._skipped(artifact) or self._made(artifact)
-            distributed.on_main(write_json, self._note_of(artifact), _described(artifact))
             self.visited[artifact.name, artifact.key] = entry
             self._sources[entry.name] = set(distributed.on_main(read_record, entry).sources)
         entry = self.visited[artifact.name, artifact.key]
@@ -128,8 +129,9 @@ class Cache:
 
     def _outdated(self, artifact: Artifact) -> Outdated | None:
         """There is none once the work has been started with today's code."""
+        own = self.folder / f"{artifact.key}{UNFINISHED}"
         with suppress(UserError):
-            if not changed_files(read_record(self.folder / f"{artifact.key}{UNFINISHED}"), artifact):
+            if holds_work(own) and not changed_files(read_record(own), artifact):
                 return None
         return self.entries.outdated(artifact)
 
@@ -153,7 +155,9 @@ class Cache:
             files = some_of(outdated.changed_files)
             logger.warning("%s: only the code has changed (%s), and it %s", artifact.name, files, course)
         with locked(entry.with_suffix(".lock"), artifact.name):
-            if finished_meanwhile := self._skipped(artifact):  # by the run that held the lock
+            if goes_on:  # the run that held the lock may have finished that very entry
+                self.entries = Entries(self.folder)
+            if finished_meanwhile := self._skipped(artifact):
                 return finished_meanwhile
             if entry.exists() and not is_forced and not outdated:
                 logger.info("%s: files of %s are missing or damaged, so it is made again", artifact.name, entry)
@@ -192,7 +196,7 @@ class Cache:
         record = replace(record, code=dict(artifact.code.files))
         with suppress(UserError):
             earlier = read_record(unfinished)
-            if self._policy.reuses or not changed_files(earlier, artifact):
+            if holds_work(unfinished) and (self._policy.reuses or not changed_files(earlier, artifact)):
                 seconds = earlier.seconds + seconds_since_record(unfinished)
                 record = replace(record, seconds=seconds, code=all_code(artifact.code.files, [earlier]))
             else:
@@ -207,20 +211,18 @@ class Cache:
             record, sources=sorted(sources), code=all_code(with_files_run_later(artifact.code).files, records)
         )
 
-    def _note_of(self, artifact: Artifact) -> Path:
-        return self.notes / f"{artifact.name}.json"
-
-    def _log_changes(self, artifact: Artifact) -> None:
+    def _note_changes(self, artifact: Artifact) -> None:
+        """Say how its data and settings differ from those of the last run here, finished or not."""
+        note = self.notes / f"{artifact.name}.json"
+        new = artifact.data_and_settings | ({"plug-ins": artifact.plugins} if artifact.plugins else {})
         with suppress(UserError):  # there may be no note yet
-            old, new = read_json(self._note_of(artifact)), _described(artifact)
-            names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-            if names and "code" not in old:  # an earlier release's hashes would all seem to differ
-                changes = ", ".join(f"{name} {old.get(name)} -> {new.get(name)}" for name in names)
-                logger.info("%s: changed since the last run here: %s", artifact.name, changes)
-
-
-def _described(artifact: Artifact) -> dict[str, object]:
-    return artifact.data_and_settings | ({"plug-ins that patch": artifact.plugins} if artifact.plugins else {})
+            old = read_json(note)
+            # An earlier release's hashes would all seem to differ.
+            names = [name for name in old if name in new and name in SCHEMA] if "code" in old else old | new
+            changes = [f"{name} {old.get(name)} -> {new.get(name)}" for name in names if old.get(name) != new.get(name)]
+            if changes:
+                logger.info("%s: changed since the last run here: %s", artifact.name, ", ".join(changes))
+        write_json(note, new)
 
 
 def _finish(unfinished: Path, record: Record) -> None:

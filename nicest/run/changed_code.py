@@ -9,7 +9,7 @@ from pathlib import Path
 from nicest.compat.earlier_caches import EarlierEntries
 from nicest.dependencies.artifact import Artifact
 from nicest.dependencies.source_code import ROOT, digest
-from nicest.run.records import UNFINISHED, Record, is_whole, read_record, seconds_since_record
+from nicest.run.records import UNFINISHED, Record, holds_work, is_whole, read_record, seconds_since_record
 from sgg.errors import UserError
 
 EARLIER_RELEASE = "the code of an earlier release"
@@ -52,7 +52,7 @@ class Entries:
                 found = Outdated(folder, changed_files(record, artifact), record.seconds)
                 if found.is_finished and is_whole(folder) and (found.changed_files or record.key != artifact.key):
                     return found
-                if not found.is_finished and found.changed_files and folder.exists():
+                if not found.is_finished and found.changed_files and holds_work(folder):
                     return replace(found, seconds=found.seconds + seconds_since_record(folder))
         return None
 

@@ -17,9 +17,9 @@ _LARGEST_HASHED = 2**31  # bytes; reading a whole feature store at every start w
 class Record:
     key: str
     seconds: float  # of work on it so far
-    recipe: dict[str, Any]  # its data and settings
+    recipe: dict[str, Any]  # its data and settings; the name is the stored file's
     files: dict[str, str] | None = None  # checksums by relative path; None while it is unfinished, and in 0.1.0
-    sources: list[str] = field(default_factory=list)  # keys of the entries that it was made from
+    sources: list[str] = field(default_factory=list)  # cache keys of the entries that it was made from
     name: str = ""  # of the artifact that it was first made as
     code: dict[str, str] | None = None  # hashes by file name, those of its sources included; None in earlier releases
     plugins: list[str] = field(default_factory=list)  # those that patch
@@ -33,6 +33,11 @@ def read_record(folder: Path) -> Record:
     document = read_json(folder / RECORD)
     with blame(folder / RECORD, TypeError):
         return Record(**document)
+
+
+def holds_work(folder: Path) -> bool:
+    """An attempt that ended before it saved anything has left nothing to go on from."""
+    return any(file.is_file() and file.name != RECORD for file in folder.rglob("*"))
 
 
 def seconds_since_record(folder: Path) -> float:

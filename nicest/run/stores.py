@@ -35,11 +35,13 @@ def feature_store(
     cache, runtime = workspace.cache, workspace.runtime
     make = partial(extract, extractor=extractor, split=images, runtime=runtime, flipped=flipped)
     store = Artifact(name, inputs | {"flipped": flipped, "code": code_of(extract)}, make, stage="features")
-    if not cache.is_forced(store) and not cache.find(store):
+    # One that passes the check is current, so it goes before one that --reuse would take on trust.
+    if not cache.is_forced(store) and cache.find(store) != cache.folder / store.key:
         for folder in distributed.on_main(_perhaps_the_same, cache, store):
             cache.holds.add(folder)
             check = partial(_try_store, folder, extractor, images, flipped, runtime)
-            trial = Artifact(f"{name}-check", {"store": folder.name, "in place of": store.key}, alone(check))
+            compared = {"store": folder.name, "in place of": store.key, "code": store.own_code}
+            trial = Artifact(f"{name}-check", compared, alone(check))
             if read_json(cache.run(trial) / _VERDICT)["agrees"]:
                 logger.info("%s: already finished as %s, skipped", name, folder.name)
                 return Store(folder)
@@ -50,12 +52,13 @@ def _perhaps_the_same(cache: Cache, store: Artifact) -> list[Path]:
     """The whole stores with these inputs that an earlier release made, or that this code made under other patches."""
     own_code, folders = set(store.own_code.files.values()), []
     for folder, record in cache.entries.records.items():
-        has_own_code = record.recipe == store.data_and_settings and own_code <= set((record.code or {}).values())
-        if has_own_code and not folder.suffix and folder.name != store.key and is_whole(folder):
-            folders.append(folder)
-        elif record.code is None and is_same_store(record.recipe, store):
+        if record.code is None:
+            is_alike = is_same_store(record.recipe, store)
+        else:
+            is_alike = record.recipe == store.data_and_settings and own_code <= set(record.code.values())
+        if is_alike and not folder.suffix and folder.name != store.key and (record.files is None or is_whole(folder)):
             with suppress(UserError):
-                Store(folder)
+                Store(folder)  # checks the sizes of its files, as 0.1.0 kept no checksums
                 folders.append(folder)
     return folders
 
