@@ -9,8 +9,7 @@ from nice.changes import Changes
 from nice.neg_nsd import all_candidate_pairs, candidate_pairs
 from nice.triplets import SeenTriplets
 from sgg.data.annotations import Annotations
-from sgg.engine.inference import PAIR_VALUES, Inference
-from sgg.features.store import Store
+from sgg.engine.inference import Inference
 
 _PAIRS_PER_BLOCK = 50_000
 
@@ -18,18 +17,17 @@ _PAIRS_PER_BLOCK = 50_000
 def label_logits(folder: Path, model: Inference, train: Annotations) -> np.ndarray:
     """[R, predicates] the model's logits for the pair of each label."""
     values = len(train.relations) * len(train.vocabulary.predicates)
-    model.store_pairs(
+    return model.store_pairs(
         folder, train, lambda images: images.relations.pairs, lambda pairs: pairs.logits, values=values, title="IETrans"
     )
-    return Store(folder).arrays[PAIR_VALUES]
 
 
 def candidate_logits(folder: Path, model: Inference, train: Annotations) -> tuple[np.ndarray, np.ndarray]:
     """The unannotated pairs [C, 2] whose boxes overlap, and their logits [C, predicates], mapped from disk."""
     pairs = all_candidate_pairs(train)
     values = len(pairs) * len(train.vocabulary.predicates)
-    model.store_pairs(folder, train, candidate_pairs, lambda pairs: pairs.logits, values=values, title="IETrans")
-    return pairs, Store(folder).arrays[PAIR_VALUES]
+    logits = model.store_pairs(folder, train, candidate_pairs, lambda one: one.logits, values=values, title="IETrans")
+    return pairs, logits
 
 
 def internal_transfer(train: Annotations, logits: np.ndarray, share: float) -> Changes:

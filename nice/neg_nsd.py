@@ -13,8 +13,7 @@ from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
 from sgg.data.batch import Batch, Regions
 from sgg.data.batching.sampling import unlabelled_pairs
-from sgg.engine.inference import PAIR_VALUES, Inference
-from sgg.features.store import Store
+from sgg.engine.inference import Inference
 from sgg.models.context import Context, Contextual
 from sgg.models.heads import PairScores, PlainHead
 from sgg.models.model import Outputs
@@ -91,8 +90,8 @@ def score_candidates(folder: Path, miner: Inference, train: Annotations) -> tupl
         return torch.stack([scores.logits.argmax(dim=1) + 1, scores.extras["confidence"]], dim=1)
 
     pairs = all_candidate_pairs(train)
-    miner.store_pairs(folder, train, candidate_pairs, read, values=2 * len(pairs), title="Neg-NSD")
-    predicates, logits = Store(folder).arrays[PAIR_VALUES].T
+    scored = miner.store_pairs(folder, train, candidate_pairs, read, values=2 * len(pairs), title="Neg-NSD")
+    predicates, logits = scored.T
     return pairs, predicates.astype(np.int64), expit(logits.astype(np.float64))
 
 

@@ -12,8 +12,7 @@ from nice.pos_nsd import NOISY, screen
 from nice.triplets import SeenTriplets, positions, triplet_numbers
 from sgg.data.annotations import Annotations, Origin, Relations
 from sgg.data.batching.sampling import pick_one_label
-from sgg.engine.inference import PAIR_VALUES, Inference
-from sgg.features.store import Store
+from sgg.engine.inference import Inference
 from sgg.ragged import rank_within
 
 # Of one triplet. Without a limit, a single odd label such as "man cutting hair" is copied hundreds of times.
@@ -131,7 +130,7 @@ def _plausible(train: Annotations, pairs: np.ndarray, predicates: np.ndarray, co
 
 def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> np.ndarray:
     """[S, width] the input of the model's last linear layer, mapped from disk."""
-    screening.model.store_pairs(
+    return screening.model.store_pairs(
         folder,
         samples,
         lambda images: images.relations.pairs,
@@ -139,7 +138,6 @@ def _pair_features(screening: Screening, samples: Annotations, folder: Path) -> 
         values=len(samples.relations) * screening.feature_width,
         title="pair features",
     )
-    return Store(folder).arrays[PAIR_VALUES]
 
 
 def backed_by_people(samples: Relations, votes: nsc.Votes) -> nsc.Votes:

@@ -20,7 +20,7 @@ from sgg.data.scenes import Scenes
 from sgg.errors import UserError
 from sgg.evaluation.predictions import Predictions
 from sgg.features.sources import RegionSource, detection_counts
-from sgg.features.store import Record, write_store
+from sgg.features.store import Record, Store, write_store
 from sgg.models.context import Contextual
 from sgg.models.heads import PairScores
 from sgg.models.layers.labelling import classes_after_nms
@@ -63,8 +63,8 @@ class Inference:
         values: int,
         title: str,
         flip: bool = False,
-    ) -> None:
-        """Write one row for each chosen pair of `split` into a store, under PAIR_VALUES.
+    ) -> np.ndarray:
+        """Write one row for each chosen pair of `split` into a store, under PAIR_VALUES, and map them from disk.
 
         `choose` gives some images' pairs [P, 2], in the order of the images. `read` gives the rows [P, ...] from the
         head's outputs. `values` estimates how many numbers are written, for the check of free disk space.
@@ -78,6 +78,7 @@ class Inference:
 
         batches_from = partial(self._over, split, work, title, flip)
         write_store(folder, len(split), batches_from, expected_bytes=4 * values, title=title)
+        return Store(folder).arrays[PAIR_VALUES]
 
     def _predict(self, scenes: Scenes, regions: Regions) -> Predictions:
         images, pairs = scenes.annotations, regions.grid.distinct_pairs
