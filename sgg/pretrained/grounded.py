@@ -1,6 +1,6 @@
 """Open-vocabulary detectors that read the class names together with the photo."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,10 +19,7 @@ class GroundingDino(TransformersDetector):
     A class's score is the mean over its tokens. Names that do not fit into one text take further passes.
     """
 
-    def candidates(self, photos: Sequence[Image]) -> list[Candidates]:
-        return [self._candidates(photo) for photo in photos]
-
-    def _candidates(self, photo: Image) -> Candidates:
+    def candidates_of(self, photo: Image) -> Candidates:
         pixels, boxes, scores, vectors = self.prepared(photo), [], [], []
         for tokens, shares in self._texts:
             outputs = self.network(**pixels, input_ids=tokens[None].to(self.device))
@@ -65,10 +62,7 @@ class OmDetTurbo(TransformersDetector):
     def width(config: Any) -> int:
         return config.decoder_hidden_dim
 
-    def candidates(self, photos: Sequence[Image]) -> list[Candidates]:
-        return [self._candidates(photo) for photo in photos]
-
-    def _candidates(self, photo: Image) -> Candidates:
+    def candidates_of(self, photo: Image) -> Candidates:
         inputs = self.processor(photo, text=list(self.classes), return_tensors="pt").to(self.device)
         inputs["pixel_values"] = self.prepared(photo)["pixel_values"]
         decoded = []  # the network's own output leaves the decoder's vectors out

@@ -11,7 +11,6 @@ import transformers
 
 from sgg.errors import UserError
 from sgg.pretrained.class_names import Renamed, match_names
-from sgg.pretrained.closed import ClosedDetector
 from sgg.pretrained.detector import PretrainedDetector
 from sgg.pretrained.from_folder import load, load_network, loading
 from sgg.pretrained.grounded import GroundingDino, OmDetTurbo
@@ -52,7 +51,7 @@ def load_detector(
     class_map = class_map or {}
     auto_class: Any
     with _opened(name) as (folder, config, kind):
-        if kind is ClosedDetector:
+        if config.model_type not in _OPEN_VOCABULARY:
             theirs = [config.id2label[label] for label in range(config.num_labels)]
             texts, auto_class = theirs, transformers.AutoModelForObjectDetection
         else:
@@ -85,6 +84,6 @@ def _opened(name: str) -> Iterator[tuple[Path, Any, type[TransformersDetector]]]
         if config.model_type in _OPEN_VOCABULARY:
             yield folder, config, _OPEN_VOCABULARY[config.model_type]
         elif type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
-            yield folder, config, ClosedDetector
+            yield folder, config, TransformersDetector
         else:
             raise UserError(f"a {config.model_type} model is no object detector")

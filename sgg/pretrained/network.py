@@ -1,4 +1,4 @@
-"""What the detectors that transformers loads have in common."""
+"""A detector that transformers loads. The open-vocabulary ones build on it."""
 
 import logging
 import math
@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 from PIL.Image import Image
+from torchvision.ops import box_convert
 
-from sgg.pretrained.detector import PretrainedDetector
+from sgg.pretrained.detector import Candidates, PretrainedDetector
 
 _FINEST_STRIDE, _COARSEST_STRIDE = 8, 32  # of the usual backbones' feature maps, in pixels
 
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 class TransformersDetector(PretrainedDetector):
+    """By itself it runs those with a fixed list of classes: DETR, RT-DETR, D-FINE, YOLOS and their family."""
+
     def __init__(self, network: Any, processor: Any, classes: Sequence[str], image_size: int) -> None:
         """A photo is scaled to about as many pixels as a square of `image_size`, or with 0 as the model's makers do."""
         super().__init__(classes)
@@ -31,6 +34,17 @@ class TransformersDetector(PretrainedDetector):
     @property
     def device(self) -> torch.device:
         return self.network.device
+
+    def candidates(self, photos: Sequence[Image]) -> list[Candidates]:
+        return [self.candidates_of(photo) for photo in photos]
+
+    def candidates_of(self, photo: Image) -> Candidates:
+        outputs = self.network(**self.prepared(photo))
+        logits = outputs.logits[0].float()
+        has_background = logits.shape[1] > len(self.classes)
+        scores = logits.softmax(dim=1)[:, :-1] if has_background else logits.sigmoid()
+        vectors = outputs.last_hidden_state[0, -len(logits) :]  # YOLOS has its patches first
+        return Candidates(box_convert(outputs.pred_boxes[0].float(), "cxcywh", "xyxy"), scores, vectors)
 
     def prepared(self, photo: Image) -> Any:
         """The network's image arguments for one photo. Padding several to one size would change their results."""
