@@ -4,6 +4,9 @@ A GPU works through a queue while the host fills it. A plain `.to(device)` or `.
 queue is empty, which leaves the GPU idle afterwards. These copies wait as seldom as they can. On a CPU they do nothing.
 """
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -40,3 +43,13 @@ def _nearest(tensor: Tensor) -> Tensor:
     """The host's tensor that this is a copy of, unless either has been edited in place, which raises its version."""
     original, versions = _originals.get(tensor, (None, None))
     return original if original is not None and versions == (original._version, tensor._version) else tensor
+
+
+def constant(values: Sequence[float], beside: Tensor) -> Tensor:
+    """A small tensor on the device of another. It is copied there once and then shared, so it must not be changed."""
+    return _constant(tuple(values), beside.device)
+
+
+@cache
+def _constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32, device=device)

@@ -14,11 +14,11 @@ from safetensors.torch import load_file
 
 from sgg.data.batch import Regions
 from sgg.data.scenes import take_scenes
-from sgg.detector.anchors import cell_anchors
 from sgg.detector.backbone import ResNet
 from sgg.detector.box_coder import BoxCoder
 from sgg.detector.imagenet import load_imagenet_weights
 from sgg.detector.pixels import PixelFormat, Resizer
+from sgg.detector.rpn import cell_anchors
 from sgg.evaluation.box_precision import BoxPrecision
 from sgg.evaluation.predictions import Predictions
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sgg import boxes as box_ops
-from sgg.detector.constants import constant
+from sgg.transfers import constant
 
 _MAX_LOG_GROWTH = math.log(1000 / 16)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms, nms
 
-from sgg.detector.constants import constant
+from sgg.transfers import constant
 
 BOXES_PER_CALL = 25_000  # a GPU compares every two boxes of a call, and keeps one bit for each pair
 _MOST_IN_AN_IMAGE = 100_000  # whose bits take 1.25 GB; beyond that, waiting for each group is the lesser evil

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
-from sgg.detector.constants import constant
+from sgg.transfers import constant
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
-"""The region proposal network (RPN)."""
+"""The region proposal network (RPN) and its anchors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sgg import boxes as box_ops
 from sgg.data.batch import Regions
-from sgg.detector.anchors import cell_anchors, tile_anchors
 from sgg.detector.box_coder import BoxCoder
 from sgg.detector.matching import BalancedSampler, match
 from sgg.detector.nms import nms_per_group
@@ -111,3 +111,17 @@ def proposal_losses(scores: AnchorScores, truth: Regions, sampler: BalancedSampl
     targets = BoxCoder().encode(truth.boxes[matches.targets[images, places]], anchors[places])
     box_loss = functional.smooth_l1_loss(offsets[images, places], targets, beta=1 / 9, reduction="sum")
     return {"loss_objectness": objectness_loss / count, "loss_rpn_box_reg": box_loss / count}
+
+
+def cell_anchors(stride: int, size: int, aspect_ratios: Sequence[float]) -> Tensor:
+    """[A, 4] the anchors of a map's first cell. As in the reference, sides are rounded before they are scaled up."""
+    widths = np.round(np.sqrt(stride**2 / np.array(aspect_ratios)))
+    half = (np.stack([widths, np.round(widths * aspect_ratios)], axis=1) * size / stride - 1) / 2
+    return torch.tensor((stride - 1) / 2 + np.concatenate([-half, half], axis=1), dtype=torch.float32)
+
+
+def tile_anchors(cell: Tensor, stride: int, rows: int, columns: int) -> Tensor:
+    """[rows * columns * A, 4]"""
+    x, y = (stride * torch.arange(count, device=cell.device) for count in (columns, rows))
+    shifts = box_ops.per_corner(torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=2))
+    return (shifts[:, :, None] + cell).flatten(0, 2)
