@@ -13,14 +13,16 @@ from PIL import Image
 from nicest.display.canvas import canvas, fitted, rendered
 from nicest.display.graph_layout import Layout, Route
 from nicest.display.named_boxes import (
+    NAME_SIZE,
     TAG_SIZE,
     Thing,
     boxes_and_tags,
     drawn_size,
+    lay_out_graph,
+    predicate_size,
     text_width,
     things_of,
 )
-from nicest.display.nodes import NAME_SIZE, lay_out_graph, predicate_size
 from sgg import boxes as box_ops
 from sgg.data.photos import Photo, as_picture
 from sgg.evaluation.graphs import SceneGraph

@@ -19,8 +19,7 @@ from nicest.run.output_folder import OutputFolder
 from nicest.run.pipeline import training_of
 from nicest.run.stages.cleaning import CleanedLabels
 from nicest.run.workspace import Workspace
-from nicest.tables.cells import metrics_sheet
-from nicest.tables.columns import require_metric
+from nicest.tables.cells import metrics_sheet, require_metric
 from nicest.tables.row_folders import row_files, write_rows
 from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
@@ -165,10 +164,10 @@ def _search_sheet(table: Table, trials: Mapping[Cell, list[Trial]], seeds: list[
     rows: dict[tuple[int, str], Row] = {}
     results = {}
     for (number, task), tried in trials.items():
-        for trial in tried:
-            name = f"{table.label(number)}: {trial.candidate.point}"
-            rows[number, name] = replace(trial.candidate, name=name)
-            results[list(rows).index((number, name)), task] = trial.seeds
+        for candidate, runs in tried:
+            name = f"{table.label(number)}: {candidate.point}"
+            rows[number, name] = replace(candidate, name=name)
+            results[list(rows).index((number, name)), task] = runs
     columns = list(dict.fromkeys([*table.columns, table.pick]))
     search = replace(table, columns=columns, rows=list(rows.values()))
     note = _scoring_note([metrics for runs in results.values() for metrics in runs], seeds)

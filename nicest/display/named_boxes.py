@@ -1,6 +1,7 @@
-"""The names, colours and places of a graph's boxes on its photo, for pictures and the report. Lengths are in points."""
+"""Names, colours and places of a graph's boxes and nodes, for pictures and the report. Lengths are in points."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,7 +13,7 @@ from matplotlib.textpath import text_to_path
 
 from nicest.display.canvas import fitted, ignoring_missing_glyphs
 from nicest.display.fonts import families_for
-from nicest.display.graph_layout import place_tags
+from nicest.display.graph_layout import Layout, lay_out, place_tags
 from sgg.evaluation.graphs import SceneGraph
 
 _COLOURS = (
@@ -20,7 +21,7 @@ _COLOURS = (
     *("#fabed4", "#9a6324", "#dcbeff", "#800000", "#aaffc3", "#000075", "#808000", "#ffd8b1"),
 )
 PHOTO_FRAME = np.array([440, 360])
-TAG_SIZE = 9.5
+TAG_SIZE, NAME_SIZE = 9.5, 11  # of the writing on a box, and on a node
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,21 @@ def text_width(text: str, size: float) -> float:
     font = FontProperties(family=families_for(text), size=size)
     with ignoring_missing_glyphs():
         return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def lay_out_graph(
+    things: Sequence[Thing], pairs: Sequence[tuple[int, int]], predicate_sizes: Sequence[np.ndarray]
+) -> Layout:
+    """Its nodes are the `things`, and then each pair's predicate.
+
+    Left to right reads as sentences do. Long chains of relations fit better from top to bottom.
+    """
+    sizes = np.array([*(badge_size(thing.name, NAME_SIZE, padding=6) for thing in things), *predicate_sizes])
+    across = lay_out(sizes, pairs, "LR")
+    if across.size[0] <= 1.2 * PHOTO_FRAME[0]:
+        return across
+    return min(across, lay_out(sizes, pairs, "TB"), key=lambda layout: (layout.size / PHOTO_FRAME).max())
+
+
+def predicate_size(predicate: str) -> np.ndarray:
+    return np.array([text_width(predicate, NAME_SIZE) + 8, NAME_SIZE + 6])

@@ -1,16 +1,30 @@
-"""Filling a table's cells."""
+"""Which columns a table may have, and filling its cells."""
 
+import re
 from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
 
+from nicest.config import Config
 from nicest.config.settings import DETECTOR_STAGE
 from nicest.display.sheets import Sheet
 from nicest.tables.spec import Table
-from sgg.errors import blame
+from sgg.errors import UserError, blame
 from sgg.evaluation.evaluator import Metrics
+from sgg.evaluation.protocols import ScoringProtocol
 from sgg.tasks import Task
+
+_OF_EVERY_PROTOCOL = re.compile(
+    r"""Mean | mAP
+    | ( (ng-)?[mz]?R | F | A
+      | per_group\.(head|body|tail|average)\.m?R
+      | per_rank\.(all|head|body|tail)\.(mR|var/m)
+      | per_predicate\.[^.]+\.(ng-)?R
+      ) @(20|50|100)""",
+    re.VERBOSE,
+)
+_OF_VRD = re.compile(r"phrase-R@(20|50|100)")
 
 
 def metrics_sheet(table: Table, results: Mapping[tuple[int, Task], list[Metrics]], note: str, *, quote: bool) -> Sheet:
@@ -55,3 +69,14 @@ def _summary(runs: list[Metrics], column: str) -> str:
     if len(values) == 1:
         return f"{values[0]:.1f}"
     return f"{values.mean():.1f} ± {values.std(ddof=1):.1f}"
+
+
+def require_metric(column: str, cfg: Config) -> None:
+    """Refuse a column that a run of `cfg` will not give. A plug-in's metrics are known only once it has run."""
+    has_plugins = cfg.TEST.METRICS or cfg.TEST.PROTOCOL not in tuple(ScoringProtocol)
+    if has_plugins or _OF_EVERY_PROTOCOL.fullmatch(column):
+        return
+    if not _OF_VRD.fullmatch(column):
+        raise UserError(f"the column {column!r} is no metric; docs/metrics.md lists them")
+    if cfg.TEST.PROTOCOL != ScoringProtocol.VRD:
+        raise UserError(f"the column {column!r} needs TEST.PROTOCOL vrd")

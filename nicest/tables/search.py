@@ -1,7 +1,7 @@
 """Choosing a row's settings from its grid, on the validation split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +14,7 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.files import read_json
 from sgg.tasks import Task
 
-
-@dataclass(frozen=True)
-class Trial:
-    candidate: Row
-    seeds: list[Metrics]  # on validation
+Trial = tuple[Row, list[Metrics]]  # a candidate, and its metrics on validation under each seed
 
 
 def try_grid(runner: Runner, row: Row, task: Task, seeds: Sequence[int]) -> list[Trial]:
@@ -26,13 +22,13 @@ def try_grid(runner: Runner, row: Row, task: Task, seeds: Sequence[int]) -> list
     for candidate in row.candidates():
         validating = replace(candidate, settings=candidate.settings | {"DATASETS.TO_TEST": "val"})
         folders = [runner.run(validating, task, seed, with_model=False) for seed in seeds]
-        trials.append(Trial(candidate, [read_json(folder / METRICS_FILE) for folder in folders]))
+        trials.append((candidate, [read_json(folder / METRICS_FILE) for folder in folders]))
     return trials
 
 
 def winner_of(trials: Sequence[Trial], metric: str) -> Row:
     """By the mean over the seeds. Of equals, the first wins."""
-    means = [values_in(trial.seeds, metric).mean() for trial in trials]
+    means = [values_in(runs, metric).mean() for _, runs in trials]
     if np.isnan(means).any():
         raise UserError(f"{metric} is undefined on the validation split, so it cannot pick")
-    return trials[int(np.argmin(means) if is_lower_better(metric) else np.argmax(means))].candidate
+    return trials[int(np.argmin(means) if is_lower_better(metric) else np.argmax(means))][0]

@@ -1,11 +1,7 @@
 """The pieces of test photos that the report embeds, within a budget of bytes whatever the data set's size."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from PIL import Image
 
 from nicest.display.report import crops
 from sgg.data.annotations import Annotations
@@ -21,27 +17,21 @@ class Album:
     def __init__(self, split: Annotations) -> None:
         self._split, self._bytes = split, 0
 
-    def whole(self, image: int, views: list[tuple[list[int], int]]) -> dict[str, Any]:
-        """A picture of the whole photo that shows each of the `views`, a window and a width in pixels."""
-        return self._picture(image, lambda photo, size: crops.patches(photo, size, views))
-
-    def pieces(self, image: int, views: list[tuple[list[int], int]]) -> dict[str, Any]:
-        """A picture of the `views` alone."""
-        return self._picture(image, lambda photo, size: [crops.patch(photo, size, *view) for view in views])
+    def picture(self, image: int, views: list[tuple[list[int], int]], *, whole: bool = False) -> dict[str, Any]:
+        """A picture of the `views`, each a window and a width in pixels, alone or within the `whole` photo."""
+        picture = self.blank(image)
+        if self._bytes >= MOST_BYTES:
+            return picture
+        try:
+            photo, size = read_image(self._split, image), self._split.sizes[image]
+        except UserError:  # a run on boxes alone needs no images
+            return picture
+        patches = crops.patches(photo, size, views) if whole else [crops.patch(photo, size, *view) for view in views]
+        self._bytes += sum(len(patch[-1]) for patch in patches)
+        return picture | {"patches": patches} if self._bytes <= MOST_BYTES else picture
 
     def blank(self, image: int) -> dict[str, Any]:
         """A picture without pixels, on which boxes are drawn alone."""
         split = self._split
         name, size = Path(split.files[image]).name, split.sizes[image].tolist()
         return {"id": str(split.image_ids[image]), "name": name, "size": size, "patches": []}
-
-    def _picture(self, image: int, cut: Callable[[Image.Image, np.ndarray], list[crops.Patch]]) -> dict[str, Any]:
-        picture = self.blank(image)
-        if self._bytes >= MOST_BYTES:
-            return picture
-        try:
-            patches = cut(read_image(self._split, image), self._split.sizes[image])
-        except UserError:  # a run on boxes alone needs no images
-            return picture
-        self._bytes += sum(len(patch[-1]) for patch in patches)
-        return picture | {"patches": patches} if self._bytes <= MOST_BYTES else picture

@@ -135,7 +135,7 @@ def _example(split: Annotations, row: int, album: Album, *, with_picture: bool) 
     close_ups = [close_up.tolist() if small else None for close_up, small in zip(windows, is_small, strict=True)]
     views = [(window, _EXAMPLE_WIDTH), *((close_up, _CLOSE_UP_WIDTH) for close_up in close_ups if close_up)]
     return {
-        "picture": album.pieces(image, views) if with_picture else album.blank(image),
+        "picture": album.picture(image, views) if with_picture else album.blank(image),
         "window": window,
         "ends": [
             {"name": split.vocabulary.classes[label], "label": label, "box": box, "closeUp": close_up}

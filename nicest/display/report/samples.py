@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 
 from nicest.display.canvas import fitted
-from nicest.display.named_boxes import TAG_SIZE, Thing, boxes_and_tags, drawn_size, things_of
-from nicest.display.nodes import NAME_SIZE, lay_out_graph, predicate_size
+from nicest.display.named_boxes import (
+    NAME_SIZE,
+    TAG_SIZE,
+    Thing,
+    boxes_and_tags,
+    drawn_size,
+    lay_out_graph,
+    predicate_size,
+    things_of,
+)
 from nicest.display.report import crops
 from nicest.display.report.album import Album
 from nicest.run.file_names import SAMPLES_FILE
@@ -54,7 +62,7 @@ def sample_graphs(
             ]
         for graph, panel in zip(graphs, panels[1:], strict=True):
             panel["hits"] = sorted(_hits(truth, graph, protocol))
-        picture, frame = album.whole(row, _views(panels, size)), drawn_size(tuple(size)).round(1).tolist()
+        picture, frame = album.picture(row, _views(panels, size), whole=True), drawn_size(tuple(size)).round(1).tolist()
         samples.append({"picture": picture, "frame": frame, "font": TAG_SIZE, "panels": panels})
     return samples
 
