@@ -1,8 +1,11 @@
-"""The reference's data set names, such as VG_stanford_filtered_with_attribute_train."""
+"""The reference's data set names, such as VG_stanford_filtered_train, and the validation split of 0.1.0."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
+from sgg.data.dataset import Dataset
+from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError
 
 _FOLDERS = {"VG_stanford_filtered": "vg", "VG_stanford_filtered_with_attribute": "vg", "GQA_200": "gqa"}
@@ -33,3 +36,20 @@ def named_split(test: Sequence[str]) -> str:
     """The split that DATASETS.TEST asks for. A name of any data set says so by its ending."""
     splits = {name.rpartition("_")[2] for name in test}
     return splits.pop() if splits in ({"train"}, {"val"}) else "test"
+
+
+def with_their_validation(data: Dataset, headers: Collection[dict[str, Any]]) -> Dataset:
+    """The data with its first images for validation, if the files were made that way, as release 0.1.0's were."""
+    if data.spread_over is None or not headers:
+        return data
+    from_start = data.with_validation(len(data.val), from_start=True)
+    for header in headers:
+        if _was_made_from(header, from_start) and not ("trained_on" in header and _was_made_from(header, data)):
+            return from_start
+    return data
+
+
+def _was_made_from(header: dict[str, Any], data: Dataset) -> bool:
+    """Cleaned labels carry a hash of their training split, and a checkpoint its predicate counts."""
+    counts = predicate_counts(data.train).tolist()
+    return header.get("data") == data.train.fingerprint or header.get("predicate_counts") == counts

@@ -13,7 +13,6 @@ from nicest.registry import STAGES
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
-from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError, blame
 from sgg.files import read_header
 
@@ -92,20 +91,3 @@ def recorded_counts(header: dict[str, Any], otherwise: np.ndarray) -> np.ndarray
     """A checkpoint's count of each predicate in training, if it has as many as `otherwise`."""
     counts = header.get("predicate_counts")
     return np.array(counts, float) if isinstance(counts, list) and len(counts) == len(otherwise) else otherwise
-
-
-def with_their_validation(data: Dataset, headers: Headers) -> Dataset:
-    """The data with its first images for validation, if the files were made that way, as release 0.1.0's were."""
-    if data.spread_over is None or not headers:
-        return data
-    from_start = data.with_validation(len(data.val), from_start=True)
-    for header in headers.values():
-        if _was_made_from(header, from_start) and not ("trained_on" in header and _was_made_from(header, data)):
-            return from_start
-    return data
-
-
-def _was_made_from(header: dict[str, Any], data: Dataset) -> bool:
-    """Cleaned labels carry a hash of their training split, and a checkpoint its predicate counts."""
-    counts = predicate_counts(data.train).tolist()
-    return header.get("data") == data.train.fingerprint or header.get("predicate_counts") == counts

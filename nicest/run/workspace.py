@@ -8,7 +8,7 @@ from nicest.build.data import detections_of, predicate_groups, read_data, split_
 from nicest.build.name_vectors import NameVectors
 from nicest.build.runtime import build_runtime
 from nicest.build.solver import with_batch_size
-from nicest.compat.datasets import named_folder, named_split
+from nicest.compat.datasets import named_folder, named_split, with_their_validation
 from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
 from nicest.dependencies.artifact import Artifact, alone
@@ -16,8 +16,7 @@ from nicest.dependencies.source_code import code_of
 from nicest.model.fine_tuning import with_starting_widths
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import Cache, CachePolicy
-from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts, with_their_validation
-from sgg.data.annotations import Annotations
+from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts
 from sgg.data.images import images_fingerprint, require_readable
 from sgg.data.readers import split_file
 from sgg.data.readers.detections import DetectedObjects
@@ -48,7 +47,7 @@ class Workspace:
         self._tested, self.given = tested, given_headers(cfg, tested)
         self.data = read_data(cfg, self.data_folder)
         if not names.VAL_FROM:
-            self.data = with_their_validation(self.data, self.given)
+            self.data = with_their_validation(self.data, self.given.values())
         self.cfg = cfg = with_batch_size(cfg, len(self.data.train))
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
@@ -72,16 +71,12 @@ class Workspace:
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""
         inputs = {"readable": self.pixels_fingerprint(split), "code": code_of(require_readable)}
-        self.cache.run(Artifact(f"images-{split}", inputs, partial(_check_images, self.data[split])))
+        self.cache.run(Artifact(f"images-{split}", inputs, lambda folder: require_readable(self.data[split])))
 
     def _read_detections(self, split: str) -> DetectedObjects:
         found = detections_of(self.cfg, self.data, split)
         logger.info("%s: %s", split, found.agreement_with(self.data[split]))
         return found
-
-
-def _check_images(split: Annotations, folder: Path) -> None:
-    require_readable(split)
 
 
 def _demo_scenes(cfg: Config) -> Artifact:
