@@ -9,7 +9,7 @@ from torch import nn
 
 from nicest.config import Config
 from sgg.data.annotations import Vocabulary
-from sgg.data.word_vectors import glove_file, read_word_vectors
+from sgg.data.word_vectors import read_word_vectors
 from sgg.errors import UserError
 from sgg.files import fingerprint
 from sgg.models.layers import NameEmbedding
@@ -46,7 +46,7 @@ class NameVectors:
     def _read(self, kind: str, width: int) -> Vectors:
         names = getattr(self._vocabulary, kind)
         if self._glove:
-            return read_word_vectors(glove_file(Path(self._glove), width), names, width, average=kind == "predicates")
+            return read_word_vectors(Path(self._glove), names, width, average=kind == "predicates")
         if self._encoder_name:
             return dict(enumerate(self._encoder(names[1:], width), start=1))  # the background has no name
         return {}

@@ -8,17 +8,13 @@ import numpy as np
 from sgg.errors import UserError, blame
 
 
-def glove_file(folder: Path, width: int) -> Path:
-    return folder / f"glove.6B.{width}d.txt"
-
-
-def read_word_vectors(path: Path, names: Sequence[str], width: int, *, average: bool = False) -> dict[int, np.ndarray]:
+def read_word_vectors(folder: Path, names: Sequence[str], width: int, *, average: bool) -> dict[int, np.ndarray]:
     """Vectors by label. A name that has none is left out.
 
     A name of several words takes the vector of the longest, as in the reference. With `average` it takes the mean of
     them all, which tells "sitting on" from "sitting in".
     """
-    spellings = [name.lower() for name in names]
+    path, spellings = folder / f"glove.6B.{width}d.txt", [name.lower() for name in names]
     wanted = {word for name in spellings for word in name.split(" ")}
     with blame(path), path.open(encoding="utf-8") as file:
         lines = (line.partition(" ") for line in file)

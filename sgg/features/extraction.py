@@ -1,7 +1,7 @@
 """What a frozen half keeps of one image, and filling a store with it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -92,20 +92,15 @@ def extract(folder: Path, extractor: Extractor, split: Annotations, runtime: Run
         return [_on_host(_record(extractor, scenes, loaded, runtime))]
 
     def batches_from(start: int) -> Iterator[list[Record]]:
-        return over_split(FileOrder(_flippable(split), 1, flipped, start), extractor.load, work, runtime, "features")
+        return over_split(FileOrder(split, 1, flipped, start), extractor.load, work, runtime, "features")
 
     write_store(folder, len(split), batches_from, expected_bytes=extractor.expected_bytes(split), title="features")
 
 
 def record_of(extractor: Extractor, split: Annotations, image: int, runtime: Runtime, *, flipped: bool) -> Record:
     """What `extract` stores for one image."""
-    scenes = FileOrder(_flippable(split), 1, flipped, image)(0)
+    scenes = FileOrder(split, 1, flipped, image)(0)
     return _on_host(_record(extractor, scenes, runtime.to_device(extractor.load(scenes)), runtime))
-
-
-def _flippable(split: Annotations) -> Annotations:
-    """Without relations, since an image is not flipped if one of its predicates has no mirror image."""
-    return replace(split, relations=split.relations[np.arange(0)])
 
 
 def _on_host(record: dict[str, Tensor]) -> Record:

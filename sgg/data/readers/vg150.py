@@ -4,7 +4,6 @@ import logging
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -42,18 +41,12 @@ _VG150_NAMES = (151, 51)
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Contents:
-    splits: dict[str, Annotations]  # train and test, and val if the file marks any
-    is_visual_genome: bool  # and not other images in its layout
-
-
 def is_in(folder: Path) -> bool:
     return any((folder / name).exists() for name in _GRAPHS + _DICTIONARIES)
 
 
-def read_contents(folder: Path, box_format: str = "") -> Contents:
-    """The layout fixes the format of its boxes. A `box_format` that says the same vouches for them."""
+def _read_splits(folder: Path, box_format: str) -> tuple[dict[str, Annotations], bool]:
+    """The marked splits, and whether it is Visual Genome. A `box_format` that is the layout's vouches for the boxes."""
     path, vocabulary = _first_of(folder, _GRAPHS), read_vocabulary(_first_of(folder, _DICTIONARIES))
     with blame(path, *MALFORMED), h5py.File(path) as file:
         marks = file["split_rel" if "split_rel" in file else "split"][:].ravel()  # as SGG-Benchmark reads them
@@ -77,7 +70,7 @@ def read_contents(folder: Path, box_format: str = "") -> Contents:
     if unused.any():
         logger.info("%s: %d images are left out, since they are marked neither 0, 1 nor 2", path, unused.sum())
     splits = {name: whole.select(np.flatnonzero(marks == mark)) for name, mark in _SPLIT_MARKS.items()}
-    return Contents(without_empty_val(splits), is_visual_genome)
+    return without_empty_val(splits), is_visual_genome
 
 
 def _is_visual_genome(listed: Records, rows: int, vocabulary: Vocabulary) -> bool:
@@ -174,9 +167,9 @@ def have_one_shape(first: Sequence[float], second: Sequence[float]) -> bool:
 @register_dataset("vg150", layout="VG150's files", recognises=is_in)
 def read(cfg: Config, folder: Path) -> Dataset:
     """Validation is the first training images, as in the reference, unless another set's file is sorted by label."""
-    contents = read_contents(folder, cfg.DATASETS.BOX_FORMAT)
-    splits = labelled_images(cfg, contents.splits)
-    if contents.is_visual_genome or "val" in splits:
+    splits, is_visual_genome = _read_splits(folder, cfg.DATASETS.BOX_FORMAT)
+    splits = labelled_images(cfg, splits)
+    if is_visual_genome or "val" in splits:
         return dataset_of(cfg, splits, val_from="start")
     train, val = carve_validation(splits["train"], cfg.DATASETS.NUM_VAL_IMAGES, from_start=True)
     return dataset_of(cfg, splits, val_from="spread" if takes_most_of_a_predicate(val, train) else "start")
