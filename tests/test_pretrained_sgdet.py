@@ -13,7 +13,7 @@ from PIL import Image
 from nicest.demo.scenes import write_dataset
 from sgg.data.scenes import take_scenes
 from sgg.engine.checkpoint import Checkpoint
-from sgg.features.candidates import DescribedByCandidates, TruthAmongDetections
+from sgg.features.candidates import FromCandidates, described, truth_among_detections
 from sgg.pretrained.detector import Selection
 from sgg.pretrained.loading import load_detector
 from sgg.pretrained.owl import Owl
@@ -144,9 +144,10 @@ def test_a_given_box_takes_the_vector_of_the_candidate_on_it(flip):
         "objects": torch.tensor([[1.0], [2], [3]]),
     }
     scenes = take_scenes(split, np.arange(2), flip)
-    assert DescribedByCandidates(None).regions(scenes, stored).features["objects"].flatten().tolist() == [3, 1, 0, 0]
+    given = FromCandidates(None, described, detects=False).regions(scenes, stored)
+    assert given.features["objects"].flatten().tolist() == [3, 1, 0, 0]
 
-    mixed = TruthAmongDetections(None).regions(scenes, stored)
+    mixed = FromCandidates(None, truth_among_detections, detects=True).regions(scenes, stored)
     assert mixed.counts.tolist() == [6, 1]
     assert mixed.labels.tolist() == [1, 2, 3, 3, 1, 2, 1]
     assert mixed.features["objects"].flatten().tolist() == [3, 1, 0, 1, 2, 3, 0]

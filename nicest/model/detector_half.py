@@ -1,7 +1,7 @@
 """The frozen half for any pretrained detector. A subclass says how to load one."""
 
 from abc import abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from nicest.model.frozen import FrozenHalf, Job
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.data.readers.detections import DetectedObjects
 from sgg.errors import UserError
-from sgg.features.candidates import CandidateExtractor, DescribedByCandidates, SelectedCandidates, TruthAmongDetections
+from sgg.features.candidates import CandidateExtractor, FromCandidates, described, selected, truth_among_detections
 from sgg.features.extraction import Extractor
 from sgg.features.sources import RegionSource, StoreLoader
 from sgg.files import fingerprint
@@ -90,12 +90,12 @@ class DetectorHalf(FrozenHalf):
 
     def source(self, job: Job, stored: StoreLoader, detected: DetectedObjects | None) -> RegionSource:
         if job.detects:
-            return SelectedCandidates(stored, self._selection())
+            return FromCandidates(stored, partial(selected, select=self._selection()), detects=True)
         if not self.reads_vectors:
             return super().source(job, stored, detected)
-        return (
-            TruthAmongDetections(stored) if job.training and job.task is Task.SGDET else DescribedByCandidates(stored)
-        )
+        if job.training and job.task is Task.SGDET:
+            return FromCandidates(stored, truth_among_detections, detects=True)
+        return FromCandidates(stored, described, detects=False)
 
     def _selection(self) -> Selection:
         settings, limits = self.cfg.DETECTOR, self.cfg.MODEL.ROI_HEADS

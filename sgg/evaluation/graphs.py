@@ -21,13 +21,16 @@ class SceneGraph:
         pairs = arrays["pairs"]
         predicates, scores = best_predicates(arrays["predicate_scores"], pair_scores(arrays["scores"], pairs))
         best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)][:limit]
-        triplets = pairs[best], predicates[best], scores[best]
-        return cls._named(vocabulary, (arrays["boxes"], arrays["labels"], arrays["scores"]), triplets)
+        objects = arrays["boxes"], np.array(vocabulary.classes, object)[arrays["labels"]], arrays["scores"]
+        return cls.of(objects, (pairs[best], np.array(vocabulary.predicates, object)[predicates[best]], scores[best]))
 
     @classmethod
     def annotated(cls, image: Annotations) -> Self:
-        objects, relations = (image.clipped_boxes, image.labels, np.ones(len(image.labels))), image.relations
-        return cls._named(image.vocabulary, objects, (relations.pairs, relations.predicates, np.ones(len(relations))))
+        names, relations = image.vocabulary, image.relations
+        return cls.of(
+            (image.clipped_boxes, np.array(names.classes, object)[image.labels], np.ones(len(image.labels))),
+            (relations.pairs, np.array(names.predicates, object)[relations.predicates], np.ones(len(relations))),
+        )
 
     @classmethod
     def of(cls, objects: tuple[np.ndarray, ...], triplets: tuple[np.ndarray, ...]) -> Self:
@@ -41,15 +44,6 @@ class SceneGraph:
                 {"subject": subject, "object": object_, "predicate": name, "score": score}
                 for (subject, object_), name, score in zip(*(column.tolist() for column in triplets), strict=True)
             ],
-        )
-
-    @classmethod
-    def _named(cls, names: Vocabulary, objects: tuple[np.ndarray, ...], triplets: tuple[np.ndarray, ...]) -> Self:
-        """As `of`, with labels in place of names."""
-        (boxes, labels, sureness), (pairs, predicates, scores) = objects, triplets
-        return cls.of(
-            (boxes, np.array(names.classes, object)[labels], sureness),
-            (pairs, np.array(names.predicates, object)[predicates], scores),
         )
 
     def triplets(self, limit: int | None = None) -> list[tuple[str, str, str]]:

@@ -54,50 +54,35 @@ class CandidateExtractor:
 
 
 @dataclass(frozen=True)
-class SelectedCandidates:
-    """The detections that `select` makes of the stored candidates."""
+class FromCandidates:
+    """The regions that one of the functions below makes of the stored candidates."""
 
     load: StoreLoader
-    select: Selection
-    detects, pads = True, False
+    choose: Callable[[Scenes, list[Candidates]], Regions]
+    detects: bool
+
+    pads = False
 
     def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        return _selected(scenes, _candidates(scenes, loaded), self.select).to(loaded["boxes"].device)
+        return self.choose(scenes, _candidates(scenes, loaded)).to(loaded["boxes"].device)
 
 
-@dataclass(frozen=True)
-class DescribedByCandidates:
-    """Given boxes, each with the vector of the candidate that overlaps it most, or zeros if none does."""
-
-    load: StoreLoader
-    detects, pads = False, False
-
-    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        return _described(scenes, _candidates(scenes, loaded)).to(loaded["boxes"].device)
-
-
-@dataclass(frozen=True)
-class TruthAmongDetections:
+def truth_among_detections(scenes: Scenes, candidates: list[Candidates]) -> Regions:
     """To train for SGDet: the annotated boxes, and the surest detections, which show the model what false ones are."""
-
-    load: StoreLoader
-    detects, pads = True, False
-
-    def regions(self, scenes: Scenes, loaded: Loaded) -> Regions:
-        candidates = _candidates(scenes, loaded)
-        true, found = _described(scenes, candidates), _selected(scenes, candidates, _TO_TRAIN_ON)
-        by_image = torch.cat([true.images, found.images]).argsort(stable=True)
-        vectors = torch.cat([true.features["objects"].float(), found.features["objects"]])
-        return Regions(
-            counts=true.counts + found.counts,
-            image_sizes=true.image_sizes,
-            boxes=torch.cat([true.boxes, found.boxes])[by_image],
-            labels=torch.cat([true.labels, found.labels])[by_image],
-            features={"objects": vectors[by_image]},
-        ).to(loaded["boxes"].device)
+    true, found = described(scenes, candidates), selected(scenes, candidates, _TO_TRAIN_ON)
+    by_image = torch.cat([true.images, found.images]).argsort(stable=True)
+    vectors = torch.cat([true.features["objects"].float(), found.features["objects"]])
+    return Regions(
+        counts=true.counts + found.counts,
+        image_sizes=true.image_sizes,
+        boxes=torch.cat([true.boxes, found.boxes])[by_image],
+        labels=torch.cat([true.labels, found.labels])[by_image],
+        features={"objects": vectors[by_image]},
+    )
 
 
-def _selected(scenes: Scenes, candidates: list[Candidates], select: Selection) -> Regions:
+def selected(scenes: Scenes, candidates: list[Candidates], select: Selection) -> Regions:
+    """The detections that `select` makes of them."""
     sizes = scenes.annotations.sizes
     found = list(map(select, candidates, sizes.tolist()))
     return Regions(
@@ -110,7 +95,8 @@ def _selected(scenes: Scenes, candidates: list[Candidates], select: Selection) -
     )
 
 
-def _described(scenes: Scenes, candidates: list[Candidates]) -> Regions:
+def described(scenes: Scenes, candidates: list[Candidates]) -> Regions:
+    """Given boxes, each with the vector of the candidate that overlaps it most, or zeros if none does."""
     regions = Regions.annotated(scenes.annotations, HOST)
     vectors = map(_nearest, candidates, regions.boxes.split(regions.counts.tolist()), regions.image_sizes)
     return replace(regions, features={"objects": torch.cat(list(vectors))})
