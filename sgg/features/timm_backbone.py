@@ -35,9 +35,12 @@ def pool_boxes(features: Tensor, regions: Regions) -> Tensor:
 
 
 class TimmBackbone(nn.Module):
+    lr_factor = 1.0  # if it trains
+
     def __init__(self, name: str, image_size: int, *, pretrained: bool) -> None:
         """Images are squeezed to a square of `image_size`, or with 0 to the size that the model was trained at."""
         super().__init__()
+        self.name = name
         overlay = {"input_size": (3, image_size, image_size)} if image_size else None
         with blame(f"the timm model {name!r} cannot be loaded", RuntimeError, AssertionError):
             self.network: Any = timm.create_model(name, pretrained, num_classes=0, pretrained_cfg_overlay=overlay)
@@ -51,6 +54,10 @@ class TimmBackbone(nn.Module):
 
     def require_spatial_map(self) -> None:
         """Refuse a model whose last features would give boxes the wrong part of the image, or all the same."""
+        with blame(f"the timm model {self.name!r} cannot describe boxes"):
+            self._probe()
+
+    def _probe(self) -> None:
         grey = self.get_buffer("mean").expand(1, 3, self.side, self.side)
         features = self.feature_map(grey)
         cells, half = features.shape[-1], self.side // 2

@@ -32,6 +32,7 @@ class Contextual:
         extras: Any tensors for the context's own `losses`.
         first_guess: [N, classes] the logits that `class_logits` refine. The model fills it in.
         pair_vectors: [cells, D] for each of `regions.pairs`, if the head is to read these in place of the encoder's.
+        regions: As the region encoder has prepared them. The model fills it in.
     """
 
     edge_features: Tensor
@@ -42,6 +43,7 @@ class Contextual:
     extras: dict[str, Tensor] = field(default_factory=dict)
     first_guess: Tensor | None = None
     pair_vectors: Tensor | None = None
+    regions: Regions | None = None
 
 
 class Context(nn.Module, ABC):

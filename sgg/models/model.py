@@ -40,12 +40,13 @@ class RelationModel(nn.Module):
 
     def contextualise(self, regions: Regions, pairs: Tensor) -> Contextual:
         """`pairs` are all that will be scored."""
+        regions = self.encoder.prepare(regions)
         guess = self.encoder.class_logits(regions) if self.predicts_classes else None
         if not len(regions):
             features, inputs = (
                 regions.boxes.new_zeros(0, width) for width in (self.context.width, self.context.input_width)
             )
-            return Contextual(features, inputs, regions.labels, guess)
+            return Contextual(features, inputs, regions.labels, guess, regions=regions)
 
         def describe_pairs(pairs: Tensor) -> Tensor:
             labels = regions.labels if guess is None else likeliest_classes(guess)
@@ -55,11 +56,12 @@ class RelationModel(nn.Module):
         scored = pairs if regions.scored_pairs is None else regions.scored_pairs
         for_context = replace(regions, class_logits=guess, scored_pairs=scored)
         contextual = self.context(self.encoder.objects(regions), for_context, describe_pairs)
-        return replace(contextual, first_guess=guess)
+        return replace(contextual, first_guess=guess, regions=regions)
 
     def score(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> PairScores:
         if contextual.pair_vectors is None:
-            return self.head(contextual, regions, pairs, self.encoder.pairs(regions, pairs, contextual.labels))
+            prepared = regions if contextual.regions is None else contextual.regions
+            return self.head(contextual, regions, pairs, self.encoder.pairs(prepared, pairs, contextual.labels))
         return self.head(contextual, regions, pairs, contextual.pair_vectors.index_select(0, regions.cells(pairs)))
 
     def score_in_chunks(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Iterator[PairScores]:

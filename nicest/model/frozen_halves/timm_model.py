@@ -4,12 +4,11 @@ from nicest.config import Config, Setting, section
 from nicest.model.frozen import Job, StoredVectors
 from nicest.registry import register_frozen_half
 from sgg.data.annotations import Vocabulary
-from sgg.errors import blame
 from sgg.features.extraction import Describer
 
 SETTINGS = section(
     "FEATURES",
-    BACKBONE=Setting("", "a timm model, whose vectors the mode cached then stores in place of fc7", binds=True),
+    BACKBONE=Setting("", "a timm model: the mode backbone trains it, and cached stores its vectors", binds=True),
     IMAGE_SIZE=Setting(0, "the side of the square that the timm model sees; 0 takes its own", (0, 2**14), binds=True),
 )
 
@@ -25,8 +24,7 @@ class TimmFeatures(StoredVectors):
         self.backbone = TimmBackbone(cfg.FEATURES.BACKBONE, cfg.FEATURES.IMAGE_SIZE, pretrained=pretrained)
         self.width = self.backbone.width
         if pretrained:  # a checkpoint goes on computing what it was trained on
-            with blame(f"the timm model {cfg.FEATURES.BACKBONE!r} cannot describe boxes"):
-                self.backbone.require_spatial_map()
+            self.backbone.require_spatial_map()
 
     def describer(self, job: Job) -> Describer:
         return self.backbone

@@ -1,0 +1,10 @@
+# Motifs on a pretrained timm model that trains with it, for any data set with images.
+_BASE_: ../cached/baseline.yaml
+FEATURES:
+  MODE: backbone
+  BACKBONE: resnet18.a1_in1k
+  IMAGE_SIZE: 224
+  LR_FACTOR: 0.1
+  FROZEN_STAGES: 2
+DATALOADER:
+  NUM_WORKERS: 2

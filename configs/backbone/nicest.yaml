@@ -1,0 +1,3 @@
+_BASE_: baseline.yaml
+PIPELINE:
+  STAGES: [baseline, nice, nist]
