@@ -28,7 +28,7 @@ from sgg.tasks import Task
 
 logger = logging.getLogger(__name__)
 
-_FAMILY_OF_MODE = {"none": "boxes", "cached": "cached", "online": "vg"}
+_FAMILY_OF_MODE = {"none": "boxes", "cached": "cached", "backbone": "backbone", "online": "vg"}
 _PAPER_DATA = {"vg": ("vg150", 151, 51), "gqa": ("gqa200", 201, 101)}  # reader, classes and predicates
 # A plug-in's stage may learn from any of the built-in ones. Only those that it needs are trained.
 _STAGE_SETTINGS: dict[str, dict[str, Any]] = {
@@ -79,7 +79,7 @@ class Runner:
 
     def serves(self, row: Row, task: Task) -> bool:
         """Whether the row's method is built, and this feature mode serves the task."""
-        if not row.runs or (row.model, self.mode) == (BEST, "online"):
+        if not row.runs or (row.model == BEST and self.mode in ("backbone", "online")):
             return False
         cfg = self.config(row, task, 0)
         if row.stage == DETECTOR_STAGE:
