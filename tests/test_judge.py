@@ -338,6 +338,15 @@ def test_such_a_verb_is_left_to_the_review_while_mistakes_are_mended(tmp_path):
     assert sum(rare) > 50 and not any(rare[:30])
 
 
+def test_a_few_odd_labels_in_clean_data_are_left_to_the_review(tmp_path):
+    def verb_of(tool, organ, rng):
+        return 1 if rng.random() < {1: 0.995, 2: 0.005, 3: 0.5}[tool] else 2
+
+    judge = judge_of(surgery(2500, verb_of), tmp_path)
+    changes = judge.decide(propose(judge))
+    assert not changes.exported.any() and any("so few labels look wrong" in reason for reason in changes.reasons)
+
+
 def test_no_cleaner_adds_to_labels_that_are_exhaustive(tmp_path):
     split = surgery(300, lambda tool, organ, rng: tool * (rng.random() < 0.6))
     judge = judge_of(split, tmp_path)

@@ -16,6 +16,7 @@ _DOUBTFUL = 0.5  # a label with less of a chance is shown for review, whatever t
 _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may change without a review
 # The share of its labels that look like noise may be at most this many times that of all labels, plus a margin.
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
+_LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class Judge:
         # A predicate that the models cannot predict looks just like noise, and so does a pair's rare second label.
         # There the models are only half believed, and nothing changes without a review.
         self._predictable = _are_predictable(expected, own[1], 1 - chances[own])
+        # The models also fail badly on a few true labels. In clean data, those are most of what looks like noise.
+        missed = self._predictable & (expected.argmax(axis=1) != own[1])
+        self._is_noisy = (missed & (chances[own] < _DOUBTFUL)).sum() >= _LEAST_NOISY_MISSES * missed.sum()
         _, pair, sizes = np.unique(self.split.grid.cells(labels.pairs), return_inverse=True, return_counts=True)
         self._alone = sizes[pair] == 1
         belief = np.where(self._predictable & self._alone, 1, 0.5)
@@ -106,6 +110,7 @@ class Judge:
         turned = drops & np.isin(self._reverses[rows], triplet_numbers(self.split, added.pairs, added.new))
         half_swaps = drops & ~turned & (self.swapped[rows] > 1 - policy.min_drop_chance)
         judged = _held_back(judged, half_swaps, "its reverse may be right, and is not added")
+        judged = _held_back(judged, ~turned & ~self._is_noisy, "so few labels look wrong that the models may be")
         return _held_back(judged, ~self._alone[rows] & ~turned, "the pair has several labels")
 
     def _decide_additions(self, added: Changes) -> Changes:
