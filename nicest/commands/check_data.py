@@ -17,6 +17,7 @@ from nicest.display.data_summary import (
     predicate_table,
     size_table,
 )
+from nicest.run.output_folder import require_replaceable
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.irregularities import inspect_images, irregular_annotations
@@ -40,6 +41,7 @@ class _Findings:
 
 
 def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
+    require_replaceable(details, rb"\A.* holds .*, with \d+ classes and \d+ predicates", "--details")
     # FEATURES.MODE none is taken out by hand, since checking a mode against the frozen halves would import torch.
     pairs = [settings[start : start + 2] for start in range(0, len(settings), 2)]
     settings = [word for pair in pairs if pair != _NO_PIXELS for word in pair]

@@ -11,6 +11,7 @@ from nicest.config import Config, changed, load_config
 from nicest.config.loader import WITHOUT_TORCH
 from nicest.display.terminal import metrics_table
 from nicest.run.file_names import METRICS_FILE, PREDICTIONS_FILE
+from nicest.run.output_folder import require_replaceable
 from nicest.run.provenance import provenance
 from nicest.run.trained_on import TrainedOn
 from sgg.data.annotations import Annotations
@@ -30,6 +31,7 @@ _DECODING = {"trade_off": "TEST.TRADE_OFF", "logit_adjustment": "TEST.LOGIT_ADJU
 
 
 def run(dataset: Path, predictions: Path, task: str, output: Path | None, settings: list[str]) -> None:
+    require_replaceable(output, rb'\n "protocol": {', "--output")
     of_run = _protocol_of_the_run(predictions)
     as_saved = {key: of_run[name] for name, key in _DECODING.items() if name in of_run}
     cfg = load_config(None, settings, as_saved, parts=WITHOUT_TORCH)

@@ -2,6 +2,7 @@
 
 import filecmp
 import logging
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from tempfile import mkdtemp
 
 from nicest.run.file_names import EARLIER_FOLDER, WRITTEN_FILE
 from sgg.errors import UserError, blame
-from sgg.files import file_fingerprint, read_json, write_json
+from sgg.files import file_fingerprint, read_json, write_bytes, write_json
 
 _SCRATCH_PREFIX = ".publishing-"
 
@@ -47,6 +48,13 @@ class OutputFolder:
             for folder in made:  # a refused command leaves no empty folder
                 with suppress(OSError):
                     folder.rmdir()
+
+    def write(self, path: Path, contents: bytes, companions: Iterable[Path] = ()) -> None:
+        """One file of many that stand alone. A different one in its place is set aside, with its `companions`."""
+        with blame(f"{path} cannot be written"):
+            if path.is_file() and path.read_bytes() != contents:
+                self.set_aside([*companions, path])
+        write_bytes(path, contents)
 
     def set_aside(self, paths: Iterable[Path]) -> None:
         """Move those that exist, in their order. Folders that this empties go too."""
@@ -100,6 +108,13 @@ class OutputFolder:
             with suppress(FileExistsError):  # making it claims it, as two tables may share one folder
                 folder.mkdir()
                 return folder
+
+
+def require_replaceable(path: Path | None, sign: bytes, flag: str) -> None:
+    """A command's one output file may replace only what that command wrote, which the pattern `sign` finds."""
+    with blame(path):
+        if path and path.exists() and not (path.is_file() and re.search(sign + rb"|\A\Z", path.read_bytes())):
+            raise UserError(f"it exists, and is no earlier output of this command; give {flag} another name")
 
 
 def _move(source: Path, target: Path) -> None:
