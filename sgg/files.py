@@ -4,6 +4,7 @@ import gc
 import hashlib
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -103,6 +104,12 @@ def relative_paths(files: Iterable[str], folder: Path) -> list[str]:
     """The way from `folder` to each file. Links to folders are followed, so that ".." leads where it says."""
     way_to = cache(lambda parent: Path(os.path.relpath(parent.resolve(), folder.resolve())))
     return [(way_to(file.parent) / file.name).as_posix() for file in map(Path, files)]
+
+
+def start_of(path: str, folder: Path) -> Path:
+    """Where a `path` that a file in `folder` lists starts. A result in earlier/<number> was written outside that."""
+    before = Path(re.sub(r"/earlier/\d+(?=/|$)", "", folder.resolve().as_posix()))
+    return before if not os.path.exists(folder / path) and os.path.exists(before / path) else folder
 
 
 def fingerprint(*parts: object) -> str:

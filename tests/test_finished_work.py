@@ -7,7 +7,19 @@ import shutil
 import threading
 
 import pytest
-from helpers import EVERYTHING, TINY, as_arguments, made, nicest, read, run_tiny, same_weights, train, weights
+from helpers import (
+    EVERYTHING,
+    TINY,
+    as_arguments,
+    load_dataset,
+    made,
+    nicest,
+    read,
+    run_tiny,
+    same_weights,
+    train,
+    weights,
+)
 
 from nicest.config import load_config
 from nicest.run import cache
@@ -198,6 +210,40 @@ def test_a_comparison_keeps_another(finished, tmp_path):
     first = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
     nicest("compare_runs", finished / "nice", "--output", tmp_path).succeeded()
     assert len(first) == 5 and {file.name: file.read_bytes() for file in tmp_path.glob("earlier/1/*")} == first
+
+
+def test_an_output_file_replaces_only_an_earlier_output(scenes, finished, tmp_path):
+    saved = {"MODEL.WEIGHT": finished / "baseline/model.safetensors", "TEST.SAVE_PREDICTIONS": True}
+    run_tiny("test_net", scenes, tmp_path, saved).succeeded()
+    predictions, mine, output = tmp_path / "predictions.npz", tmp_path / "mine.json", tmp_path / "output"
+    mine.write_text('{"R@50": 3}')
+    evaluate = ["evaluate", "--dataset", scenes, "--predictions", predictions, "--task", "predcls", "--output"]
+    for command in (evaluate, ["check_data", scenes, "--details"]):
+        for file in (predictions, mine):
+            before = file.read_bytes()
+            nicest(*command, file).refused(file, command[-1], "another name")
+            assert file.read_bytes() == before
+        output.write_text("")
+        for _ in range(2):
+            nicest(*command, output).succeeded()
+        assert output.read_text()
+
+
+@pytest.mark.parametrize("place", ["ood", "data/ood"])
+def test_an_earlier_split_is_read_where_it_lies(scenes, tmp_path, place):
+    data, output = shutil.copytree(scenes, tmp_path / "data"), tmp_path / place
+    nicest("make_ood_split", data, "--output", output).succeeded()
+    first = load_dataset(output).val.fingerprint
+    nicest("make_ood_split", data, "--output", output, "--seed", 1).succeeded()
+    assert load_dataset(output / "earlier/1").val.fingerprint == first != load_dataset(output).val.fingerprint
+
+
+def test_an_earlier_export_finds_its_images(scenes, tmp_path):
+    for seed in (0, 1):
+        run_tiny("clean_labels", scenes, tmp_path, {"SEED": seed}, "configs/boxes/judge.yaml").succeeded()
+    earlier = tmp_path / "earlier/1/cleaned"
+    found, own = (load_dataset(folder).test.files for folder in (earlier, scenes))
+    assert list(map(os.path.realpath, found)) == list(map(os.path.realpath, own))
 
 
 def test_an_ood_split_keeps_another(scenes, tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import time
 import traceback
 from itertools import count, takewhile
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, load_dataset, nicest, write_detections
@@ -109,7 +110,7 @@ def targets(tmp_path_factory):
             if path.suffix in (".json", ".h5")
         ),
         (found, lambda: read_detections(str(found), data, "test", min_score=0, per_image=9)),
-        (boxes, lambda: GivenBoxes(boxes, [photo], {}).of(photo)),
+        (boxes, lambda: GivenBoxes(boxes, {photo: Path(photo.name)}, {}).of(photo)),
         (photo, lambda: read_picture(photo)),
         (config, lambda: load_config(config)),
         (table, lambda: read_table(table)),

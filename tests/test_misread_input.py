@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -345,9 +346,21 @@ def photos(data):
     return [data / image["file_name"] for image in images]
 
 
+@pytest.mark.parametrize("unknown", [None, 0])
+def test_null_and_empty_values_count_as_absent(data, photos, unknown):
+    before = load_dataset(data).test
+    with editing(data, "test") as document:
+        document |= {"categories": [], "rel_annotations": None}
+        for image in document["images"]:
+            image |= {"width": unknown, "height": unknown, "file_name": f"../{image['file_name']}"}
+    after = load_dataset(data).test
+    assert np.array_equal(after.sizes, before.sizes) and np.array_equal(after.labels, before.labels)
+    assert not len(after.relations)
+
+
 def given(data, photos, contents, box_format=""):
     (data / "boxes.json").write_text(json.dumps(contents))
-    return GivenBoxes(data / "boxes.json", photos, {"1": "class 1"}, box_format)
+    return GivenBoxes(data / "boxes.json", {photo: Path(photo.name) for photo in photos}, {"1": "class 1"}, box_format)
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -203,6 +203,41 @@ def test_images_of_one_name_in_subfolders_get_their_own_boxes(finished, photo, t
     ]
 
 
+@pytest.mark.parametrize(
+    ("listed", "is_matched"),
+    [
+        (["C:\\photos\\1.jpg", "C:\\photos\\2.jpg"], True),
+        (["/content/data/video3/1.jpg", "/content/data/video3/2.jpg", "/content/data/train/3.jpg"], True),
+        (["/content/data/beach/1.jpg", "/content/data/beach/2.jpg"], False),  # which lies beside video3
+        (["/content/video4/1.jpg", "/content/video4/2.jpg"], False),
+        (["/content/park/1.jpg", "/content/street/2.jpg"], False),
+        (["park/1.jpg", "park/2.jpg"], False),
+    ],
+)
+def test_boxes_may_list_one_folder_of_another_machine(photo, tmp_path, listed, is_matched):
+    for name in ("beach/1.jpg", "video3/1.jpg", "video3/2.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        photo.save(tmp_path / name)
+    boxes = write_boxes(tmp_path / "boxes.json", listed)
+    run = nicest("predict", "--draw", 0, "--boxes", boxes, "--output", tmp_path / "out", tmp_path / "video3")
+    if is_matched:
+        run.succeeded()
+        assert [thing["box"] for thing in read(tmp_path / "out/2.jpg.json")["objects"]] == CORNERS
+    else:
+        run.refused("names none of the images")
+
+
+def test_results_beside_the_photos_replace_no_file(photo, tmp_path):
+    photo.save(tmp_path / "a.jpg")
+    boxes = write_boxes(tmp_path / "boxes.json", ["a.jpg"])
+    for name in ("a.jpg.json", "a.jpg.graph.png"):
+        (tmp_path / name).write_text("mine")
+    runs = [nicest("predict", "--boxes", boxes, "--output", tmp_path, tmp_path).succeeded() for _ in range(2)]
+    assert [file.read_text() for file in tmp_path.glob("earlier/*/*")] == ["mine", "mine"]
+    assert "earlier" in runs[0].err and "earlier" not in runs[1].err
+    assert len(read(tmp_path / "a.jpg.json")["objects"]) == 3
+
+
 def test_a_splits_folder_gives_the_photos_that_its_annotations_list_elsewhere(photo, tmp_path):
     for name in ("images/a.jpg", "images/more/a.jpg", "images/of_another_split.jpg", "test/own.jpg"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -4,15 +4,16 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
-from nicest.display.canvas import save
+from nicest.display.canvas import rendered
 from nicest.graph_picture import graph_picture
 from nicest.predicting.photo_files import PICTURE_ENDING, photo_files
 from nicest.predicting.photo_graph import PhotoGraph
 from nicest.predicting.predictor import Predictor
+from nicest.run.output_folder import OutputFolder
 from sgg.data.photos import PhotoInput
 from sgg.data.readers.given_boxes import GivenBoxes
 from sgg.errors import UserError, blame
-from sgg.files import write_json
+from sgg.files import json_text
 from sgg.process.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -41,18 +42,19 @@ def run(
     if box_format and not boxes:
         raise UserError(f"{_BOX_FORMAT} says how to read --boxes, which is not given")
     predictor = Predictor(checkpoint, classes=wanted, detector=detector, settings=settings, names=names, device=device)
-    given = GivenBoxes(boxes, list(files), predictor.class_names, box_format) if boxes else None
+    given = GivenBoxes(boxes, files, predictor.class_names, box_format) if boxes else None
     with blame(f"{output} cannot be written"):
         output.mkdir(parents=True, exist_ok=True)
     failures: list[str] = []
-    readable, empty = _read(progress(files, "predicting"), given, failures), 0
+    folder, readable, empty = OutputFolder(output), _read(progress(files, "predicting"), given, failures), 0
     while batch := dict(islice(readable, predictor.batch_size)):
         for file, graph in _graphs(predictor, batch, failures).items():
             empty += not graph.objects
             with _skipped_on_failure(file, failures), closing(batch[file].picture) as picture:  # to free its memory
-                write_json(output / f"{files[file]}.json", vars(graph), indent=None)
+                result, drawing = (output / f"{files[file]}{ending}" for ending in (".json", PICTURE_ENDING))
+                folder.write(result, json_text(vars(graph), None).encode(errors="backslashreplace"), [drawing])
                 if draw:
-                    save(graph_picture(picture, graph, draw), output / f"{files[file]}{PICTURE_ENDING}")
+                    folder.write(drawing, rendered(graph_picture(picture, graph, draw), "png"))
     if failures:
         raise UserError(f"{failures[0]} ({len(failures)} of {len(files)} images failed)")
     print(f"{output} holds the results of {len(files)} images" + (f", of which {empty} have no box" if empty else ""))

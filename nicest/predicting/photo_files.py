@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from sgg.data.readers.coco import images_folder
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame, some_of
 from sgg.files import read_json
@@ -45,7 +46,8 @@ def photo_files(paths: list[Path], boxes: Path | None) -> dict[Path, Path]:
 
 def _listed_elsewhere(boxes: Path) -> dict[Path, Path]:
     """The photos of a COCO file that lie outside its folder, by their paths within the folder that they share."""
-    folder, document = boxes.parent.resolve(), read_json(boxes)
+    document = read_json(boxes)
+    folder = images_folder(boxes, document).resolve()
     with blame(boxes, *MALFORMED):
         listed = [image["file_name"] for image in document["images"]] if "images" in document else []
         files = [Path(os.path.normpath(folder / str(name).replace("\\", "/"))) for name in listed]

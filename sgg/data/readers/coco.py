@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count, repeat
 from operator import itemgetter
@@ -21,7 +22,7 @@ from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.splits import dataset_of
 from sgg.data.readers.validation import MALFORMED, require_usable, with_corners_in_order
 from sgg.errors import UserError, blame, some_of
-from sgg.files import read_json, relative_paths, write_json
+from sgg.files import read_json, relative_paths, start_of, write_json
 from sgg.registry import register_dataset
 
 FILE_NAME = "_annotations.coco.json"
@@ -49,6 +50,13 @@ def split_files(folder: Path) -> dict[str, Path]:
     if not files and (folder / FILE_NAME).exists():
         return {"test": folder / FILE_NAME}
     return files
+
+
+def images_folder(path: Path, document: dict[str, Any]) -> Path:
+    """Where the file names in the `document` at `path` start."""
+    with suppress(*MALFORMED):  # reading it will name the damage
+        return start_of(document["images"][0]["file_name"], path.parent)
+    return path.parent
 
 
 def read_coco(path: Path) -> tuple[Annotations, dict[Id, int]]:
@@ -104,8 +112,8 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
         document["annotations"] = [box for box in boxes if box.get("iscrowd") not in (1, "1")]
     added: list[str] = []
     for section, key, categories in LABELS:
-        records = document.setdefault(section, [])
-        if categories not in document:
+        records = document[section] = [] if document.get(section) is None else document[section]
+        if document.get(categories) in (None, []):
             document[categories] = first.get(categories, [])
         known, listed = category_names(first, categories), category_names(document, categories)
         names = set(known.values())
@@ -192,7 +200,7 @@ def corners(records: Records, section: str, box_format: BoxFormat, dtype: type =
 
 def _size(image: dict[str, Any], file: str, ignores_exif: bool) -> tuple[float, float]:
     """The listed size, or else that of the file."""
-    if "width" in image or "height" in image:
+    if image.get("width") or image.get("height"):  # converters that do not know it write null or 0
         return image["width"], image["height"]
     if size := header_size(file, upright=not ignores_exif):
         return size
@@ -307,5 +315,6 @@ def documents(folder: Path) -> dict[str, dict[str, Any]]:
 @register_dataset("coco", layout=f"the COCO form (train/{FILE_NAME})", recognises=is_in, documents=documents)
 def read(cfg: Config, folder: Path) -> Dataset:
     files = split_files(folder) or {"train": folder / "train" / FILE_NAME}
-    places = {split: (path, path.parent) for split, path in files.items()}
-    return coco_dataset(cfg, {split: read_json(path) for split, path in files.items()}, places)
+    contents = {split: read_json(path) for split, path in files.items()}
+    places = {split: (path, images_folder(path, contents[split])) for split, path in files.items()}
+    return coco_dataset(cfg, contents, places)

@@ -1,11 +1,12 @@
 """Boxes for loose images, from a COCO annotations file or a COCO results file."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,12 @@ class GivenBoxes:
     """An image is found by its path. Results may have only an image_id: the path, with or without its ending."""
 
     def __init__(
-        self, path: Path, images: Sequence[Path], class_names: Mapping[str, str], box_format: str = ""
+        self, path: Path, images: Mapping[Path, Path], class_names: Mapping[str, str], box_format: str = ""
     ) -> None:
-        """`class_names` are by category id, for a file that lists no categories."""
+        """`images` has each one's path within the folder that was given.
+
+        `class_names` are by category id, for a file that lists no categories.
+        """
         self.path, declared, document = path, BoxFormat(box_format), read_json(path)
         with blame(path, *MALFORMED):
             document = {"annotations": document} if isinstance(document, list) else document
@@ -39,10 +43,13 @@ class GivenBoxes:
                 name = None if self._lists_images else record.get("file_name")
                 self._records[key_of(name or record["image_id"])].append(record)
             self._entries = document.get("images", [{"id": key, "file_name": key} for key in self._records])
-            self._match(images)
+            self._match(images, Path(os.path.abspath(coco.images_folder(path, document))))
             if self._entries and not self._rows:
                 listed = self._entries[0]["file_name"]
-                raise UserError(f"it names none of the images, such as {images[0]}, but others such as {listed}")
+                raise UserError(
+                    f"it names none of the images, such as {next(iter(images))}, but others such as {listed}; "
+                    "list each by its file name, with or without the folders that it lies in here"
+                )
 
             if document.get("categories"):
                 class_names = {str(key): name for key, name in coco.category_names(document, "categories").items()}
@@ -63,19 +70,20 @@ class GivenBoxes:
             corners = coco.corners(records, "annotations", self._format, np.float64)
             return corners, labels, scores, size if all(size) else ()
 
-    def _match(self, images: Sequence[Path]) -> None:
+    def _match(self, images: Mapping[Path, Path], folder: Path) -> None:
         """Find the entries that fit each image, and the images that fit each entry best."""
-        folder = Path(os.path.abspath(self.path)).parent
         names = FileNames((entry["file_name"], folder.name) for entry in self._entries)
         # An export lists its images by ways that leave its folder, and follow links.
         real = cache(os.path.realpath)
         places = (os.path.split(os.path.join(folder, str(entry["file_name"]))) for entry in self._entries)
         own = {(real(parent), name): row for row, (parent, name) in enumerate(places)}
+        # a.jpg and a.png may be two photos, so only an entry without an ending serves another name.
+        matches = {image: names.match(os.path.abspath(image), any_ending=False) for image in images}
+        if not any(matches.values()):
+            matches |= self._from_another_machine(images, names)
         self._rows: dict[Path, Mapping[int, None]] = {}
         claims = defaultdict(list)
-        for image in images:
-            # a.jpg and a.png may be two photos, so only an entry without an ending serves another name.
-            match = names.match(os.path.abspath(image), any_ending=False)
+        for image, match in matches.items():
             row = own.get((real(str(image.parent)), image.name))
             if row is not None and not (match and row in match.rows):
                 match = Match({row: None}, (0, 0))
@@ -86,6 +94,18 @@ class GivenBoxes:
         for row, claimed in claims.items():
             best = max(closeness for closeness, _ in claimed)
             self._owners[row] = [image for closeness, image in claimed if closeness == best]
+
+    def _from_another_machine(self, images: Mapping[Path, Path], names: FileNames) -> dict[Path, Match]:
+        """The matches by each image's path within the given folder, if one folder there stands for that folder."""
+        matches = {image: match for image, name in images.items() if (match := names.match(name, any_ending=False))}
+        folders = set()
+        for image, match in matches.items():
+            for row in match.rows:
+                listed = PureWindowsPath(str(self._entries[row]["file_name"]))  # which takes either slash
+                if not listed.root or _is_another_file(listed, Path(os.path.abspath(image))):
+                    return {}
+                folders.add(listed.parts[: -len(images[image].parts)])
+        return matches if len(folders) == 1 else {}
 
     def _entry_of(self, image: Path) -> dict[str, Any]:
         rows = self._rows.get(image, {})
@@ -109,3 +129,14 @@ class GivenBoxes:
                     boxes.append(corners)
                     sizes += [size] * len(corners)
         self._format.require_fit(np.concatenate(boxes), np.reshape(sizes, (-1, 2)), self.path)
+
+
+def _is_another_file(listed: PureWindowsPath, image: Path) -> bool:
+    """As another video's frame: this machine has it too, or its folder differs from the image's only in a number."""
+    beside = (folder.joinpath(*listed.parts[-depth:]) for depth, folder in enumerate(image.parents, 1))
+    if any(file != image and os.path.isfile(file) for file in (Path(listed.as_posix()), *beside)):
+        return True
+    for there, here in zip(listed.parents, image.parents, strict=False):
+        if there.name != here.name:
+            return re.sub(r"\d+", "0", there.name) == re.sub(r"\d+", "0", here.name)
+    return False

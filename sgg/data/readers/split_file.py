@@ -1,6 +1,5 @@
 """Another split of a data set, as lists of image ids beside the path of its folder. Nothing is copied."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from sgg.data.readers.coco import look_up
 from sgg.data.readers.ids import as_id
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame
-from sgg.files import read_json, write_json
+from sgg.files import read_json, relative_paths, start_of, write_json
 
 FILE_NAME = "split.json"
 SPLITS = ("train", "val", "test")
@@ -47,13 +46,14 @@ def without_empty_val(splits: Mapping[str, Annotations]) -> dict[str, Annotation
 def write_split(folder: Path, source: Path, splits: Mapping[str, Annotations], *, into: Path | None = None) -> None:
     """The split file of `folder`, which may first be written `into` another."""
     lists = {name: split.image_ids.tolist() for name, split in splits.items()}
-    write_json((into or folder) / FILE_NAME, {"source": os.path.relpath(source.resolve(), folder.resolve()), **lists})
+    (way,) = relative_paths([str(source.resolve())], folder)
+    write_json((into or folder) / FILE_NAME, {"source": way, **lists})
 
 
 def source_of(folder: Path) -> Path:
     document = read_json(folder / FILE_NAME)
     with blame(folder / FILE_NAME, *MALFORMED):
-        source = folder / Path(document["source"])
+        source = start_of(document["source"], folder) / document["source"]
         if is_in(source):
             raise UserError("its source must hold the annotations, not another split")
         return source
