@@ -13,7 +13,7 @@ from typing import Any
 
 from nicest import __version__
 from nicest.build.plugins import plugins_loaded
-from nicest.dependencies import source_code
+from nicest.dependencies import plugin_code, source_code
 from nicest.display.logs import logging_to_terminal
 from sgg import distributed
 from sgg.errors import UserError
@@ -32,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with logging_to_terminal(everything=is_main):
         try:
             source_code.snapshot()
+            plugin_code.forget_plugins()
             with interrupts.raised(), plugins_loaded(plugins), ExitStack() as stack:
                 if command in _ON_EVERY_RANK:
                     stack.enter_context(distributed.process_group())

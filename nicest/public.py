@@ -1,6 +1,8 @@
-"""All that a plug-in subclasses or calls. `nicest` gives each of these names, and imports them on first use."""
+"""All that a program or a plug-in subclasses or calls. `nicest` imports these names on first use."""
 
 from nice.changes import Changes
+from nicest.api import build_scheduler, load_config, prepare, save_model, score_model, seed_step, test, train
+from nicest.build.solver import build_optimizer
 from nicest.build.training import build_objective
 from nicest.model.detector_half import DETECTOR_KEYS, DetectorHalf
 from nicest.model.frozen import FrozenHalf, Job, StoredVectors
@@ -14,6 +16,8 @@ from sgg.data.batching.sampling import PairSampler, PerImageRNG, pair_limits, un
 from sgg.data.images import read_image
 from sgg.data.scenes import Scenes
 from sgg.data.statistics import LabelCounts, predicate_counts, triplet_types
+from sgg.engine.hooks import Hook
+from sgg.engine.metric_logger import log_scalar
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.metric import ParallelMetric
 from sgg.evaluation.predictions import Predictions

@@ -3,10 +3,12 @@
 All ranks run the same program, so they must call these functions in the same order. Rank 0 alone writes files.
 """
 
+import atexit
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -58,6 +60,19 @@ def process_group() -> Iterator[None]:
     # After a failure the default group stays, since NCCL would wait for the other ranks. Its last work is long past.
     gc.collect()  # frees DDP, which holds it
     torch.distributed.destroy_process_group()
+
+
+def join_until_exit() -> None:
+    """For a program that may train several times: torch cannot make its group twice in one job."""
+    if not _world and os.environ.get("WORLD_SIZE", "1") != "1":
+        group = process_group()
+        group.__enter__()
+        atexit.register(_leave, group)
+
+
+def _leave(group: AbstractContextManager[None]) -> None:
+    error = getattr(sys, "last_value", None)  # the one that ended the program, after which no rank waits for another
+    group.__exit__(type(error) if error else None, error, None)
 
 
 @contextmanager

@@ -44,6 +44,7 @@ class Usage:
 
 REGISTRIES: list["Registry"] = []
 being_built: list[Part] = []  # the innermost last
+plugin_listeners: list[Callable[[Part, Part | None], None]] = []  # told of a new part, and of the one that it replaces
 _usages: list[Usage] = []
 
 
@@ -79,6 +80,10 @@ class Registry:
             shares: Config keys or sections that it reads only in the work that the schema lists for them. A change to
                 any other key that it reads repeats all the work that uses the part.
             traits: The options of this kind of part. docs/extending.md lists them, and what each builder is given.
+
+        Returns:
+            A decorator that gives the builder back unchanged. It replaces an earlier part of yours that has this name,
+            and refuses the name of a built-in one.
         """
         for unknown in traits.keys() - self._traits:
             raise TypeError(f"{self.kind} take no option {unknown!r}")
@@ -89,14 +94,25 @@ class Registry:
             part = Part(self.kind, name, builder, module, is_under(module, *self._packages), own, shares, traits)
             if not part.is_built_in:
                 self.discover()
-            if name in self.parts:
-                taken = "the name of a built-in part" if self.parts[name].is_built_in else "registered twice"
-                raise UserError(f"{name!r} is {taken} among the {self.kind}")
+                self._make_room_for(part)
             declare(own)
             self.parts[name] = part
             return builder
 
         return decorate
+
+    def _make_room_for(self, part: Part) -> None:
+        """A part that is defined again, as by a notebook's cell, replaces the earlier one and its settings."""
+        earlier = self.parts.get(part.name)
+        if earlier and earlier.is_built_in:
+            raise UserError(f"{part.name!r} is the name of a built-in part among the {self.kind}")
+        for listener in plugin_listeners:
+            listener(part, earlier)
+        if earlier:
+            unregister([earlier])
+            of_built_ins = {key for one in _all_parts() if one.is_built_in for key in one.settings}
+            for key in earlier.settings.keys() & part.settings.keys() - of_built_ins:
+                SCHEMA.pop(key, None)  # another part of the same cell may still declare it as it was
 
     def discover(self) -> None:
         """Import the built-in parts, which register themselves."""
@@ -135,21 +151,26 @@ class Registry:
 
 def plugged_in() -> list[Part]:
     """The registered parts that are not built in."""
-    return [part for registry in REGISTRIES for part in registry.parts.values() if not part.is_built_in]
+    return [part for part in _all_parts() if not part.is_built_in]
 
 
 def unregister(parts: Sequence[Part]) -> None:
     """Remove them, with the settings that no other part declares."""
     for registry in REGISTRIES:
         registry.parts = {name: part for name, part in registry.parts.items() if part not in parts}
-    still_declared = {key for registry in REGISTRIES for part in registry.parts.values() for key in part.settings}
+    still_declared = {key for part in _all_parts() for key in part.settings}
     for key in {key for part in parts for key in part.settings} - still_declared:
-        del SCHEMA[key]
+        SCHEMA.pop(key, None)
+
+
+def _all_parts() -> list[Part]:
+    return [part for registry in REGISTRIES for part in registry.parts.values()]
 
 
 CONTEXTS = Registry("contexts", "sgg.models", traits=("reference",))
 HEADS = Registry("heads", "sgg.models", traits=("reference",))
 OBJECTIVES = Registry("objectives", "sgg.objectives")
+HOOKS = Registry("hooks")
 SAMPLERS = Registry("samplers", "sgg.data.samplers")
 READERS = Registry("readers", "sgg.data.readers", traits=("layout", "recognises", "documents"))
 METRICS = Registry("metrics", "sgg.evaluation", traits=("is_protocol",))
@@ -157,6 +178,7 @@ METRICS = Registry("metrics", "sgg.evaluation", traits=("is_protocol",))
 register_context = CONTEXTS.register
 register_head = HEADS.register
 register_objective = OBJECTIVES.register
+register_hook = HOOKS.register
 register_sampler = SAMPLERS.register
 register_dataset = READERS.register
 register_metric = METRICS.register

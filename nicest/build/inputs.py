@@ -10,7 +10,6 @@ from nicest.config.settings import SHARED
 from nicest.dependencies.artifact import Inputs
 from nicest.dependencies.plugin_code import files_of_plugin, words_in
 from nicest.dependencies.source_code import Code, file_of, files_behind, run_id
-from sgg import distributed
 from sgg.config import Config, Work
 from sgg.config.node import note_as_read, values_of
 from sgg.config.schema import SCHEMA, keys_under
@@ -42,7 +41,7 @@ def parts_inputs(cfg: Config, usage: Usage, work: Work, without: Sequence[str] =
         name = f"code of {part.name}"  # parts of two kinds may have one name
         inputs[name] = inputs.get(name, Code({})) | Code.of(_files_of(part, without))
         if not _has_source(part):
-            inputs[f"{part.name}, whose source cannot be found, in the run"] = distributed.on_main(run_id)
+            inputs[f"{part.name}, whose source cannot be found, in the run"] = run_id()
     return inputs
 
 

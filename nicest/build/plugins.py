@@ -20,16 +20,16 @@ def plugins_loaded(paths: Sequence[Path]) -> Iterator[None]:
         yield
         return
     parts, modules, search_path = plugged_in(), set(sys.modules), list(sys.path)
-    with plugin_code.watched():
-        try:
-            for number, path in enumerate(dict.fromkeys(path.resolve() for path in paths)):
-                _load(path, f"nicest_plugin_{number}_{path.stem.replace('.', '_')}")
-            yield
-        finally:
-            unregister([part for part in plugged_in() if part not in parts])
-            for name in [name for name in sys.modules.keys() - modules if (file := file_of(name)) and is_users(file)]:
-                del sys.modules[name]  # so that a later command of this process runs them as they are by then
-            sys.path[:] = search_path
+    try:
+        for number, path in enumerate(dict.fromkeys(path.resolve() for path in paths)):
+            _load(path, f"nicest_plugin_{number}_{path.stem.replace('.', '_')}")
+        yield
+    finally:
+        unregister([part for part in plugged_in() if part not in parts])
+        for name in [name for name in sys.modules.keys() - modules if (file := file_of(name)) and is_users(file)]:
+            del sys.modules[name]  # so that a later command of this process runs them as they are by then
+        sys.path[:] = search_path
+        plugin_code.forget_plugins()
 
 
 def _load(path: Path, name: str) -> None:

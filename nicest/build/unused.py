@@ -21,8 +21,8 @@ def all_of_them_read(options: Sequence[str], command: str) -> Iterator[None]:
         raise UserError(f"{command} does not read {', '.join(unread)}, so it would change nothing")
 
 
-def name_unread(options: Sequence[str], used: Collection[str], read_later: Work = Work.RUNNING) -> None:
-    """Warn of the `options` that are not among the keys `used` so far. One command line often serves two commands."""
-    unread = [key for key in options[::2] if key in SCHEMA and key not in used and not SCHEMA[key].read_by & read_later]
-    if named := [key for key in dict.fromkeys(options[::2]) if key in unread or compat.changes_nothing(key)]:
+def name_unread(keys: Sequence[str], used: Collection[str], read_later: Work = Work.RUNNING) -> None:
+    """Warn of the given `keys` that are not among those `used` so far. One command line often serves two commands."""
+    unread = [key for key in keys if key in SCHEMA and key not in used and not SCHEMA[key].read_by & read_later]
+    if named := [key for key in keys if key in unread or compat.changes_nothing(key)]:
         logger.warning("this run does not read %s", ", ".join(named))

@@ -27,7 +27,7 @@ def run(config_file: Path | None, decisions: list[Path], settings: list[str], fo
         with keys_used() as used:
             workspace = Workspace(cfg, cache_policy(cfg, force, reuse))
             judged = CleanedLabels(training_of(workspace)).judged
-        name_unread(settings, used)
+        name_unread(settings[::2], used)
         folder = workspace.output / "cleaned"
         if folder.resolve() in (workspace.data_folder.resolve(), source_folder(workspace).resolve()):
             raise UserError(f"this run would overwrite {folder}, which it reads; choose another OUTPUT_DIR")

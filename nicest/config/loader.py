@@ -4,15 +4,16 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from nicest.compat import settings as compat
-from sgg.config.node import Config, config_of
+from sgg.config.node import Config, config_of, values_of
 from sgg.config.schema import HEAD, SCHEMA, Work, is_under
 from sgg.errors import UserError, blame
 from sgg.registry import METRICS, READERS, REGISTRIES, Registry
@@ -27,6 +28,13 @@ _MOST_ALIASES = 24  # nested ones multiply
 _OF_RELATIONS = (HEAD, "TEST.RELATION")
 _OF_RELATION_TRAINING = ("PIPELINE.STAGES", "MODEL.PRETRAINED_DETECTOR_CKPT")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+class Source(NamedTuple):
+    """Where a config came from."""
+
+    file: Path | None = None
+    keys: Sequence[str] = ()  # those that were given beside the file
 
 
 def load_config(
@@ -60,7 +68,26 @@ def load_config(
                 del settings[key]
     for key in settings.keys() & compat.ONLY_VALUES:
         _check(key, settings.pop(key))
-    return config_of(_defaults() | settings)
+    return with_source(config_of(_defaults() | settings), Source(path, [*dict.fromkeys(options[::2])]))
+
+
+def checked_again(cfg: Config) -> Config:
+    """A config that a program may have edited, with the settings of the parts that are registered by now."""
+    discover_parts()
+    defaults, values, source = _defaults(), values_of(cfg), source_of(cfg)
+    loaded = vars(cfg).get("loaded", {})
+    edited = _converted({key: value for key, value in values.items() if key not in loaded or value != loaded[key]})
+    values = {key: value for key, value in (values | edited).items() if key in defaults}
+    return with_source(config_of(defaults | values), Source(source.file, [*dict.fromkeys([*source.keys, *edited])]))
+
+
+def source_of(cfg: Config) -> Source:
+    return vars(cfg).get("source", Source())
+
+
+def with_source(cfg: Config, source: Source) -> Config:
+    vars(cfg).update(source=source, loaded=deepcopy(values_of(cfg)))
+    return cfg
 
 
 def as_options(settings: Mapping[str, Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from nicest.registry import CLEANERS, FROZEN_HALVES, STAGES
 from sgg.config.schema import ABOVE_ZERO, HEAD, NOT_NEGATIVE, POSITIVE, SHARE, WIDTH, Setting, Work, section
-from sgg.registry import CONTEXTS, HEADS, METRICS, OBJECTIVES, READERS, SAMPLERS
+from sgg.registry import CONTEXTS, HEADS, HOOKS, METRICS, OBJECTIVES, READERS, SAMPLERS
 
 STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
 DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
@@ -433,6 +433,9 @@ CHOICES = {
         "the sampler, which draws the training images and pairs",
         choices=SAMPLERS.names,
         read_by=Work.SAMPLING,
+    ),
+    "SOLVER.HOOKS": Setting(
+        [], "the hooks that act around each step of a stage", choices=HOOKS.names, read_by=Work.HOOKS
     ),
     "CLEANING.METHOD": Setting("nice", "the label cleaner", choices=CLEANERS.names, read_by=Work.CLEANING),
     "TEST.PROTOCOL": Setting("vg", "the benchmark whose metrics are given", choices=_protocols, read_by=Work.SCORING),

@@ -35,7 +35,7 @@ class Artifact:
 
     @cached_property
     def key(self) -> str:
-        """The name of its folder. No file's name counts, so a plug-in may move."""
+        """Its cache key, which names its folder. No file's name counts, so a plug-in may move."""
         return fingerprint(self.data_and_settings, sorted(set(self.code.files.values())))
 
     @cached_property

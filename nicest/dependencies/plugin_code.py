@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from inspect import ismodule
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from nicest.dependencies.source_code import (
+    OWN_PACKAGES,
     ROOT,
     Code,
     file_of,
@@ -25,9 +27,13 @@ from nicest.dependencies.source_code import (
     is_own,
     is_users,
     remember,
+    remember_own_files,
+    run_id,
     tree,
 )
-from sgg.registry import READERS, being_built, plugged_in
+from sgg.config.schema import is_under
+from sgg.errors import UserError
+from sgg.registry import READERS, Part, being_built, plugged_in
 
 # Calling one of these, or decorating with it, changes nothing outside the file.
 _ONLY_DEFINE = {"Setting", "section", "dataclass", "field", "TypeVar", "getLogger", "Path", "dict", "list", "tuple"}
@@ -36,27 +42,46 @@ _PATCH = {"setattr", "delattr", "patch", "exec"}
 
 _loaded: list[str] = []  # the modules that --plugin named
 _loading: list[str] = []
-_watches: list[None] = []
+_patching: list[str] = []  # the modules of a program that has put its own functions into this project
 # By a user's file: those that it ran or read before any work was keyed, and those that it ran afterwards.
 _early: dict[Path, set[Path]] = defaultdict(set)
 _late: dict[Path, set[Path]] = defaultdict(set)
 
 
-@contextmanager
-def watched() -> Iterator[None]:
-    """Note what users' files run and read within the block."""
-    _add_audit_hook()
-    _watches.append(None)
-    try:
-        yield
-    finally:
-        _watches.pop()
-        for noted in (_loaded, _early, _late):
-            noted.clear()
+@cache
+def watch() -> None:
+    """From now on, note what users' files run and read. Python cannot remove the hook again."""
+    sys.addaudithook(_note_event)
+
+
+def forget_plugins() -> None:
+    for noted in (_loaded, _patching, _early, _late):
+        noted.clear()
+
+
+def start_from_python() -> None:
+    """Begin a run in a program or a notebook. Each file goes on counting as it was when it last ran."""
+    watch()
+    remember_own_files()
+    run_id.cache_clear()
+    run_id()  # on every rank at once
+    _patching[:] = sorted(_modules_that_patched())
+
+
+def note_part(part: Part, replaced: Part | None) -> None:
+    """Read a new part's files now, in case they are edited but not imported again."""
+    if replaced and _loading:
+        raise UserError(f"{part.name!r} is registered twice among the {part.kind}")
+    watch()
+    if file := file_of(part.module):
+        names = [getattr(value, "__name__" if ismodule(value) else "__module__", "") for value in _globals(part.module)]
+        _early[file] |= {one for name in names if isinstance(name, str) and (one := file_of(name)) and is_users(one)}
+        files_of_plugin(part.module)
 
 
 @contextmanager
 def loading(module: str) -> Iterator[None]:
+    watch()
     _loaded.append(module)
     _loading.append(module)
     try:
@@ -100,7 +125,11 @@ def patching_plugins() -> tuple[list[str], Code]:
         if (file := file_of(module)) and not (only_defines and files & set(files_with_parts.values())):
             names.append(file.name)
             code |= Code.of(files)
-    return sorted(names), code
+    for module in _patching:
+        file = file_of(module)
+        names.append(file.name if file else f"{module}, whose source cannot be found, in the run {run_id()}")
+        code |= Code.of(files_of_plugin(module)) if file else Code({module: run_id()})
+    return sorted(set(names)), code
 
 
 def words_in(files: Iterable[Path]) -> set[str]:
@@ -119,6 +148,21 @@ def _words(module: ast.Module) -> set[str]:
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value:
             words.update(node.value.split("."))
     return words
+
+
+def _modules_that_patched() -> Iterator[str]:
+    """Those outside this project whose functions stand in its modules or classes."""
+    values = [value for name in list(sys.modules) if is_under(name, *OWN_PACKAGES) for value in _globals(name)]
+    classes = {value for value in values if isinstance(value, type) and is_under(value.__module__, *OWN_PACKAGES)}
+    values += [member for one in classes for member in vars(one).values()]
+    modules = {value.__globals__.get("__name__") for value in values if isinstance(value, FunctionType)}
+    for module in modules & sys.modules.keys() - sys.stdlib_module_names:
+        if not (file := file_of(module)) or is_users(file):
+            yield module
+
+
+def _globals(module: str) -> list[Any]:
+    return list(getattr(sys.modules.get(module), "__dict__", {}).values())
 
 
 def _behind_public_names(files: Iterable[Path]) -> set[str]:
@@ -181,13 +225,8 @@ def _last_name(function: ast.expr) -> str:
     return getattr(function, "attr", None) or getattr(function, "id", "")
 
 
-@cache
-def _add_audit_hook() -> None:
-    sys.addaudithook(_note_event)  # Python cannot remove one again
-
-
 def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("exec", "open") or not _watches:
+    if event not in ("exec", "open"):
         return
     is_early = bool(_loading or (being_built and being_built[-1].kind != READERS.kind))  # data counts by its contents
     if event == "exec":
@@ -199,10 +238,13 @@ def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
     if not isinstance(name, str | os.PathLike):
         return
     caller = _user_calling(sys._getframe(1), through_imports=event == "exec")
-    if (caller or event == "exec") and is_users(file := Path(name).resolve()):
+    file = Path(name).resolve()
+    if is_users(file) and (caller or event == "exec"):
         remember(file)
         if caller:
             (_early if is_early else _late)[caller].add(file)
+    elif event == "exec" and is_own(file) and file.is_file():  # imported after an edit, or reloaded
+        remember(file)
 
 
 def _user_calling(frame: FrameType | None, *, through_imports: bool) -> Path | None:

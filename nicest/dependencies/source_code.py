@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from sgg import distributed
 from sgg.config.schema import is_under
 
 OWN_PACKAGES = ("sgg", "nice", "nist", "nicest")
@@ -27,6 +28,7 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 # Imports are not followed into these. They compute nothing that is cached, or what they compute is among its inputs.
 _NOT_FOLLOWED = (
+    "nicest.api",
     "nicest.build.inputs",
     "nicest.compat",
     "nicest.config",
@@ -77,14 +79,19 @@ def snapshot() -> None:
     """Read this project's files now, so that an edit during a run cannot give old results the new code's hash."""
     _contents.clear()
     run_id.cache_clear()
+    remember_own_files()
+
+
+def remember_own_files() -> None:
     for file in _own_files().values():
-        remember(file)
+        if file not in _contents:
+            remember(file)
 
 
 @cache
 def run_id() -> str:
     """It is new at each snapshot, so work that has it among its inputs serves no later run."""
-    return uuid4().hex
+    return distributed.on_main(lambda: uuid4().hex)
 
 
 def remember(file: Path) -> None:

@@ -42,6 +42,8 @@ def logging_to_terminal(*, everything: bool) -> Iterator[None]:
         yield
     finally:
         for logger in _LOGGERS:
+            logger.setLevel(logging.NOTSET)
+            logger.propagate = True
             while logger.handlers:
                 with suppress(OSError):
                     logger.handlers.pop().close()

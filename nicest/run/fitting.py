@@ -19,10 +19,11 @@ from nicest.run.records import scratch_folder
 from nicest.run.scoring import validation_inputs, validation_metrics
 from nicest.run.workspace import Workspace
 from sgg import distributed
+from sgg.engine.hooks import Hook, WithHooks
 from sgg.engine.trainer import Step, Trainer, TrainingModule, Validation
 from sgg.errors import UserError
 from sgg.files import write_bytes, write_json
-from sgg.registry import Usage
+from sgg.registry import HOOKS, Usage
 
 Item = TypeVar("Item")
 _RESUME_FILE = "training_state.pt"
@@ -61,6 +62,8 @@ def training_inputs(workspace: Workspace, cfg: Config, usage: Usage, work: Work)
     inputs |= {f"{split} labels": workspace.data[split].fingerprint for split in splits_learnt_from(cfg)}
     if _validation_steers(cfg):
         inputs |= validation_inputs(workspace, cfg, usage)
+    if hooks := cfg.SOLVER.HOOKS:  # they are built only with the model, so their settings are those that they spell out
+        inputs |= {"SOLVER.HOOKS": hooks} | parts_inputs(cfg, Usage({HOOKS[name]: set() for name in hooks}), work)
     if cfg.MODEL.WEIGHT:
         inputs["initial weights"] = checkpoint_digest(Path(cfg.MODEL.WEIGHT))
     return inputs
@@ -83,7 +86,7 @@ def train_and_save(
         return {metric: metrics[metric] for metric in watched}
 
     validation = Validation(validate, watched[0], cfg.SOLVER.VAL_PERIOD, cfg.SOLVER.KEEP_BEST)
-    losses.to(workspace.runtime.device)
+    losses = _with_hooks(losses.to(workspace.runtime.device), model, name, steps).to(workspace.runtime.device)
     trainer = Trainer(
         name=name,
         module=losses,
@@ -109,3 +112,14 @@ def train_and_save(
         # The curves are written where they can be watched. This copy is for the runs that find the stage finished.
         for events in training_events(workspace.output / curves):
             write_bytes(folder / curves / events.name, events.read_bytes())
+
+
+def _with_hooks(losses: TrainingModule, model: Model, stage: str, steps: int) -> TrainingModule:
+    trained = {weight for weight in losses.parameters() if weight.requires_grad}
+    weights = {name: weight for name, weight in model.named_parameters() if weight in trained}
+    hooks = []
+    for name in model.cfg.SOLVER.HOOKS:
+        hooks.append(HOOKS.build(name, model.cfg, model, weights=weights, stage=stage, steps=steps))
+        if not (isinstance(hooks[-1], Hook) and hasattr(hooks[-1], "model")):
+            raise UserError(f"{name} must be a nicest.Hook that calls super().__init__(cfg, model); see docs/python.md")
+    return WithHooks(losses, model, hooks) if hooks else losses

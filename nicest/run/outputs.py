@@ -39,7 +39,7 @@ def files_to_publish(workspace: Workspace, entries: Sequence[Path]) -> dict[str,
     files = {file.name: file for entry in entries for file in files_of(entry)}
     calibration = files.pop(CALIBRATION_FILE, None)  # it goes into the checkpoint
     return {
-        name: _checkpoint(workspace, file, calibration) if name == MODEL_FILE else file.read_bytes()
+        name: checkpoint_to_publish(workspace, file, calibration) if name == MODEL_FILE else file.read_bytes()
         for name, file in files.items()
     }
 
@@ -55,7 +55,7 @@ def publish_samples(workspace: Workspace) -> None:
         write_json(new / folder.name / coco.FILE_NAME, coco.as_document(scenes, workspace.data_folder / "test"))
 
 
-def _checkpoint(workspace: Workspace, path: Path, calibration: Path | None) -> bytes:
+def checkpoint_to_publish(workspace: Workspace, path: Path, calibration: Path | None) -> bytes:
     """A run that shared the cache entry may have differed in its test-time settings, or in its files' ids."""
     checkpoint, values = Checkpoint.load(path), values_of(workspace.cfg)
     current = {key: values[key] for key in checkpoint.settings if key in values and not SCHEMA[key].binds}

@@ -26,6 +26,7 @@ class Work(Flag):
     MODEL = auto()  # the layers of a relation model
     NAME_VECTORS = auto()  # what its embeddings start from; the cache goes by the vectors instead
     TRAINING = auto()  # the solver, of any model
+    HOOKS = auto()  # of a training
     SAMPLING = auto()  # of a step's images and pairs
     LOSS = auto()  # of the baseline and nice stages
     CLEANING = auto()

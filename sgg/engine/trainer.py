@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from sgg import distributed
-from sgg.engine.metric_logger import MetricLogger
+from sgg.engine.metric_logger import MetricLogger, logged_scalars
 from sgg.engine.schedule import Schedule
 from sgg.engine.totals import Totals
 from sgg.errors import UserError, blame, check_format
@@ -46,8 +46,19 @@ class TrainingModule(nn.Module):
     A vector without a gradient is a statistic for `after_step`, which gets it as an array. It is not logged.
     """
 
+    def before_step(self, step: int) -> None:
+        """Called before each step, which is counted from 1."""
+
     def after_step(self, losses: dict[str, Any]) -> None:
         """Called after each optimizer step with the whole batch's losses, which are the same on every rank."""
+
+    def take_weights_to_score(self) -> Callable[[], object]:
+        """Take on the weights that are validated and kept, if others train. Gives a function that undoes it."""
+        return lambda: None
+
+    def state_to_keep(self) -> dict[str, Tensor]:
+        """What it takes to bring back the model of this step."""
+        return self.state_dict()
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,9 @@ class Trainer(Generic[Item]):
                     raise interrupts.Interrupted(signals[0])
         if self._best:
             logger.info("%s: keeping step %d, which was best on validation", self.name, self._best["step"])
-            self.module.load_state_dict(self._best["weights"])
+            self.module.load_state_dict(self._best["weights"], strict=False)
+        else:
+            self.module.take_weights_to_score()
 
     @property
     def best(self) -> tuple[int, float] | None:
@@ -115,7 +128,7 @@ class Trainer(Generic[Item]):
                 losses, signalled = self.step(step, next(batches))
             if step % STEPS_BETWEEN_LOGS == 0 or step == self.schedule.steps:
                 rate = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
-                metric_logger.record(logging.DEBUG, "train", step, losses | rate)
+                metric_logger.record(logging.DEBUG, "train", step, losses | rate | logged_scalars())
             stops_here = signalled or step == self.schedule.steps or self._validation_is_due(step)
             if stops_here or step % self.checkpoint_period == 0:
                 distributed.on_main(partial(self._save, checkpoint, step))
@@ -132,27 +145,29 @@ class Trainer(Generic[Item]):
             if self._parallel:  # each rank has its own running statistics, and rank 0's are the ones that are saved
                 for buffer in self.module.buffers():
                     torch.distributed.broadcast(buffer, 0)
+            undo = self.module.take_weights_to_score()
             metrics = self.validation.run()
-            metric_logger.record(logging.INFO, "val", step, metrics)
-            self.schedule.decay.observe(metrics[self.validation.monitor] / 100)
             if self.validation.keep_best:
                 self._keep_if_best(step, metrics[self.validation.keep_best])
+            undo()
+            metric_logger.record(logging.INFO, "val", step, metrics)
+            self.schedule.decay.observe(metrics[self.validation.monitor] / 100)
         if self.schedule.decay.finished:
             logger.info("%s: validation has stopped improving, so training ends at step %d", self.name, step)
         return not self.schedule.decay.finished
 
     def _keep_if_best(self, step: int, score: float) -> None:
         if not self._best or score > self._best["score"]:
-            weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.module.state_dict().items()}
+            weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.module.state_to_keep().items()}
             self._best = {"score": float(score), "step": step, "weights": weights}
 
     def step(self, step: int, microbatches: Step[Item]) -> tuple[dict[str, float], bool]:
         """Take one optimizer step. Returns the whole batch's losses, and whether any rank has had a signal."""
-        # Seeding each step makes a resumed run draw what an unbroken one would.
-        self.runtime.seed(int(np.random.SeedSequence([self.seed, step, distributed.rank()]).generate_state(1)[0]))
+        self.runtime.seed(seed_of_step(self.seed, step))
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * self.schedule.factor(step - 1)
         self.optimizer.zero_grad()
+        self.module.before_step(step)
         statistics = [buffer.clone() for buffer in self.module.buffers()] if self._scaler.is_enabled() else []
         own: list[tuple[str, Tensor]] = []
         distributed.arrive()  # DDP's first forward pass broadcasts the buffers
@@ -231,3 +246,8 @@ class Trainer(Generic[Item]):
 
     def _stateful(self) -> dict[str, Any]:
         return {"module": self.module, "optimizer": self.optimizer, "scaler": self._scaler}
+
+
+def seed_of_step(seed: int, step: int) -> int:
+    """Seeding each step makes a resumed run draw what an unbroken one would."""
+    return int(np.random.SeedSequence([seed, step, distributed.rank()]).generate_state(1)[0])

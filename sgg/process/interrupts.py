@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 
 
@@ -16,25 +16,28 @@ class Interrupted(KeyboardInterrupt):
 @contextmanager
 def raised() -> Iterator[None]:
     """Either signal raises Interrupted at once."""
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        raise Interrupted(number)
-
-    with _handled(stop):
+    with _handled(_stop):
         yield
 
 
 @contextmanager
 def held(received: list[int]) -> Iterator[None]:
-    """Signals are only added to `received`, so that the work can stop where it is safe. A third Ctrl-C stops now."""
+    """Signals are only added to `received`, so that the work can stop where it is safe. A third Ctrl-C stops now.
+
+    Outside `raised` it does nothing, since the signals then belong to another program.
+    """
 
     def note(number: int, frame: FrameType | None) -> None:
         if number == signal.SIGINT and received.count(number) >= 2:  # under torchrun the first arrives twice
             raise Interrupted(number)
         received.append(number)
 
-    with _handled(note):
+    with _handled(note) if signal.getsignal(signal.SIGTERM) is _stop else nullcontext():
         yield
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    raise Interrupted(number)
 
 
 @contextmanager

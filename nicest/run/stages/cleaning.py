@@ -35,6 +35,7 @@ PLAIN_PREDCLS = {
     "LOSS.NAME": "cross_entropy",
     "LOSS.SCALE": 1.0,
     "DATALOADER.SAMPLER": "uniform",
+    "SOLVER.HOOKS": [],
     "MODEL.WEIGHT": "",
 }
 
