@@ -408,6 +408,12 @@ def test_grey_of_more_than_8_bits(tmp_path, dtype, white):
     assert np.array_equal(np.asarray(read_picture(tmp_path / "a.tif"))[..., 1], grey)
 
 
+@pytest.mark.parametrize("values", [np.uint16([[0, 5]]), np.float32([[0, 5 / 255]])])
+def test_a_nearly_black_frame_is_read(tmp_path, values):
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    assert np.asarray(read_picture(tmp_path / "a.tif"))[0, :, 0].tolist() == [0, 5]
+
+
 @pytest.mark.parametrize("values", [[-1.0, 1.0], [0.0, 3.0], [0.0, 1e4], [0.0, np.nan]])
 def test_grey_of_an_unknown_range(tmp_path, values):
     Image.fromarray(np.array([values], np.float32)).save(tmp_path / "a.tif")

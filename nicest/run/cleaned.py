@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cleaned:
-    evidence: Path  # the folder of the cleaner's stage
+    evidence: Path  # the cleaning's cache entry
     ledger: Ledger
     labels: Annotations  # what the nice stage trains on
     label_chances: np.ndarray  # [R] that each label of the input is right; NaN if it was not judged
@@ -80,7 +80,7 @@ def source_folder(workspace: Workspace) -> Path:
 
 
 def change_log(workspace: Workspace, evidence: Path) -> dict[str, bytes]:
-    """By file name. It is not kept in the cache, as it has the files' own ids, on which no stage depends."""
+    """By file name. It is not kept in the cache, as it has the files' own ids, on which no cached work depends."""
     cleaned = Cleaned.load(evidence, documents_of(workspace)["train"])
     return dict(_log(cleaned))
 

@@ -57,7 +57,10 @@ class Vocabulary:
         for kind, ours, theirs in kinds:
             for label, (own, other) in enumerate(zip_longest(ours, theirs)):
                 if own != other:
-                    raise UserError(f"its {kind} {label} is {own!r}, but the data set's is {other!r}")
+                    raise UserError(
+                        f"its {kind} {label} is {own!r}, but the data set's is {other!r}; "
+                        "give data that lists the same names in the same order, or train again"
+                    )
 
 
 def _names(values: Iterable[object], kind: str, fewest: int) -> tuple[str, ...]:

@@ -63,8 +63,9 @@ def _as_8_bits(picture: Image.Image) -> Image.Image:
     """Deeper grey, which Pillow would clip. No file says which value is white, so the brightest pixel tells."""
     values = np.asarray(picture)
     darkest, brightest = float(values.min()), float(values.max())
-    for white in (1, 255) if picture.mode == "F" else (255, 4095, 65535):
-        if darkest >= 0 and (white / 16 <= brightest <= white or brightest == 0):
+    whites = (1, 255) if picture.mode == "F" else (255, 4095, 65535)
+    for white in whites:
+        if darkest >= 0 and brightest <= white and (white == whites[0] or brightest >= white / 16):
             shown = np.where(values == picture.info.get("transparency", -1), white, values)
             return Image.fromarray(np.rint(shown * (255 / white)).astype(np.uint8))
     raise UserError(f"its values run from {darkest:g} to {brightest:g}, so white is unknown; save it with 8 bits")
