@@ -41,7 +41,7 @@ class _Findings:
 
 
 def run(dataset: Path, details: Path | None, settings: list[str]) -> None:
-    require_replaceable(details, rb"\A.* holds .*, with \d+ classes and \d+ predicates", "--details")
+    require_replaceable(details, rb"\A[^{\n]* holds .*, with \d+ classes and \d+ predicates", "--details")
     # FEATURES.MODE none is taken out by hand, since checking a mode against the frozen halves would import torch.
     pairs = [settings[start : start + 2] for start in range(0, len(settings), 2)]
     settings = [word for pair in pairs if pair != _NO_PIXELS for word in pair]
