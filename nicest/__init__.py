@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from nicest.config import Config, Setting, Work
 from nicest.dependencies.plugin_code import note_part
-from nicest.registry import register_cleaner, register_frozen_half, register_stage
+from nicest.registry import register_cleaner, register_frozen_half, register_model, register_stage
 from sgg.errors import UserError
 from sgg.registry import (
     plugin_listeners,

@@ -18,6 +18,8 @@ from sgg.data.scenes import Scenes
 from sgg.data.statistics import LabelCounts, predicate_counts, triplet_types
 from sgg.engine.hooks import Hook
 from sgg.engine.metric_logger import log_scalar
+from sgg.engine.whole.inference import predictions_of
+from sgg.engine.whole.model import Images, Target, WholeModel
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.metric import ParallelMetric
 from sgg.evaluation.predictions import Predictions

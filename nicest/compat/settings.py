@@ -35,7 +35,6 @@ ONLY_VALUES: dict[str, Any] = {
     "MODEL.MASK_ON": False,
     "MODEL.RETINANET_ON": False,
     "MODEL.RPN_ONLY": False,
-    "MODEL.META_ARCHITECTURE": "GeneralizedRCNN",
     "MODEL.FPN.USE_GN": False,
     "MODEL.FPN.USE_RELU": False,
     "MODEL.RESNETS.RES5_DILATION": 1,

@@ -1,11 +1,14 @@
 """The settings that belong to no single part. Most that Scene-Graph-Benchmark has too keep its defaults."""
 
-from nicest.registry import CLEANERS, FROZEN_HALVES, STAGES
+from nicest.registry import CLEANERS, FROZEN_HALVES, MODELS, STAGES
+from sgg.config import Config
 from sgg.config.schema import ABOVE_ZERO, HEAD, NOT_NEGATIVE, POSITIVE, SHARE, WIDTH, Setting, Work, section
 from sgg.registry import CONTEXTS, HEADS, HOOKS, METRICS, OBJECTIVES, READERS, SAMPLERS
 
 STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
 DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
+TWO_HALVES = "GeneralizedRCNN"  # the built-in kind of model: a frozen half under a trained one
+PIXELS_ALONE = "pixels alone"  # the frozen half of every whole model, and so no FEATURES.MODE
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
 _BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 
@@ -398,6 +401,11 @@ DETECTOR = {
 }
 
 
+def is_whole(cfg: Config) -> bool:
+    """Whether the config's model is a plug-in that goes from pixels to a graph by itself."""
+    return cfg.MODEL.META_ARCHITECTURE != TWO_HALVES
+
+
 def _protocols() -> list[str]:
     return [part.name for part in METRICS.all() if part.traits.get("is_protocol")]
 
@@ -410,6 +418,12 @@ def _extra_metrics() -> list[str]:
 CHOICES = {
     "PIPELINE.STAGES": Setting(
         ["baseline"], "the models to train", choices=STAGES.names, length=POSITIVE, read_by=Work.RUNNING
+    ),
+    "MODEL.META_ARCHITECTURE": Setting(
+        TWO_HALVES,
+        "the built-in two halves, or a whole model",
+        choices=lambda: [TWO_HALVES, *MODELS.names()],
+        read_by=Work.DATA,  # it counts in the cache keys of a whole model alone
     ),
     f"{HEAD}.PREDICTOR": Setting(
         "MotifPredictor", "the context", choices=CONTEXTS.names, read_by=Work.MODEL, binds=True
@@ -424,7 +438,7 @@ CHOICES = {
     "FEATURES.MODE": Setting(
         "online",
         "where features come from: the frozen half",
-        choices=FROZEN_HALVES.names,
+        choices=lambda: [name for name in FROZEN_HALVES.names() if name != PIXELS_ALONE],
         read_by=Work.MODEL,
         binds=True,
     ),

@@ -13,7 +13,7 @@ from nicest.config.loader import TESTING_WORK
 from nicest.dependencies.artifact import Digest
 from nicest.dependencies.source_code import code_of
 from nicest.model.frozen import FrozenHalf, build_frozen_half
-from nicest.model.models import DetectorModel, SceneGraphModel
+from nicest.model.models import DetectorModel, SceneGraphModel, new_model
 from sgg.config.schema import SCHEMA
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
@@ -26,8 +26,7 @@ def own_config(path: Path, options: list[str] | None = None, saved: Checkpoint |
     """The config that a checkpoint was trained with, under `options`. `saved` spares reading the file again."""
     if not reference.is_reference_checkpoint(path):
         settings = (saved or Checkpoint.load(path)).settings
-        with blame(path):
-            load_config(None, base=settings)
+        _config_in(path, settings)
         return load_config(None, options or (), base=settings)
     beside = path.with_name(reference.SAVED_CONFIG)
     if not beside.exists():
@@ -51,9 +50,12 @@ def load_model(
             f"{path} holds a detector alone; test it with MODEL.RELATION_ON False, "
             "or train on it with MODEL.PRETRAINED_DETECTOR_CKPT"
         )
-    model = SceneGraphModel(cfg, vocabulary, build_frozen_half(cfg, vocabulary), head)
+    kind, wanted = trained_as.MODEL.META_ARCHITECTURE if trained_as else shared.TWO_HALVES, cfg.MODEL.META_ARCHITECTURE
+    if kind != wanted:
+        raise UserError(f"{path}: it was trained with MODEL.META_ARCHITECTURE {kind}, not {wanted}")
+    model = new_model(cfg, vocabulary, build_frozen_half(cfg, vocabulary), head)
     with blame(path):
-        if trained_as and model.relation.predicts_classes and not model.frozen.predicts_classes(task_of(trained_as)):
+        if trained_as and model.predicts_classes and not model.frozen.predicts_classes(task_of(trained_as)):
             raise UserError(
                 f"it was trained for {task_of(trained_as)}, so it never learnt the classes that {model.task} asks for"
             )
@@ -108,10 +110,17 @@ def _open(path: Path, saved: Checkpoint | None = None) -> _Contents:
         with blame(path, RuntimeError, LookupError):
             return _Contents(detector_weights(theirs) | relation_weights(theirs), fixed_widths(theirs))
     saved = saved or Checkpoint.load(path)
-    with blame(path):
-        trained_as = load_config(None, base=saved.settings)
+    trained_as = _config_in(path, saved.settings)
     widths = settings_under(trained_as, "CAME.GATE_WIDTH") if trained_as.CAME.ENABLED else {}
     return _Contents(dict(saved.weights), widths, saved, trained_as)
+
+
+def _config_in(path: Path, settings: Mapping[str, object]) -> Config:
+    """A whole model whose plug-in is missing is named first, since that explains why its keys are unknown."""
+    with blame(path):
+        key = "MODEL.META_ARCHITECTURE"
+        SCHEMA[key].check(key, settings.get(key, shared.TWO_HALVES))
+        return load_config(None, base=settings)
 
 
 def _read(

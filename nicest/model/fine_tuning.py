@@ -14,7 +14,7 @@ from nicest.compat.weights import DETECTOR, detector_weights, predicate_count
 from nicest.config import Config
 from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, with_widths_of
 from nicest.model.frozen import FrozenHalf, build_frozen_half, frozen_half_class
-from nicest.model.models import DetectorModel, SceneGraphModel
+from nicest.model.models import DetectorModel, SceneGraphModel, new_model
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError
@@ -32,7 +32,7 @@ def detector_to_fine_tune(path: Path, vocabulary: Vocabulary, cfg: Config) -> De
 
 
 def with_starting_widths(cfg: Config) -> Config:
-    """So that the run's keys, config and checkpoints describe the model that MODEL.WEIGHT starts."""
+    """So that the run's cache keys, config and checkpoints describe the model that MODEL.WEIGHT starts."""
     return with_widths_of(Path(cfg.MODEL.WEIGHT), cfg) if cfg.MODEL.WEIGHT and cfg.MODEL.RELATION_ON else cfg
 
 
@@ -60,7 +60,7 @@ def fill_trained_half(model: SceneGraphModel) -> None:
     cfg, old = model.cfg, _starting_model(model.cfg, model.vocabulary)
 
     def build(names: Vocabulary) -> nn.Module:
-        return SceneGraphModel(cfg, names, build_frozen_half(cfg, names)).relation
+        return new_model(cfg, names, build_frozen_half(cfg, names)).relation
 
     _carry_over(old.relation, model.relation, old.vocabulary, model.vocabulary, build)
 
@@ -77,7 +77,7 @@ def _for_other_classes(old: FrozenHalf, vocabulary: Vocabulary) -> FrozenHalf:
             "MODEL.RELATION_ON False, and name the result in MODEL.PRETRAINED_DETECTOR_CKPT"
         )
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # its class layers are never used, but its weights key the stages
+        torch.manual_seed(0)  # its class layers are never used, but its weights count in cache keys
         new = build_frozen_half(old.cfg, vocabulary)
     names = replace(vocabulary, classes=old.vocabulary.classes)
     _carry_over(old, new, names, vocabulary, lambda names: build_frozen_half(old.cfg, names))

@@ -8,6 +8,7 @@ from typing import ClassVar
 from torch import nn
 
 from nicest.config import Config
+from nicest.config.settings import PIXELS_ALONE, is_whole
 from nicest.dependencies.artifact import Inputs
 from nicest.registry import FROZEN_HALVES
 from sgg.data.annotations import Annotations, Vocabulary
@@ -184,6 +185,8 @@ def _name(cfg: Config) -> str:
     """`cached` with a backbone is another way to write `timm`. A detector that is trained alone runs online."""
     if not cfg.MODEL.RELATION_ON:
         return "online"
+    if is_whole(cfg):
+        return PIXELS_ALONE
     if cfg.FEATURES.MODE == "online" and cfg.FEATURES.BACKBONE:
         raise UserError("FEATURES.BACKBONE needs FEATURES.MODE cached or backbone; online runs the detector")
     return "timm" if cfg.FEATURES.MODE == "cached" and cfg.FEATURES.BACKBONE else cfg.FEATURES.MODE

@@ -1,19 +1,22 @@
-"""Whole models: a frozen half under a trained one, or a detector alone."""
+"""What a checkpoint holds: a frozen half under a trained one, a plug-in's whole model, or a detector alone."""
 
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from torch import nn
 
-from nicest.build.inputs import checkpoint_settings
+from nicest.build.inputs import checkpoint_settings, part_keys
 from nicest.build.relation import HeadBuilder, build_context, build_head, task_of
-from nicest.config import Config, settings_under
-from nicest.config.settings import STRIDE_IN_1X1
+from nicest.build.whole import build_whole_model, refuse_other_methods
+from nicest.config import Config, Work, settings_under
+from nicest.config.settings import STRIDE_IN_1X1, is_whole
 from nicest.model.frozen import FrozenHalf, build_frozen_half
-from sgg.data.annotations import Vocabulary
+from sgg.data.annotations import Annotations, Vocabulary
 from sgg.detector.detector import Detector
 from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.inference import Inference
+from sgg.engine.whole.inference import WholeInference
+from sgg.engine.whole.model import WholeModel
 from sgg.errors import UserError
 from sgg.features.sources import RegionSource
 from sgg.files import write_bytes
@@ -42,7 +45,9 @@ class Model(nn.Module):
         return settings
 
     def save(self, path: Path) -> None:
-        write_bytes(path, Checkpoint(self.state_dict(), self.settings, self.vocabulary).to_bytes())
+        # Copies, since safetensors refuses layers that share their weights.
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
+        write_bytes(path, Checkpoint(weights, self.settings, self.vocabulary).to_bytes())
 
 
 class DetectorModel(Model):
@@ -70,15 +75,31 @@ class SceneGraphModel(Model):
         with usage_recorded() as self.usage:
             context = build_context(cfg, vocabulary)
             encoder = self._encoder(context)
-            predicts_classes = frozen.predicts_classes(self.task)
             self.relation = RelationModel(
-                encoder, context, head(cfg, context, vocabulary), predicts_classes=predicts_classes
+                encoder, context, head(cfg, context, vocabulary), predicts_classes=self.predicts_classes
             )
 
     @property
     def trusts_its_objects(self) -> bool:
         """Whether it learnt from annotated boxes and classes, so that its scores hold for objects that are right."""
         return self.task is Task.PREDCLS or (self.task is Task.SGDET and not self.frozen.trains_on_detections)
+
+    @property
+    def predicts_classes(self) -> bool:
+        return self.frozen.predicts_classes(self.task)
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether it has weights to train. FREQ only counts."""
+        return self.relation.context.trains
+
+    @property
+    def takes_new_classes(self) -> bool:
+        return self.relation.context.takes_new_classes
+
+    def start_pretrained(self, train: Annotations) -> None:
+        """Load what a training with no MODEL.WEIGHT starts from. `train` has the labels that it is to learn."""
+        self.frozen.start_encoder(self.relation.encoder)
 
     def inference(self, source: RegionSource, runtime: Runtime) -> Inference:
         test = self.cfg.TEST.RELATION
@@ -93,3 +114,36 @@ class SceneGraphModel(Model):
             name = self.cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR
             raise UserError(f"{name} reads no visual features, so under SGCls it needs the detector's classes")
         return NoEncoder()
+
+
+class WholeSceneGraphModel(SceneGraphModel):
+    """Its trained half, `relation`, is all there is: a plug-in's WholeModel. Its frozen half only resizes images."""
+
+    relation: WholeModel  # type: ignore[assignment]
+    takes_steps, takes_new_classes = True, False
+
+    def __init__(self, cfg: Config, vocabulary: Vocabulary, frozen: FrozenHalf) -> None:
+        Model.__init__(self, cfg, vocabulary, frozen)
+        self.task = task_of(cfg)
+        with usage_recorded() as self.usage:
+            self.relation = build_whole_model(cfg, vocabulary)
+        refuse_other_methods(cfg, part_keys(self.usage, ~Work.RUNNING))
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return super().settings | settings_under(self.cfg, "MODEL.META_ARCHITECTURE")
+
+    def start_pretrained(self, train: Annotations) -> None:
+        self.relation.start_from(train)
+
+    def inference(self, source: RegionSource, runtime: Runtime) -> Any:
+        return WholeInference(self.relation, source, self.task, runtime, self.cfg.TEST.RELATION.REQUIRE_OVERLAP)
+
+
+def new_model(
+    cfg: Config, vocabulary: Vocabulary, frozen: FrozenHalf, head: HeadBuilder = build_head
+) -> SceneGraphModel:
+    """Of the kind that MODEL.META_ARCHITECTURE names, with untrained weights."""
+    if is_whole(cfg):
+        return WholeSceneGraphModel(cfg, vocabulary, frozen)
+    return SceneGraphModel(cfg, vocabulary, frozen, head)

@@ -59,11 +59,11 @@ class GraphMaker:
         class_ids = saved.class_ids or {str(label): label for label in range(1, len(self.vocabulary.classes))}
         self.class_names = {key: self.vocabulary.classes[label] for key, label in class_ids.items()}
         self.frozen = self._model.frozen
-        self.needs_labels = not self._model.relation.predicts_classes
+        self.needs_labels = not self._model.predicts_classes
 
     def learn(self, names: Iterable[str]) -> None:
         """Add these classes, if the model is one that can take new ones."""
-        if self._model.relation.context.takes_new_classes:
+        if self._model.takes_new_classes:
             add_classes(self._model, names, self._text_encoder)
 
     def __call__(self, photos: Sequence[PhotoInput]) -> list[PhotoGraph]:

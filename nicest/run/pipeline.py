@@ -5,7 +5,8 @@ from pathlib import Path
 
 from nicest.build.data import split_to_score
 from nicest.build.training import stages_of
-from nicest.config.settings import DETECTOR_STAGE
+from nicest.build.whole import require_two_halves
+from nicest.config.settings import DETECTOR_STAGE, is_whole
 from nicest.dependencies.artifact import Inputs
 from nicest.model.fine_tuning import starting_frozen_half
 from nicest.model.frozen import frozen_half_class
@@ -20,6 +21,7 @@ from nicest.run.scoring import scoring_inputs, test_pass
 from nicest.run.stage import Stage
 from nicest.run.training import Training
 from nicest.run.training_outputs import TrainingOutputs, require_inputs_kept
+from nicest.run.whole_training import WholeTraining
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.config import Config
@@ -41,7 +43,8 @@ def cache_policy(cfg: Config, force: Sequence[str], reuse: bool) -> CachePolicy:
 def training_of(workspace: Workspace) -> Training:
     """The run's relation training, on the frozen half that its config names."""
     frozen = starting_frozen_half(workspace.cfg, workspace.data.vocabulary)
-    return Training(workspace, workspace.cfg, frozen.to(workspace.runtime.device))
+    kind = WholeTraining if is_whole(workspace.cfg) else Training
+    return kind(workspace, workspace.cfg, frozen.to(workspace.runtime.device))
 
 
 class Pipeline:
@@ -55,6 +58,7 @@ class Pipeline:
             self._training = training_of(workspace)
             self.stages = {name: self._training.stage(name) for name in stages_of(cfg)}
         else:
+            require_two_halves(cfg, "MODEL.RELATION_ON False")
             self._training = DetectorTraining(workspace)
             self.stages = {DETECTOR_STAGE: self._training}
         self._models = {name: stage.artifact for name, stage in self.stages.items()}
@@ -83,10 +87,10 @@ class Pipeline:
         for split in [*self._splits, self._test_split] if self._test_inputs else self._splits:
             self._training.read_images(split)  # now, so that a damaged one stops the run before any training
 
-        outputs, results, keys = TrainingOutputs(workspace, names), {}, {}
+        outputs, results, cache_keys = TrainingOutputs(workspace, names), {}, {}
         for name in names:
             model, labels = self._models[name], self.stages[name].cleaned_labels if whole else None
-            keys[name] = cache.run(model).name
+            cache_keys[name] = cache.run(model).name
             artifacts = [model] if with_models else []
             if labels:
                 artifacts.append(labels)
@@ -102,7 +106,7 @@ class Pipeline:
                 files |= change_log(workspace, cache.run(labels)) if labels else {}
                 files |= {METRICS_FILE: json_text(results[name]).encode()} if name in results else {}
                 outputs.publish(name, files, results.get(name))
-        distributed.on_main(outputs.publish_curves, keys)
+        distributed.on_main(outputs.publish_curves, cache_keys)
         return results
 
     def _inputs_of_test(self) -> Inputs:

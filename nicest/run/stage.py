@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from nicest.build.inputs import parts_inputs
-from nicest.build.training import build_objective
 from nicest.dependencies.artifact import Artifact, Digest, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.registry import STAGES
@@ -26,9 +25,11 @@ class Stage(ABC):
     """Train one model of a run, which is then cached, scored and reported under the stage's name.
 
     A subclass writes `train`, which calls `fit` once. It is trained again when its code changes, or its settings, the
-    model's, the data, or any of its `inputs`.
+    model's, the data, or any of its `inputs`. An `__init__(cfg, training)` of its own must call `super().__init__`, and
+    is the place to ask for other models.
 
     Attributes:
+        name: What the run calls it, which is also its folder in the output.
         cfg: The run's config.
         training: The run: its data, its other stages, and the config of the model that `fit` trains.
         cleaned_labels: A cleaning whose labels and log go into the stage's output folder, beside its model.
@@ -73,11 +74,11 @@ class Stage(ABC):
         Args:
             folder: The one that `train` was given.
             labels: The training split, perhaps with other relations. Its images and objects must stay as they are.
-            objective: The loss. By default it is that of LOSS.NAME.
+            objective: The loss. By default it is that of LOSS.NAME. A whole model has its own, and takes none.
             bias_labels: What the frequency bias is counted on, if not `labels`.
         """
         training = self.training
-        objective = objective or build_objective(training.cfg, training.cfg.LOSS.NAME, labels)
+        objective = objective or training.build_objective(training.cfg.LOSS.NAME, labels)
         if training.start:
             logger.info("%s: goes on from the baseline's weights, by PIPELINE.WARM_START", self.name)
         model = training.build_model(bias_labels or labels)

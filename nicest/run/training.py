@@ -18,7 +18,7 @@ from nicest.build.training import build_objective, build_sampler
 from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
-from nicest.model.models import SceneGraphModel
+from nicest.model.models import SceneGraphModel, new_model
 from nicest.registry import STAGES
 from nicest.run.file_names import MODEL_FILE
 from nicest.run.fitting import splits_learnt_from, training_inputs
@@ -51,6 +51,7 @@ class Training:
 
     Attributes:
         cfg: The config of the models that it trains.
+        task: The one that this config asks for.
         data: The data set, whose splits are `data.train`, `data.val` and `data.test`.
         start: The model that its models go on from, if they have a warm start.
     """
@@ -66,7 +67,7 @@ class Training:
         sketch, predictor = self._sketch(), cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR
         require_memory_for_priors(sketch, self.data.vocabulary, predictor, workspace.runtime.device)
         self.usage = sketch.usage
-        self._takes_steps = sketch.relation.context.trains
+        self._takes_steps = sketch.takes_steps
         self._name_vectors = workspace.name_vectors.fingerprint(sketch.relation)
         self._stages: dict[str, Stage] = {}
 
@@ -76,11 +77,11 @@ class Training:
         Args:
             counted: The labels that priors such as the frequency bias are counted on. By default it is `data.train`.
         """
-        cfg, workspace = self.cfg, self.workspace
+        cfg, workspace, labels = self.cfg, self.workspace, counted or self.data.train
         torch.manual_seed(cfg.SEED)
         self.frozen.start_from(self.data.train)
-        model = SceneGraphModel(cfg, self.data.vocabulary, self.frozen, self.head)
-        counts = LabelCounts(counted or self.data.train)
+        model = new_model(cfg, self.data.vocabulary, self.frozen, self.head)
+        counts = LabelCounts(labels)
         for layer in model.relation.modules():
             if isinstance(layer, CountedPrior):
                 layer.start_from(counts)
@@ -88,7 +89,7 @@ class Training:
         if cfg.MODEL.WEIGHT:
             fill_trained_half(model)
         else:
-            self.frozen.start_encoder(model.relation.encoder)
+            model.start_pretrained(labels)
         if self.start:
             _take_trained_weights(model, workspace.cache.run(self.start) / MODEL_FILE)
         return model.to(workspace.runtime.device)
@@ -128,8 +129,12 @@ class Training:
                 losses.size_lazy_layers(first[0][0])
         return losses.train()
 
+    def build_objective(self, name: str, labels: Annotations) -> Objective | None:
+        """Give the registered objective `name` for these labels. A whole model has its own losses, and gets None."""
+        return build_objective(self.cfg, name, labels)
+
     def stage(self, method: str, called: str = "") -> "Stage":
-        """Build the registered stage `method`. It is `called` otherwise where its model only serves other work."""
+        """Give the registered stage `method` of this run. `called` renames one whose model only serves other work."""
         name = called or method
         if name not in self._stages:
             if STAGES[method] in being_built:
@@ -163,9 +168,7 @@ class Training:
 
     def model_inputs(self) -> Inputs:
         """What any model of this config depends on, whatever stage trains it."""
-        with usage_recorded() as of_sampler:
-            build_sampler(self.cfg, self.data.train)
-        inputs = training_inputs(self.workspace, self.cfg, self.usage | of_sampler, Work.MODEL | Work.SAMPLING)
+        inputs = self._own_inputs()
         for split in splits_learnt_from(self.cfg):
             inputs |= self.regions_inputs(split)
         inputs |= self.frozen.encoder_inputs(self.cfg)
@@ -185,6 +188,12 @@ class Training:
         """Make the split's stores, or check its images."""
         region_source(self.workspace, self.frozen, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
 
+    def _own_inputs(self) -> Inputs:
+        """Those of the layers, the solver and the sampler."""
+        with usage_recorded() as of_sampler:
+            build_sampler(self.cfg, self.data.train)
+        return training_inputs(self.workspace, self.cfg, self.usage | of_sampler, Work.MODEL | Work.SAMPLING)
+
     def _usable_images(self, labels: Annotations) -> np.ndarray:
         images = labels.relation_images
         if self.task is Task.SGDET and self.cfg.MODEL.ROI_RELATION_HEAD.REQUIRE_BOX_OVERLAP:
@@ -197,8 +206,8 @@ class Training:
         """A model to inspect. On the meta device it is free, but not all code runs there."""
         if not plugged_in():
             with suppress(RuntimeError, TypeError), torch.device("meta"):
-                return SceneGraphModel(self.cfg, self.data.vocabulary, self.frozen, self.head)
-        return SceneGraphModel(self.cfg, self.data.vocabulary, self.frozen, self.head)
+                return new_model(self.cfg, self.data.vocabulary, self.frozen, self.head)
+        return new_model(self.cfg, self.data.vocabulary, self.frozen, self.head)
 
 
 def _take_trained_weights(model: SceneGraphModel, checkpoint: Path) -> None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from nicest.build.data import read_data, reader_of
+from nicest.build.whole import tasks_served
 from nicest.config import HEAD, Config, as_options, load_config, settings_under
-from nicest.config.settings import DETECTOR_STAGE
+from nicest.config.settings import DETECTOR_STAGE, is_whole
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import CachePolicy
 from nicest.run.file_names import MODEL_FILE
@@ -75,6 +76,8 @@ class Runner:
         cfg = load_config(recipe, [*shared, *as_options(method | came), *self.options, *as_options(own)])
         if (row.stage == DETECTOR_STAGE) == cfg.MODEL.RELATION_ON:
             raise UserError(f"MODEL.RELATION_ON {cfg.MODEL.RELATION_ON} contradicts the stage of row {row.name!r}")
+        if row.model and is_whole(cfg) and "MODEL.META_ARCHITECTURE" not in row.settings:
+            raise UserError(f"row {row.name!r} is the model {row.model}; name a whole model in a row's own config")
         return cfg
 
     def serves(self, row: Row, task: Task) -> bool:
@@ -84,6 +87,8 @@ class Runner:
         cfg = self.config(row, task, 0)
         if row.stage == DETECTOR_STAGE:
             return task is Task.SGDET
+        if is_whole(cfg):
+            return task in tasks_served(cfg)
         frozen = frozen_half_class(cfg)
         if task is Task.SGDET:
             return frozen.finds_boxes or bool(cfg.DATASETS.DETECTIONS)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from nice.neighbourhoods import load_neighbourhoods
 from nicest import __version__
+from nicest.config.settings import is_whole
 from nicest.display import figures
 from nicest.display.canvas import rendered
 from nicest.display.report.album import Album
@@ -109,6 +110,7 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
         },
         "absent": [name for name, own in first["per_predicate"].items() if not own["relations"]],
         "task": task_title(first),
+        "is_whole": is_whole(workspace.cfg),
         "finds_boxes": frozen.finds_boxes,
         "revises_classes": frozen.predicts_classes(Task.SGDET),
         "protocol": first["protocol"],

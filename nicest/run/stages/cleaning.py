@@ -11,6 +11,7 @@ from nice.changes import Changes, apply_changes
 from nice.record import load_labels, load_proposals, save_labels, save_proposals
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.config import HEAD, Work
+from nicest.config.settings import TWO_HALVES
 from nicest.dependencies.artifact import Artifact, Digest, Inputs, alone
 from nicest.dependencies.source_code import code_of
 from nicest.registry import CLEANERS
@@ -27,6 +28,7 @@ from sgg.registry import usage_recorded
 OF_A_CLEANERS_MODELS = ["MODEL", "SOLVER", "LOSS", "CAME", "FEATURES", "DATALOADER", "TEST", "NICE", "GROUPS"]
 # The settings of those models: PredCls, trained afresh and with no debiasing, whatever the run's own model is.
 PLAIN_PREDCLS = {
+    "MODEL.META_ARCHITECTURE": TWO_HALVES,
     f"{HEAD}.USE_GT_BOX": True,
     f"{HEAD}.USE_GT_OBJECT_LABEL": True,
     f"{HEAD}.CAUSAL.EFFECT_TYPE": "none",

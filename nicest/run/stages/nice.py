@@ -15,7 +15,7 @@ from nice.neighbourhoods import save_neighbourhoods
 from nice.nsc import Kernel
 from nice.steps import Correction, Mining, Screening, clean, pick_labels, proposed_changes
 from nicest.build.solver import scaled_schedule
-from nicest.build.training import build_objective
+from nicest.build.whole import require_two_halves
 from nicest.config import HEAD, Config, Setting, Work, section
 from nicest.config.settings import PLATEAU, STEP_DECAY
 from nicest.dependencies.artifact import Inputs
@@ -107,7 +107,7 @@ class NiceStage(Stage):
     def train(self, folder: Path) -> None:
         cleaned = self.labels.load()
         counted = self.training.data.train if self.cfg.NICE.BIAS_FROM == "original" else cleaned
-        self.fit(folder, cleaned, build_objective(self.cfg, self.loss, cleaned), bias_labels=counted)
+        self.fit(folder, cleaned, self.training.build_objective(self.loss, cleaned), bias_labels=counted)
 
 
 @register_cleaner("nice", CLEANER_SETTINGS, shares=OF_A_CLEANERS_MODELS)
@@ -115,10 +115,10 @@ class NiceCleaner(Cleaner):
     def __init__(self, cfg: Config, training: Training) -> None:
         self._workspace, self._settings, self._seed, self._training = training.workspace, cfg.NICE, cfg.SEED, training
         self._miner = self._confidence_model() if self._settings.NEG_NSD.ENABLED and self._can_mine() else None
-        self._describer = self._feature_model() if self._settings.POS_NSD.ENABLED else None
+        self._features = self._feature_model() if self._settings.POS_NSD.ENABLED else None
 
     def inputs(self) -> Inputs:
-        return {"confidence model": self._miner, "feature model": self._describer}
+        return {"confidence model": self._miner, "feature model": self._features}
 
     def propose(self, train: Annotations, folder: Path) -> Proposals:
         nsc = self._settings.NSC
@@ -184,9 +184,9 @@ class NiceCleaner(Cleaner):
         return Mining(self._miner.inference(), thresholds[self._workspace.groups], cap, self._settings.PLAUSIBLE_ONLY)
 
     def _screening(self) -> Screening | None:
-        if not self._describer:
+        if not self._features:
             return None
-        model = self._describer.load()
+        model = self._features.load()
         return Screening(
             model=inference_on(self._workspace, model, "train"),
             feature_width=model.cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM,
@@ -218,5 +218,6 @@ def confidence_head(cfg: Config, context: Context, vocabulary: Vocabulary) -> He
 
 
 def _require_given_boxes(model: SceneGraphModel) -> None:
+    require_two_halves(model.cfg, "the pair features that Pos-NSD compares")
     if model.task is Task.SGDET:
         raise UserError("it was trained for sgdet, but Pos-NSD describes the annotated boxes")

@@ -5,6 +5,7 @@ The loss is in nist/objective.py, and the blend of the teachers in nist/weightin
 
 from pathlib import Path
 
+from nicest.build.whole import require_two_halves
 from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.models import SceneGraphModel
@@ -33,6 +34,7 @@ SETTINGS = section(
 @register_stage("nist", SETTINGS)
 class NistStage(Stage):
     def __init__(self, cfg: Config, training: Training) -> None:
+        require_two_halves(cfg, "the nist stage")
         super().__init__(cfg, training.with_warm_start())
         if cfg.NIST.OFFLINE and training.task is Task.SGDET:
             raise UserError("NIST.OFFLINE needs the true boxes, so SGDet takes online teachers")
@@ -78,6 +80,7 @@ class NistStage(Stage):
     def _require_usable(self, teacher: SceneGraphModel) -> None:
         """A teacher that cannot read the student's regions makes its own, which only given boxes allow."""
         task = self.training.task
+        require_two_halves(teacher.cfg, "a student under NIST")
         if not teacher.relation.head.can_teach:
             raise UserError(f"its head {teacher.cfg.MODEL.ROI_RELATION_HEAD.HEAD} gives no probabilities to distil")
         if self.cfg.NIST.OFFLINE and teacher.task is Task.SGDET:
