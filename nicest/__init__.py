@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nicest.predicting.predictor import Predictor
     from nicest.public import *
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0.dev1"
 
 plugin_listeners.append(note_part)
 
