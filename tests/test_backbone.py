@@ -190,6 +190,20 @@ def test_each_stage_trains_a_backbone_of_its_own(few, tmp_path, extra):
         assert differing(backbone_of(tmp_path, stage), start) and differing(backbone_of(tmp_path, stage), baseline)
 
 
+def test_the_judge_cleans_the_labels_of_its_run(few, tmp_path):
+    run = train(few, tmp_path, SHORT | {"PIPELINE.STAGES": "nice", "CLEANING.METHOD": "judge"})
+    assert {"nice-judge", "nice"} <= made(run)
+
+
+def test_a_table_builds_its_rows_on_it(few, tmp_path):
+    rows = "[{name: CAME, model: motifs, came: true}, {name: FREQ, model: freq}]"
+    (tmp_path / "t.yaml").write_text(f"title: T\ncolumns: [R@20]\ntasks: [predcls, sgcls]\nrows: {rows}")
+    flags = ["--table", tmp_path / "t.yaml", "--data", few, "--output", tmp_path, "--mode", "backbone"]
+    run = nicest("run_table", *flags, *as_arguments(SHORT)).succeeded()
+    assert re.search(r"\| CAME \| [\d.]+ \| [\d.]+ \|", run.out) and re.search(r"\| FREQ \| [\d.]+ \|", run.out)
+    assert "Feature mode backbone" in run.out
+
+
 def test_a_teacher_reads_the_images_at_its_own_size(few, tmp_path):
     """Online it then says what it has stored offline."""
     train(few, tmp_path / "teacher", SHORT | {"FEATURES.BACKBONE": "test_vit", "FEATURES.IMAGE_SIZE": 48}).succeeded()
