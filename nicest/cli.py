@@ -150,7 +150,7 @@ def _parser() -> argparse.ArgumentParser:
     table = command("run_table", "Run the rows of a table, and write it as Markdown, CSV and LaTeX.")
     table.add_argument("--table", type=Path, required=True, metavar="FILE.yaml")
     table.add_argument("--data", type=Path, required=True, metavar="DIR")
-    table.add_argument("--mode", choices=("none", "cached", "online"), default="none")
+    table.add_argument("--mode", choices=("none", "cached", "backbone", "online"), default="none")
     table.add_argument("--seeds", type=_seeds, default=[0], metavar="0,1,2")
     table.add_argument("--output", type=Path, default=Path("output/tables"), metavar="OUT")
     table.add_argument("--ood-data", type=Path, metavar="DIR", help="an OOD split to use instead of a generated one")
