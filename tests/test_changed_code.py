@@ -137,6 +137,7 @@ def build(cfg, counts):
         ("import torch\ntorch.nn.ReLU.inplace = False", True),
         (LOSS + PATCH, True),
         (LOSS + "import helper", True),
+        (LOSS + "from nicest.run.stages.cleaning import PLAIN_PREDCLS\nPLAIN_PREDCLS |= {}", True),
         (LOSS + "import torch\n_ = torch.set_flush_denormal(False)", True),
     ],
 )
@@ -154,6 +155,7 @@ ROUTES = {
     "runpy": "runpy.run_path(FAR + '/far_helper.py')",
     "its text": "exec(open(FAR + '/far_helper.py').read())",
     "its builder": "def at_build(): open(FAR + '/far_helper.py').close()",
+    "a read in a step": "def at_step(): open(FAR + '/far_helper.py').close()",
     "a step": "def at_step():\n    sys.path.insert(0, FAR)\n    importlib.import_module('far_' + 'helper')",
 }
 WITH_HELPER = """
@@ -187,6 +189,48 @@ def test_a_helper_counts_by_any_route(scenes, tmp_path, route):
     assert made(run("A = 1")) == {"baseline"} and made(run("A = 1  # the same")) == set()
     edited = run("A = 22")
     assert made(edited) == {"baseline"} and f"only the code has changed ({helper})" in edited.err
+
+
+def with_plugin(scenes, output, plugin, *flags):
+    return train(scenes, output, ONE_STEP | {"LOSS.NAME": "mine"}, flags=["--skip-test", "--plugin", plugin, *flags])
+
+
+def test_a_file_that_a_step_reads_goes_with_its_plug_in(scenes, tmp_path):
+    at_step = """
+from pathlib import Path
+from sgg.files import read_json
+open("/proc/uptime").close() if sys.platform == "linux" else None
+def at_step():
+    read_json(Path(__file__).with_name("weights.json"))
+    with open(Path(__file__).with_name("steps.log"), "a") as log:
+        log.write("one more")
+    Path(__file__).with_name("steps.log").read_text()
+"""
+    first, moved, copy = (tmp_path / name for name in ("first", "moved", "copy"))
+    first.mkdir()
+    (first / "mine.py").write_text(WITH_HELPER.replace("ROUTE", at_step))
+    (first / "weights.json").write_text("1")
+    assert made(with_plugin(scenes, tmp_path, first / "mine.py")) == {"baseline"}
+    (first / "steps.log").unlink()
+    assert made(with_plugin(scenes, tmp_path, first.rename(moved) / "mine.py")) == set()
+    shutil.copytree(moved.rename(first), copy)
+    (copy / "weights.json").write_text("2")
+    assert made(with_plugin(scenes, tmp_path, copy / "mine.py")) == {"baseline"}
+
+
+def test_reuse_takes_the_work_of_the_same_plug_in_alone(scenes, tmp_path):
+    (tmp_path / "first.py").write_text(LOSS)
+    assert made(with_plugin(scenes, tmp_path, tmp_path / "first.py")) == {"baseline"}
+    (tmp_path / "first.py").write_text(LOSS + "print()")  # from now on it may patch
+    assert made(with_plugin(scenes, tmp_path, tmp_path / "first.py", "--reuse")) == set()
+    (tmp_path / "second.py").write_text(LOSS + "OTHER = 1")
+    assert made(with_plugin(scenes, tmp_path, tmp_path / "second.py", "--reuse")) == {"baseline"}
+
+
+def test_the_code_that_sets_the_precision_counts(scenes, tmp_path, edit):
+    train(scenes, tmp_path, ONE_STEP, flags=["--skip-test"]).succeeded()
+    edit(file := "sgg/process/runtime.py", "allow_tf32 = False", "allow_tf32 = True")
+    assert f"only the code has changed ({file})" in train(scenes, tmp_path, ONE_STEP, flags=["--skip-test"]).err
 
 
 def test_editing_a_plug_in_leaves_the_stores_and_other_models_alone(scenes, tmp_path, downloads):

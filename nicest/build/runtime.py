@@ -11,8 +11,6 @@ from sgg.process.runtime import Runtime
 
 
 def build_runtime(cfg: Config) -> Runtime:
-    # By default a recent GPU rounds float32 convolutions and LSTMs to TF32, which moves recalls by up to 1.7.
-    torch.backends.cudnn.allow_tf32 = False
     return Runtime(
         device=_device(cfg.MODEL.DEVICE or ("cuda" if torch.cuda.is_available() else "cpu")),
         dtype=getattr(torch, cfg.DTYPE),

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from nicest.dependencies.plugin_code import patching_plugins
+from nicest.dependencies.plugin_code import patching_plugins, plugins_with_parts_in
 from nicest.dependencies.source_code import Code
 from sgg import distributed
 from sgg.files import fingerprint
@@ -62,10 +62,10 @@ class Artifact:
                 code |= value if isinstance(value, Code) else value.own_code
         return code
 
-    @property
+    @cached_property
     def plugins(self) -> list[str]:
-        """The names of the plug-ins that patch. Work under other ones is another experiment, not an earlier one."""
-        return self._patches[0]
+        """The file names of the plug-ins in its code. Work under other ones is another experiment."""
+        return sorted({*self._patches[0], *plugins_with_parts_in(self.own_code)})
 
     @cached_property
     def _patches(self) -> tuple[list[str], Code]:

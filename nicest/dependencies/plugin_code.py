@@ -1,7 +1,7 @@
 """What a plug-in brings in, by any route, and which work that counts for.
 
 Its import statements are read from its source. Python's audit events tell the rest: the files that it runs in any other
-way, and those that it reads while it is loaded or while one of its parts is built.
+way, those that it reads while it is loaded or while one of its parts is built, and those that it reads later by name.
 """
 
 import ast
@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cache
 from inspect import ismodule
 from pathlib import Path
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from nicest.dependencies.source_code import (
@@ -39,13 +39,15 @@ from sgg.registry import READERS, Part, being_built, plugged_in
 _ONLY_DEFINE = {"Setting", "section", "dataclass", "field", "TypeVar", "getLogger", "Path", "dict", "list", "tuple"}
 _ONLY_DEFINE |= {"property", "cached_property", "staticmethod", "classmethod", "abstractmethod", "no_grad"}
 _PATCH = {"setattr", "delattr", "patch", "exec"}
+_FILE_HELPERS = ROOT / "sgg/files.py"  # these read what their caller names
 
 _loaded: list[str] = []  # the modules that --plugin named
 _loading: list[str] = []
 _patching: list[str] = []  # the modules of a program that has put its own functions into this project
-# By a user's file: those that it ran or read before any work was keyed, and those that it ran afterwards.
+# By a user's file: those that it ran or read before any cache key was made, and those that it did afterwards.
 _early: dict[Path, set[Path]] = defaultdict(set)
 _late: dict[Path, set[Path]] = defaultdict(set)
+_written: set[Path] = set()  # by users' files, so they are no inputs
 
 
 @cache
@@ -55,7 +57,7 @@ def watch() -> None:
 
 
 def forget_plugins() -> None:
-    for noted in (_loaded, _patching, _early, _late):
+    for noted in (_loaded, _patching, _early, _late, _written):
         noted.clear()
 
 
@@ -102,11 +104,11 @@ def files_of_plugin(module: str, without: Sequence[str] = ()) -> set[Path]:
 
 
 def with_files_run_later(code: Code) -> Code:
-    """Add what its files have run since it was hashed, such as a module with a computed name."""
+    """Add what its files have run or read since it was hashed, such as a module with a computed name."""
     if not _late and not _early:
         return code
     files = {ROOT / name for name in code.files}
-    while more := (_reached_from(files, _early) | _reached_from(files, _late)) - files:
+    while more := (_reached_from(files, _early) | _reached_from(files, _late) - _written) - files:
         files |= more
         code |= Code.of(more)
     return code
@@ -130,6 +132,11 @@ def patching_plugins() -> tuple[list[str], Code]:
         names.append(file.name if file else f"{module}, whose source cannot be found, in the run {run_id()}")
         code |= Code.of(files_of_plugin(module)) if file else Code({module: run_id()})
     return sorted(set(names)), code
+
+
+def plugins_with_parts_in(code: Code) -> set[str]:
+    """Their file names."""
+    return {file.name for part in plugged_in() if (file := file_of(part.module)) and str(file) in code.files}
 
 
 def words_in(files: Iterable[Path]) -> set[str]:
@@ -191,7 +198,7 @@ def _only_defines(module: ast.Module) -> bool:
     for node in _run_on_import(module):
         called = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
         names = [_last_name(function) for function in called if not isinstance(function, ast.Call)]
-        if _assigns_into(node) is not None or not all(map(_is_definition, names)):
+        if _assigns_into(node) is not None or isinstance(node, ast.AugAssign) or not all(map(_is_definition, names)):
             return False
     return True
 
@@ -226,35 +233,47 @@ def _last_name(function: ast.expr) -> str:
 
 
 def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("exec", "open"):
-        return
-    is_early = bool(_loading or (being_built and being_built[-1].kind != READERS.kind))  # data counts by its contents
     if event == "exec":
-        name = getattr(arguments[0], "co_filename", None)
-    else:
-        name, _, flags = arguments
-        if not is_early or flags & (os.O_WRONLY | os.O_RDWR):
-            return
-    if not isinstance(name, str | os.PathLike):
-        return
-    caller = _user_calling(sys._getframe(1), through_imports=event == "exec")
-    file = Path(name).resolve()
-    if is_users(file) and (caller or event == "exec"):
-        remember(file)
-        if caller:
-            (_early if is_early else _late)[caller].add(file)
-    elif event == "exec" and is_own(file) and file.is_file():  # imported after an edit, or reloaded
-        remember(file)
+        _note_run(Path(getattr(arguments[0], "co_filename", "")).resolve())
+    elif event == "open" and isinstance(arguments[0], str | os.PathLike):
+        _note_opened(Path(arguments[0]), writes=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
 
 
-def _user_calling(frame: FrameType | None, *, through_imports: bool) -> Path | None:
-    """The user's file on whose behalf a frame runs. There is none if this project, or an import, lies between."""
+def _note_run(file: Path) -> None:
+    if is_users(file) or (is_own(file) and file.is_file()):  # it may have been edited since it was first read
+        remember(file)
+    if is_users(file) and (caller := _user_calling(through_imports=True)):
+        (_early if _loading or being_built else _late)[caller].add(file)
+
+
+def _note_opened(path: Path, *, writes: bool) -> None:
+    caller = _user_calling(through_imports=False)
+    if not caller or caller == path or any(part.kind == READERS.kind for part in being_built):
+        return  # a data set counts by its contents
+    is_early, file = bool(_loading or being_built), path.resolve()
+    if writes:
+        _written.update([file, path.absolute()])
+    # Later reads may be of a file for each image, so only those count that the source spells out.
+    elif (is_early or path.name in _file_names(tree(caller))) and is_users(file) and file.stat().st_size:  # not /proc
+        remember(file := file if is_early else path.absolute())  # a link may be pointed elsewhere
+        (_early if is_early else _late)[caller].add(file)
+
+
+@cache
+def _file_names(module: ast.Module) -> set[str]:
+    strings = [node.value for node in ast.walk(module) if isinstance(node, ast.Constant)]
+    return {os.path.basename(string) for string in strings if isinstance(string, str)}
+
+
+def _user_calling(*, through_imports: bool) -> Path | None:
+    """The user's file that caused the event being noted. There is none if this project, or an import, lies between."""
+    frame = sys._getframe(2).f_back  # past this function and the two that note the event
     while frame:
         name = frame.f_code.co_filename
         file, is_user = _source_file(name)
         if is_user:
             return file
-        if is_own(file) or (name.startswith("<frozen importlib") and not through_imports):
+        if (is_own(file) and file != _FILE_HELPERS) or (name.startswith("<frozen importlib") and not through_imports):
             return None
         frame = frame.f_back
     return None

@@ -48,7 +48,9 @@ _NOT_FOLLOWED = (
     "sgg.engine.metric_logger",
     "sgg.errors",
     "sgg.files",
-    "sgg.process",
+    "sgg.process.interrupts",
+    "sgg.process.progress",
+    "sgg.process.watchdog",
     "sgg.registry",
 )
 
@@ -102,6 +104,15 @@ def digest(file: Path) -> str:
     """It is empty if the file is gone."""
     with suppress(OSError):
         return _parsed(file).digest
+    return ""
+
+
+def digest_now(file: Path) -> str:
+    """Of what a run would use now: Python goes on with a module as it was imported, but reads other files anew."""
+    with suppress(OSError):
+        is_python = file.suffix == ".py"
+        contents = _contents[file] if is_python and file in _contents else file.read_bytes()
+        return _parse(contents, is_python=is_python).digest
     return ""
 
 

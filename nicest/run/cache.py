@@ -207,9 +207,9 @@ class Cache:
 
     def _with_sources(self, record: Record, artifact: Artifact, sources: set[str]) -> Record:
         records = [record, *(read_record(entry) for entry in self.visited.values() if entry.name in sources)]
-        return replace(
-            record, sources=sorted(sources), code=all_code(with_files_run_later(artifact.code).files, records)
-        )
+        files = with_files_run_later(artifact.code).files
+        code = {name: files[name] for name in files if not Path(name).is_relative_to(self.folder.absolute())}
+        return replace(record, sources=sorted(sources), code=all_code(code, records))
 
     def _note_changes(self, artifact: Artifact) -> None:
         """Say how its data and settings differ from those of the last run here, finished or not."""

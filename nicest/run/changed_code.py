@@ -8,9 +8,10 @@ from pathlib import Path
 
 from nicest.compat.earlier_caches import EarlierEntries
 from nicest.dependencies.artifact import Artifact
-from nicest.dependencies.source_code import ROOT, digest
+from nicest.dependencies.source_code import ROOT, digest_now
 from nicest.run.records import UNFINISHED, Record, holds_work, is_whole, read_record, seconds_since_record
 from sgg.errors import UserError
+from sgg.registry import plugged_in
 
 EARLIER_RELEASE = "the code of an earlier release"
 _MIXED = "mixed"  # the hash of a file of which several versions went into one entry
@@ -45,7 +46,9 @@ class Entries:
 
     def outdated(self, artifact: Artifact) -> Outdated | None:
         """The latest entry that differs from the artifact in code alone, finished or not."""
-        of_earlier_releases = self._of_earlier_releases.keys_of(artifact)
+        # Their records name no plug-in. One that brings no part is there to change the result.
+        is_patched = artifact.plugins and not plugged_in()
+        of_earlier_releases = [] if is_patched else self._of_earlier_releases.keys_of(artifact)
         for folder, record in self.records.items():
             is_alike = (record.recipe, record.plugins) == (artifact.data_and_settings, artifact.plugins)
             if folder.name in of_earlier_releases or (is_alike and record.code is not None):
@@ -65,8 +68,15 @@ def changed_files(record: Record, artifact: Artifact) -> list[str]:
     """Those that are otherwise now than when the entry was made. A file that has only moved has not changed."""
     if record.code is None:
         return [EARLIER_RELEASE]
-    now, then = set(artifact.code.files.values()), set(record.code.values())
-    edited = {name for name, was in record.code.items() if was not in now and was != digest(ROOT / name)}
+    now, then = ({hashed: name for name, hashed in code.items()} for code in (artifact.code.files, record.code))
+    moves = {(Path(then[one]).parent, Path(now[one]).parent) for one in now.keys() & then if now[one] != then[one]}
+
+    def is_as_it_was(file: Path, was: str) -> bool:
+        """For a file that is found only as the work runs. It may have been moved or copied with its plug-in."""
+        places = [file, *(new / file.relative_to(old) for old, new in moves if file.is_relative_to(old))]
+        return set(map(digest_now, places)) - {""} == {was}
+
+    edited = {name for name, was in record.code.items() if was not in now and not is_as_it_was(ROOT / name, was)}
     return sorted(edited | {name for name, current in artifact.code.files.items() if current not in then})
 
 

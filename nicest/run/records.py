@@ -22,7 +22,7 @@ class Record:
     sources: list[str] = field(default_factory=list)  # cache keys of the entries that it was made from
     name: str = ""  # of the artifact that it was first made as
     code: dict[str, str] | None = None  # hashes by file name, those of its sources included; None in earlier releases
-    plugins: list[str] = field(default_factory=list)  # those that patch
+    plugins: list[str] = field(default_factory=list)  # the file names of those in its code
 
 
 def write_record(folder: Path, record: Record) -> None:

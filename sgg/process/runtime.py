@@ -32,6 +32,10 @@ class Runtime:
         else:
             torch.manual_seed(seed)
 
+    def __post_init__(self) -> None:
+        # By default a recent GPU rounds float32 convolutions and LSTMs to TF32, which moves recalls by up to 1.7.
+        torch.backends.cudnn.allow_tf32 = False
+
     @property
     def mixed_precision(self) -> bool:
         """A CPU that is asked for float16 computes in float32, which is faster there."""
