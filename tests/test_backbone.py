@@ -305,3 +305,43 @@ def test_a_model_that_caches_its_attention_biases_takes_those_of_a_checkpoint():
 )
 def test_wrong_settings_are_refused(few, tmp_path, settings, words):
     train(few, tmp_path, SMALL | settings).refused(*words)
+
+
+OWN_NETWORK = """
+from timm.models import register_model
+from torch import nn
+
+import nicest
+
+
+class Patches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Conv2d(3, 8, 16, stride=16)
+
+    def forward_features(self, pixels):
+        return self.embed(pixels).relu()
+
+
+@register_model
+def patches(pretrained=False, **options):
+    return Patches()
+
+
+@nicest.register_metric("unused")
+def unused(cfg, task, train):
+    return None
+"""
+
+
+@pytest.mark.filterwarnings("ignore:Overwriting patches in registry")
+@pytest.mark.parametrize("mode", [{"FEATURES.PRETRAINED": False}, {"FEATURES.MODE": "timm"}])
+def test_a_network_of_ones_own_trains_again_when_it_is_edited(few, tmp_path, mode):
+    """Its file also defines a part, so it is not taken for one that may have changed anything."""
+    settings = SHORT | {"FEATURES.BACKBONE": "patches"} | mode
+    trained = []
+    for activation in ("relu", "relu", "tanh"):
+        (tmp_path / "patches.py").write_text(OWN_NETWORK.replace("relu", activation))
+        run = train(few, tmp_path / "out", settings, flags=["--plugin", tmp_path / "patches.py"])
+        trained.append("baseline" in made(run))
+    assert trained == [True, False, True]

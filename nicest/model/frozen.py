@@ -54,7 +54,7 @@ class FrozenHalf(nn.Module, ABC):
         needs_checkpoint: Its weights come from MODEL.PRETRAINED_DETECTOR_CKPT.
         trains_on_detections: SGDet trains on its detections, and not on the annotated boxes.
         stores_whole_photos: One store serves every task, any boxes and the mirror images.
-        usage: The part that it was built as.
+        usage: The part that it was built as, and any other whose code it runs.
     """
 
     reads_pixels: ClassVar[bool] = True
@@ -65,7 +65,7 @@ class FrozenHalf(nn.Module, ABC):
     trains_on_detections: ClassVar[bool] = True
     stores_whole_photos: ClassVar[bool] = False
 
-    usage: Usage
+    usage = Usage()
 
     def __init__(self, cfg: Config, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -177,7 +177,7 @@ def build_frozen_half(cfg: Config, vocabulary: Vocabulary, *, pretrained: bool =
     frozen_half_class(cfg)  # refuses a builder that is no such class
     with usage_recorded() as usage:
         frozen = FROZEN_HALVES.build(_name(cfg), cfg, vocabulary, pretrained=pretrained)
-    frozen.usage = usage
+    frozen.usage = usage | frozen.usage
     return frozen
 
 

@@ -44,6 +44,7 @@ class PixelsForBackbone(FrozenHalf):
         self._name, self._side = cfg.FEATURES.BACKBONE, cfg.FEATURES.IMAGE_SIZE
         if not self._name:
             raise UserError("FEATURES.MODE backbone needs a timm model in FEATURES.BACKBONE, such as resnet18.a1_in1k")
+        self.usage = timm_model.own_network(self._name)
         self._side = self._side or self._backbone(pretrained=False).side
         if pretrained and not cfg.FEATURES.PRETRAINED:
             self._backbone(pretrained=False).require_spatial_map()
