@@ -87,6 +87,20 @@ def test_without_reuse_the_stores_of_c77bf4c_stay_and_its_models_do_not(release_
     assert trained(run) == {"baseline"} and "baseline: only the code has changed" in run.err
 
 
+def test_what_c77bf4c_left_unfinished_is_named_and_kept(release_c77, tmp_path):
+    state = tmp_path / "run/cache/0123456789abcdef.partial/.scratch/training_state.pt"  # it had no record yet
+    state.parent.mkdir(parents=True)
+    state.touch()
+    run = release_c77("train_net", "--reuse", "--skip-test", "PIPELINE.STAGES", "baseline").succeeded()
+    assert "left run/cache/0123456789abcdef.partial unfinished" in run.err and state.exists()
+
+
+def test_a_plug_in_that_only_patches_takes_no_model_of_c77bf4c(release_c77, tmp_path):
+    (tmp_path / "ablation.py").write_text("from sgg.engine.trainer import Trainer\nTrainer.step = Trainer.step")
+    flags = ["--plugin", "ablation.py", "--reuse", "--skip-test", "PIPELINE.STAGES", "baseline"]
+    assert trained(release_c77("train_net", *flags)) == {"baseline"}
+
+
 def test_a_damaged_store_of_c77bf4c_is_made_again(release_c77, tmp_path):
     (store,) = (
         file.parent for file in tmp_path.glob("run/cache/*/stage.json") if read(file)["name"] == "features-train"

@@ -139,6 +139,13 @@ def plugins_with_parts_in(code: Code) -> set[str]:
     return {file.name for part in plugged_in() if (file := file_of(part.module)) and str(file) in code.files}
 
 
+def brings_no_part(plugin: str) -> bool:
+    """Whether neither the plug-in of that file name, nor any file that it brings in, registers a part."""
+    with_parts = {part.module for part in plugged_in()}
+    named = [module for module in {*_loaded, *with_parts} if (file := file_of(module)) and file.name == plugin]
+    return not any(files_of_plugin(module) & set(map(file_of, with_parts)) for module in named)
+
+
 def words_in(files: Iterable[Path]) -> set[str]:
     """The attribute names, the imported names and the dotted parts of strings that stand in the user's files."""
     return {word for file in files if not is_own(file) for word in _words(tree(file))}

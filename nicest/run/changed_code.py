@@ -1,5 +1,6 @@
 """Cached work whose data and settings are an artifact's, but whose code is not."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,13 +9,15 @@ from pathlib import Path
 
 from nicest.compat.earlier_caches import EarlierEntries
 from nicest.dependencies.artifact import Artifact
+from nicest.dependencies.plugin_code import brings_no_part
 from nicest.dependencies.source_code import ROOT, digest_now
-from nicest.run.records import UNFINISHED, Record, holds_work, is_whole, read_record, seconds_since_record
+from nicest.run.records import RECORD, UNFINISHED, Record, holds_work, is_whole, read_record, seconds_since_record
 from sgg.errors import UserError
-from sgg.registry import plugged_in
 
 EARLIER_RELEASE = "the code of an earlier release"
 _MIXED = "mixed"  # the hash of a file of which several versions went into one entry
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Entries:
         """By folder, the one that was worked on last first."""
         records, times = {}, {}
         for folder in self._cache.glob("*/"):
-            if folder.suffix in ("", UNFINISHED):
+            if folder.suffix == UNFINISHED and not (folder / RECORD).exists() and holds_work(folder):
+                logger.warning("only the earlier release that left %s unfinished can go on with it", folder)
+            elif folder.suffix in ("", UNFINISHED):
                 with suppress(UserError, FileNotFoundError):  # it may be damaged, or just renamed
                     times[folder], records[folder] = folder.stat().st_mtime, read_record(folder)
         return {folder: records[folder] for folder in sorted(records, key=times.__getitem__, reverse=True)}
@@ -47,7 +52,7 @@ class Entries:
     def outdated(self, artifact: Artifact) -> Outdated | None:
         """The latest entry that differs from the artifact in code alone, finished or not."""
         # Their records name no plug-in. One that brings no part is there to change the result.
-        is_patched = artifact.plugins and not plugged_in()
+        is_patched = any(map(brings_no_part, artifact.plugins))
         of_earlier_releases = [] if is_patched else self._of_earlier_releases.keys_of(artifact)
         for folder, record in self.records.items():
             is_alike = (record.recipe, record.plugins) == (artifact.data_and_settings, artifact.plugins)
