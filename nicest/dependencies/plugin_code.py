@@ -119,12 +119,11 @@ def patching_plugins() -> tuple[list[str], Code]:
 
     They are all but those that only define parts. The test errs on the safe side, where it costs time and no result.
     """
-    files_with_parts = {part.module: file_of(part.module) for part in plugged_in()}
     names, code = [], Code({})
-    for module in dict.fromkeys([*_loaded, *files_with_parts]):
+    for module in _plugins():
         files = files_of_plugin(module)
         only_defines = all(_only_defines(tree(file)) for file in files if not is_own(file))
-        if (file := file_of(module)) and not (only_defines and files & set(files_with_parts.values())):
+        if (file := file_of(module)) and not (only_defines and _brings_a_part(module)):
             names.append(file.name)
             code |= Code.of(files)
     for module in _patching:
@@ -141,9 +140,15 @@ def plugins_with_parts_in(code: Code) -> set[str]:
 
 def brings_no_part(plugin: str) -> bool:
     """Whether neither the plug-in of that file name, nor any file that it brings in, registers a part."""
-    with_parts = {part.module for part in plugged_in()}
-    named = [module for module in {*_loaded, *with_parts} if (file := file_of(module)) and file.name == plugin]
-    return not any(files_of_plugin(module) & set(map(file_of, with_parts)) for module in named)
+    return not any(_brings_a_part(module) for module in _plugins() if (file := file_of(module)) and file.name == plugin)
+
+
+def _plugins() -> set[str]:
+    return {*_loaded, *(part.module for part in plugged_in())}
+
+
+def _brings_a_part(module: str) -> bool:
+    return not files_of_plugin(module).isdisjoint(file_of(part.module) for part in plugged_in())
 
 
 def words_in(files: Iterable[Path]) -> set[str]:
