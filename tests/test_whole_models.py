@@ -11,6 +11,7 @@ from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, made, make_split, nic
 from helpers import write_split as write_annotations
 from PIL import Image, ImageDraw
 
+import nicest as api
 from nice.record import labels_bytes
 from nicest import Origin, Predictor, Relations, UserError
 from nicest.build.data import read_data
@@ -271,3 +272,41 @@ def test_settings_of_the_built_in_layers_are_named_as_unread(rectangles, tmp_pat
     assert (
         all(key in warning for key in ("BATCH_SIZE_PER_IMAGE", "EMBED_DIM", "TO_BGR255")) and "MIN_SIZE" not in warning
     )
+
+
+def test_a_loop_of_ones_own_gives_the_stages_model(scenes, tmp_path):
+    one_stage(scenes, tmp_path / "out").succeeded()
+    with plugins_loaded([EXAMPLE]):
+        cfg = api.load_config(CONFIG, TINY | BRIEF | {"DATASETS.DIR": scenes, "OUTPUT_DIR": tmp_path / "own"})
+        run = api.prepare(cfg)
+        model = run.build_model()
+        loader, losses = run.build_loader(model), run.build_losses(model)
+        optimizer = api.build_optimizer(cfg, losses)
+        scheduler = api.build_scheduler(cfg, optimizer, len(loader))
+        for step, batch in enumerate(loader, start=1):
+            api.seed_step(cfg, step)
+            optimizer.zero_grad()
+            sum(losses(batch).values()).backward()
+            torch.nn.utils.clip_grad_norm_(losses.parameters(), cfg.SOLVER.GRAD_NORM_CLIP)
+            optimizer.step()
+            scheduler.step()
+        assert api.score_model(run, model)["mAP"] == read(tmp_path / "out/baseline/metrics.json")["mAP"]
+    assert same_weights(model.state_dict(), weights(tmp_path / "out"))
+
+
+def test_a_hook_and_a_stage_of_ones_own_serve_it(scenes, tmp_path):
+    (tmp_path / "stages.py").write_text(
+        "import nicest\n"
+        "@nicest.register_stage('commonest')\n"
+        "class Commonest(nicest.Stage):\n"
+        "    def train(self, folder):\n"
+        "        train = self.training.data.train\n"
+        "        self.fit(folder, train.with_relations(train.relations[train.relations.predicates == 1]))\n"
+    )
+    plugins = [tmp_path / "stages.py", ROOT / "examples/ema.py", ROOT / "examples/self_training.py"]
+    one_stage(scenes, tmp_path / "plain", {"PIPELINE.STAGES": "baseline,commonest"}, plugins).succeeded()
+    one_stage(scenes, tmp_path / "averaged", {"SOLVER.HOOKS": "ema"}, plugins).succeeded()
+    for other in (weights(tmp_path / "plain", "commonest"), weights(tmp_path / "averaged")):
+        assert not same_weights(other, weights(tmp_path / "plain"))
+    settings = {"PIPELINE.STAGES": "baseline,self_training", "SELF_TRAINING.TEACHER": "baseline"}
+    one_stage(scenes, tmp_path / "plain", settings, plugins).refused("cannot be asked to score chosen pairs")
