@@ -259,6 +259,11 @@ def test_what_it_cannot_have_is_refused(rectangles, tmp_path, settings, words):
     probe(rectangles, tmp_path, settings).refused(words)
 
 
+def test_it_may_be_given_a_method_that_it_reads_itself(rectangles, tmp_path):
+    probe(rectangles, tmp_path, BOTH | {"LOSS.NAME": "focal", "PROBE.FAULT": "reads the loss"}).succeeded()
+    assert read(tmp_path / "results.json").keys() == {"baseline", "nice"}
+
+
 def test_its_checkpoint_cannot_teach_nist_or_serve_pos_nsd(learnt, drawn, tmp_path):
     checkpoint, flags = shutil.copy(learnt / "baseline/model.safetensors", tmp_path), ["--plugin", EXAMPLE]
     for stage, key in (("nist", "NIST.TAIL_TEACHER"), ("nice", "NICE.POS_NSD.MODEL")):

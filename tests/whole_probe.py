@@ -31,6 +31,7 @@ class Probe(nicest.WholeModel):
     def __init__(self, cfg, vocabulary):
         super().__init__()
         self.fault, self.notes, self.calls = cfg.PROBE.FAULT, cfg.PROBE.NOTES, 0
+        self.loss_name = cfg.LOSS.NAME if self.fault == "reads the loss" else ""
         self.layer = self.tied = nn.Linear(1, len(vocabulary.predicates))
         self.register_buffer("started_on", torch.tensor(0))
 

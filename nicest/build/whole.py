@@ -7,7 +7,7 @@ from nicest.config import HEAD, Config
 from nicest.config.settings import is_whole
 from nicest.registry import MODELS
 from sgg.config.node import values_of
-from sgg.config.schema import SCHEMA
+from sgg.config.schema import SCHEMA, is_under
 from sgg.data.annotations import Vocabulary
 from sgg.engine.whole.model import WholeModel
 from sgg.errors import UserError
@@ -49,10 +49,10 @@ def build_whole_model(cfg: Config, vocabulary: Vocabulary) -> WholeModel:
 
 
 def refuse_other_methods(cfg: Config, read: set[str]) -> None:
-    """`read` are the config keys that the whole model reads itself."""
+    """`read` are the config keys and sections that the whole model's builder has read."""
     values = values_of(cfg)
     for key in _OF_TWO_HALVES:
-        if key not in read and values[key] != SCHEMA[key].default:
+        if not is_under(key, *read) and values[key] != SCHEMA[key].default:
             require_two_halves(cfg, f"{key} {values[key]}")
 
 

@@ -5,10 +5,10 @@ from typing import Any, cast
 
 from torch import nn
 
-from nicest.build.inputs import checkpoint_settings, part_keys
+from nicest.build.inputs import checkpoint_settings
 from nicest.build.relation import HeadBuilder, build_context, build_head, task_of
 from nicest.build.whole import build_whole_model, refuse_other_methods
-from nicest.config import Config, Work, settings_under
+from nicest.config import Config, settings_under
 from nicest.config.settings import STRIDE_IN_1X1, is_whole
 from nicest.model.frozen import FrozenHalf, build_frozen_half
 from sgg.data.annotations import Annotations, Vocabulary
@@ -127,7 +127,7 @@ class WholeSceneGraphModel(SceneGraphModel):
         self.task = task_of(cfg)
         with usage_recorded() as self.usage:
             self.relation = build_whole_model(cfg, vocabulary)
-        refuse_other_methods(cfg, part_keys(self.usage, ~Work.RUNNING))
+        refuse_other_methods(cfg, set().union(*self.usage.reads.values()))
 
     @property
     def settings(self) -> dict[str, object]:

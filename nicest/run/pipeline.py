@@ -68,18 +68,18 @@ class Pipeline:
 
     def run(self) -> dict[str, Metrics]:
         """Train, calibrate and test each stage, and fill its output folder. Gives the test metrics by stage."""
-        return self._run(list(self.stages), whole=True, with_models=True)
+        return self._run(list(self.stages), in_full=True, with_models=True)
 
     def score(self, name: str, *, with_model: bool) -> None:
         """Train and test one stage, and publish it alone."""
-        self._run([name], whole=False, with_models=with_model)
+        self._run([name], in_full=False, with_models=with_model)
 
     def cleaned_labels(self) -> Path | None:
         """The folder of the cleaning that a stage has trained on, if one has."""
         cleanings = [stage.cleaned_labels for stage in self.stages.values() if stage.cleaned_labels]
         return self._workspace.cache.run(cleanings[0]) if cleanings else None
 
-    def _run(self, names: Sequence[str], *, whole: bool, with_models: bool) -> dict[str, Metrics]:
+    def _run(self, names: Sequence[str], *, in_full: bool, with_models: bool) -> dict[str, Metrics]:
         workspace, cache = self._workspace, self._workspace.cache
         for name in names:
             require_inputs_kept(workspace, name, self._models[name])
@@ -89,12 +89,12 @@ class Pipeline:
 
         outputs, results, cache_keys = TrainingOutputs(workspace, names), {}, {}
         for name in names:
-            model, labels = self._models[name], self.stages[name].cleaned_labels if whole else None
+            model, labels = self._models[name], self.stages[name].cleaned_labels if in_full else None
             cache_keys[name] = cache.run(model).name
             artifacts = [model] if with_models else []
             if labels:
                 artifacts.append(labels)
-            if whole and "val" in self._splits and isinstance(self._training, Training):
+            if in_full and "val" in self._splits and isinstance(self._training, Training):
                 artifacts.append(calibration_of(self._training, model))
             if self._test_inputs:
                 artifacts.append(test_pass(workspace, model, self._test_inputs))

@@ -15,6 +15,7 @@ from nicest.build.limits import require_memory_for_priors
 from nicest.build.relation import HeadBuilder, build_head, task_of
 from nicest.build.solver import scaled_schedule, step_count
 from nicest.build.training import build_objective, build_sampler
+from nicest.build.whole import require_two_halves
 from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
@@ -149,7 +150,9 @@ class Training:
 
     def with_settings(self, settings: Mapping[str, Any], head: HeadBuilder = build_head) -> "Training":
         """Give the same run with other values for some dotted config keys, to train another model in it."""
-        return Training(self.workspace, changed(self.cfg, settings), self.frozen, head)
+        cfg = changed(self.cfg, settings)
+        require_two_halves(cfg, "a place in the run of a model of two halves")
+        return Training(self.workspace, cfg, self.frozen, head)
 
     @usage_recorded()
     def with_warm_start(self) -> "Training":
