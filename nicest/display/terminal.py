@@ -1,12 +1,13 @@
 """Tables for the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sgg.evaluation.evaluator import Metrics, protocol_name
 from sgg.evaluation.protocols import ScoringProtocol
 from sgg.evaluation.recalls import HEADLINE, KS
 
 Cell = str | int | float | None
+UNEQUAL_STEPS = "The models have had different numbers of optimizer steps, so a lead may come from more training."
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
@@ -22,7 +23,14 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
 def comparison(results: Mapping[str, Metrics]) -> tuple[list[str], list[list[Cell]]]:
     """A header, and one row for each stage."""
     rows = {name: _main_figures(metrics) for name, metrics in results.items()}
+    if steps_differ(results.values()):
+        rows = {name: figures | {"steps": results[name].get("steps")} for name, figures in rows.items()}
     return ["stage", *next(iter(rows.values()))], [[name, *figures.values()] for name, figures in rows.items()]
+
+
+def steps_differ(runs: Iterable[Metrics]) -> bool:
+    """Whether some of the models are known to have trained for longer than others."""
+    return len({metrics.get("steps") for metrics in runs} - {None}) > 1
 
 
 def _main_figures(metrics: Metrics) -> dict[str, Cell]:
@@ -57,7 +65,8 @@ def extra_metrics(metrics: Metrics) -> list[str]:
 
 def comparison_table(results: Mapping[str, Metrics]) -> str:
     """The stages of one run, which were scored on one split."""
-    return "\n".join([format_table(*comparison(results)), *remarks(next(iter(results.values())))])
+    unequal = [UNEQUAL_STEPS] if steps_differ(results.values()) else []
+    return "\n".join([format_table(*comparison(results)), *unequal, *remarks(next(iter(results.values())))])
 
 
 def remarks(metrics: Metrics) -> list[str]:

@@ -13,7 +13,7 @@ from nicest.config.settings import STRIDE_IN_1X1, is_whole
 from nicest.model.frozen import FrozenHalf, build_frozen_half
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.detector.detector import Detector
-from sgg.engine.checkpoint import Checkpoint
+from sgg.engine.checkpoint import Checkpoint, Effort
 from sgg.engine.inference import Inference
 from sgg.engine.whole.inference import WholeInference
 from sgg.engine.whole.model import WholeModel
@@ -35,6 +35,7 @@ class Model(nn.Module):
         super().__init__()
         self.cfg, self.vocabulary, self.frozen = cfg, vocabulary, frozen
         self.usage = Usage()  # the parts of its trained half
+        self.effort = Effort()
 
     @property
     def settings(self) -> dict[str, object]:
@@ -47,7 +48,7 @@ class Model(nn.Module):
     def save(self, path: Path) -> None:
         # Copies, since safetensors refuses layers that share their weights.
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
-        write_bytes(path, Checkpoint(weights, self.settings, self.vocabulary).to_bytes())
+        write_bytes(path, Checkpoint(weights, self.settings, self.vocabulary, effort=self.effort).to_bytes())
 
 
 class DetectorModel(Model):

@@ -10,7 +10,7 @@ from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.build.solver import build_optimizer, build_schedule
 from nicest.config import Config, Work
 from nicest.config.settings import PLATEAU, WATCHED, WATCHED_OF_A_DETECTOR
-from nicest.dependencies.artifact import Inputs
+from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.model.checkpoints import checkpoint_digest
 from nicest.model.models import Model
 from nicest.run.curves import curves_name, training_events
@@ -19,6 +19,7 @@ from nicest.run.records import scratch_folder
 from nicest.run.scoring import validation_inputs, validation_metrics
 from nicest.run.workspace import Workspace
 from sgg import distributed
+from sgg.engine.checkpoint import Checkpoint, Effort
 from sgg.engine.hooks import Hook, WithHooks
 from sgg.engine.trainer import Step, Trainer, TrainingModule, Validation
 from sgg.errors import UserError
@@ -77,8 +78,9 @@ def train_and_save(
     losses: TrainingModule,
     batches: Callable[[Sequence[int]], Iterable[Step[Item]]],
     steps: int,
+    start: Artifact | None = None,
 ) -> None:
-    """`losses` holds the part of `model` that trains."""
+    """`losses` holds the part of `model` that trains, and `start` is the run's model whose weights it has taken."""
     cfg, watched = model.cfg, _watched(model.cfg)
 
     def validate() -> dict[str, float]:
@@ -101,9 +103,12 @@ def train_and_save(
     )
     curves = Path(CURVES_FOLDER, curves_name(name, folder.stem))
     try:
-        trainer.run(scratch_folder(folder) / _RESUME_FILE, workspace.output / curves)
+        taken = trainer.run(scratch_folder(folder) / _RESUME_FILE, workspace.output / curves)
     except torch.OutOfMemoryError as error:
         raise UserError(f"{name} ran out of GPU memory; lower SOLVER.IMS_PER_PASS or TEST.IMS_PER_BATCH") from error
+    before = Checkpoint.load(workspace.cache.run(start) / MODEL_FILE).effort.steps if start else 0
+    parameters = sum(weight.numel() for weight in _trained_weights(losses, model).values()) if steps else 0
+    model.effort = Effort(None if before is None else before + taken, parameters)
     if distributed.is_main():
         model.save(folder / MODEL_FILE)
         if trainer.best:
@@ -114,10 +119,14 @@ def train_and_save(
             write_bytes(folder / curves / events.name, events.read_bytes())
 
 
-def _with_hooks(losses: TrainingModule, model: Model, stage: str, steps: int) -> TrainingModule:
+def _trained_weights(losses: TrainingModule, model: Model) -> dict[str, torch.nn.Parameter]:
+    """The model's, by name, without those of an objective or a hook."""
     trained = {weight for weight in losses.parameters() if weight.requires_grad}
-    weights = {name: weight for name, weight in model.named_parameters() if weight in trained}
-    hooks = []
+    return {name: weight for name, weight in model.named_parameters() if weight in trained}
+
+
+def _with_hooks(losses: TrainingModule, model: Model, stage: str, steps: int) -> TrainingModule:
+    weights, hooks = _trained_weights(losses, model), []
     for name in model.cfg.SOLVER.HOOKS:
         hooks.append(HOOKS.build(name, model.cfg, model, weights=weights, stage=stage, steps=steps))
         if not (isinstance(hooks[-1], Hook) and hasattr(hooks[-1], "model")):

@@ -25,6 +25,7 @@ from nicest.run.whole_training import WholeTraining
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.config import Config
+from sgg.engine.checkpoint import Effort
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 from sgg.files import json_text, read_json
@@ -118,7 +119,7 @@ class Pipeline:
 
 
 def _metrics(tested: Path, reused_files: list[str]) -> Metrics:
-    metrics = read_json(tested / METRICS_FILE)
+    metrics = vars(Effort()) | read_json(tested / METRICS_FILE)  # an earlier release's pass has none
     if reused_files:  # a result holds no path, so a plug-in's file goes by its name alone
         files = [Path(name).name if Path(name).is_absolute() else name for name in reused_files]
         metrics["protocol"]["reused_despite_changes_to"] = files

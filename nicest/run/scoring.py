@@ -11,6 +11,7 @@ from nicest.build.detector import build_resizer
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.build.metrics import build_metrics, build_protocol
 from nicest.build.relation import task_of
+from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import Config, Work
 from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.dependencies.source_code import code_of
@@ -23,6 +24,7 @@ from nicest.run.regions import inference_on
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.data.annotations import Annotations
+from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.detection import detect
 from sgg.evaluation.details import Details
 from sgg.evaluation.evaluator import DetectorEvaluator, Evaluator, Metrics
@@ -41,7 +43,11 @@ _DETECTOR_ALONE = ("sgg.detector", "sgg.engine.detection")  # a frozen half that
 def load_for_testing(workspace: Workspace, path: Path) -> Model:
     """The checkpoint, in the model that the run's config describes."""
     load = load_model if workspace.cfg.MODEL.RELATION_ON else load_detector
-    return load(path, workspace.data.vocabulary, workspace.cfg)
+    model = load(path, workspace.data.vocabulary, workspace.cfg)
+    saved = None if is_reference_checkpoint(path) else Checkpoint.load(path)
+    if saved and saved.weights.keys() == model.state_dict().keys():  # and not only the detector of a relation model
+        model.effort = saved.effort
+    return model
 
 
 def validation_metrics(workspace: Workspace, model: Model) -> Metrics:
@@ -97,7 +103,7 @@ def score(
                 save(*batch)
 
     def finish() -> Metrics:
-        metrics = evaluator.metrics()
+        metrics = vars(model.effort) | evaluator.metrics()
         metrics["protocol"] |= protocol | {"settings": model.settings} | overlap
         if made_by:
             metrics["protocol"]["training"] = {"key": made_by.key, **made_by.recipe}

@@ -84,7 +84,8 @@ class Stage(ABC):
         model = training.build_model(bias_labels or labels)
         loader = training.build_loader(model, labels)
         losses = training.build_losses(model, objective)
-        train_and_save(self.name, folder, training.workspace, model, losses, loader.microbatches, len(loader))
+        batches, steps = loader.microbatches, len(loader)
+        train_and_save(self.name, folder, training.workspace, model, losses, batches, steps, training.start)
 
     @cached_property
     def artifact(self) -> Artifact:

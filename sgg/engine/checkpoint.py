@@ -18,6 +18,14 @@ _METADATA_KEY = "nicest"
 
 
 @dataclass(frozen=True)
+class Effort:
+    """The training behind a model. It is unknown for earlier releases' models, and for those of a user's own loop."""
+
+    steps: int | None = None  # of the optimizer, those of a warm start included
+    parameters: int | None = None  # that trained
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     weights: Mapping[str, Tensor]
     settings: dict[str, Any]  # by dotted key
@@ -28,12 +36,13 @@ class Checkpoint:
     calibration: dict[str, float] | None = None  # the fields of a Calibration; 0.1.0 wrote none
     trained_on: str = ""  # the ImageMarks of its training images, as text
     detector_trained_on: str = ""  # and of those of its frozen detector
+    effort: Effort = Effort()
 
     def to_bytes(self) -> bytes:
         header = {"format": FORMAT_VERSION, "settings": self.settings, **vars(self.vocabulary)}
         header |= {"class_ids": self.class_ids, "predicate_counts": self.predicate_counts}
         header |= {"calibration": self.calibration, "trained_on": self.trained_on}
-        header["detector_trained_on"] = self.detector_trained_on
+        header |= {"detector_trained_on": self.detector_trained_on, **vars(self.effort)}
         weights = {name: tensor.contiguous() for name, tensor in self.weights.items()}
         return save(weights, {_METADATA_KEY: json.dumps(header)})
 
@@ -55,8 +64,10 @@ class Checkpoint:
             if calibration is not None:
                 calibration = {key: float(calibration[key]) for key in ("slope", "intercept", "crowding")}
             weights = {name: file.get_tensor(name) for name in file.offset_keys()}
-            marks = (str(header.get(key, "")) for key in ("trained_on", "detector_trained_on"))
-            return cls(weights, dict(header["settings"]), vocabulary, class_ids, counts, calibration, *marks)
+            marks = {key: str(header.get(key, "")) for key in ("trained_on", "detector_trained_on")}
+            effort = Effort(**{key: header[key] for key in vars(Effort()) if type(header.get(key)) is int})
+            settings = dict(header["settings"])
+            return cls(weights, settings, vocabulary, class_ids, counts, calibration, **marks, effort=effort)
 
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor]) -> None:

@@ -95,8 +95,11 @@ class Trainer(Generic[Item]):
             distributed.barrier()  # rank 0 may come late, and DDP's own waits are kept short
             self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
 
-    def run(self, checkpoint: Path, board_folder: Path) -> None:
-        """Train to the end of the schedule, going on from `checkpoint` if it exists. A signal saves it first."""
+    def run(self, checkpoint: Path, board_folder: Path) -> int:
+        """Train to the end of the schedule, going on from `checkpoint` if it exists. A signal saves it first.
+
+        Returns the step whose weights the module ends with.
+        """
         step = self._restore(checkpoint) if checkpoint.exists() else 0
         total = self.schedule.steps
         distributed.on_main(partial(remove_half_written, checkpoint.parent))
@@ -113,8 +116,9 @@ class Trainer(Generic[Item]):
         if self._best:
             logger.info("%s: keeping step %d, which was best on validation", self.name, self._best["step"])
             self.module.load_state_dict(self._best["weights"], strict=False)
-        else:
-            self.module.take_weights_to_score()
+            return self._best["step"]
+        self.module.take_weights_to_score()
+        return step
 
     @property
     def best(self) -> tuple[int, float] | None:
