@@ -174,7 +174,7 @@ def _modules_that_patched() -> Iterator[str]:
     values = [value for name in list(sys.modules) if is_under(name, *OWN_PACKAGES) for value in _globals(name)]
     classes = {value for value in values if isinstance(value, type) and is_under(value.__module__, *OWN_PACKAGES)}
     values += [member for one in classes for member in vars(one).values()]
-    modules = {value.__globals__.get("__name__") for value in values if isinstance(value, FunctionType)}
+    modules = {value.__globals__.get("__name__", "") for value in values if isinstance(value, FunctionType)}
     for module in modules & sys.modules.keys() - sys.stdlib_module_names:
         if not (file := file_of(module)) or is_users(file):
             yield module
