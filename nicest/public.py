@@ -6,6 +6,7 @@ from nicest.build.solver import build_optimizer
 from nicest.build.training import build_objective
 from nicest.model.detector_half import DETECTOR_KEYS, DetectorHalf
 from nicest.model.frozen import FrozenHalf, Job, StoredVectors
+from nicest.model.models import Model
 from nicest.run.stage import Stage
 from nicest.run.stages.cleaning import Cleaner, Proposals
 from nicest.run.trained_models import TrainedModel, trained_model

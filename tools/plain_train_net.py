@@ -27,7 +27,7 @@ PLAIN = {"DTYPE": "float32", "PIPELINE.STAGES": ["baseline"], "SOLVER.KEEP_BEST"
 logger = logging.getLogger("plain_train_net")
 
 
-def train(run: nicest.Training) -> nn.Module:
+def train(run: nicest.Training) -> nicest.Model:
     cfg = run.cfg  # the batch size may have been filled in from the data
     model = run.build_model()
     loader = run.build_loader(model)

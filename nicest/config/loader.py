@@ -86,7 +86,7 @@ def source_of(cfg: Config) -> Source:
 
 
 def with_source(cfg: Config, source: Source) -> Config:
-    vars(cfg).update(source=source, loaded=deepcopy(values_of(cfg)))
+    cfg.__dict__.update(source=source, loaded=deepcopy(values_of(cfg)))  # yacs would take attributes for settings
     return cfg
 
 

@@ -29,7 +29,13 @@ from sgg.tasks import Task
 
 
 class Model(nn.Module):
-    """It keeps the settings and the vocabulary that it was built for."""
+    """A model with all that its checkpoint holds. `Training.build_model` gives one, and hooks are given it.
+
+    Attributes:
+        cfg: The config that it was built for.
+        vocabulary: Its classes and predicates.
+        frozen: Its frozen half. Any model but a detector also has `relation`, the half that trains.
+    """
 
     def __init__(self, cfg: Config, vocabulary: Vocabulary, frozen: FrozenHalf) -> None:
         super().__init__()
