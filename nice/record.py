@@ -1,6 +1,5 @@
 """A cleaner's output on disk: the labels to train on, and its proposals."""
 
-import io
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -13,19 +12,15 @@ from safetensors.numpy import save
 from nice.changes import Changes
 from sgg.data.annotations import Annotations, Relations
 from sgg.errors import UserError, blame, check_format
-from sgg.files import fingerprint, read_arrays, write_bytes
+from sgg.files import fingerprint, read_arrays, write_arrays, write_bytes
 
 FORMAT_VERSION = 1
 
 
 def save_labels(path: Path, cleaned: Annotations, original: Annotations) -> None:
-    write_bytes(path, labels_bytes(cleaned, original))
-
-
-def labels_bytes(cleaned: Annotations, original: Annotations) -> bytes:
     arrays = {name: np.ascontiguousarray(array) for name, array in cleaned.relations.arrays().items()}
     header = {"format": FORMAT_VERSION, "data": original.fingerprint, "relations": fingerprint(*arrays.values())}
-    return save(arrays, {"nicest": json.dumps(header)})
+    write_bytes(path, save(arrays, {"nicest": json.dumps(header)}))
 
 
 def load_labels(path: Path, original: Annotations) -> Annotations:
@@ -48,10 +43,6 @@ def _without_origins(split: Annotations) -> Annotations:
 
 def save_proposals(path: Path, changes: Changes, label_chances: np.ndarray, original: Annotations) -> None:
     """A cleaner's `changes` to the training split `original`, and the chance [R] that each of its labels is right."""
-    write_bytes(path, proposals_bytes(changes, label_chances, original))
-
-
-def proposals_bytes(changes: Changes, label_chances: np.ndarray, original: Annotations) -> bytes:
     changes.check(original)
     numbers = {reason: number for number, reason in enumerate(dict.fromkeys(changes.reasons))}
     arrays: dict[str, Any] = changes.arrays() | {
@@ -59,9 +50,7 @@ def proposals_bytes(changes: Changes, label_chances: np.ndarray, original: Annot
     }
     arrays |= {"reasons": np.array([numbers[reason] for reason in changes.reasons], np.int64)}
     arrays |= {"label_chances": label_chances, "wordings": np.array(list(numbers), str)}
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, format=FORMAT_VERSION, data=original.fingerprint, **arrays)
-    return buffer.getvalue()
+    write_arrays(path, {"format": FORMAT_VERSION, "data": original.fingerprint, **arrays})
 
 
 def load_proposals(path: Path, original: Annotations) -> tuple[Changes, np.ndarray]:

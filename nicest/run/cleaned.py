@@ -15,7 +15,7 @@ from nice.changes import Kind, apply_changes
 from nice.decisions import Decisions, with_decisions
 from nice.export import cleaned_contents
 from nice.ledger import NO_PARTNER, UNDECIDED, Ledger, State
-from nice.record import labels_bytes, load_labels, load_proposals, proposals_bytes
+from nice.record import load_labels, load_proposals, save_labels, save_proposals
 from nicest.build.data import reader_of
 from nicest.compat.earlier_labels import changes_between
 from nicest.run.file_names import (
@@ -93,8 +93,7 @@ def publish_export(cleaned: Cleaned, documents: dict[str, Document], folder: Pat
     ledger, output, earlier_decisions = cleaned.ledger, OutputFolder(folder.parent), _decisions_in(folder)
     stale = [folder / CHANCES_FILE, folder / NEIGHBOURHOODS_FILE]
     with output.publishing(stale=stale, companions=[report, folder / REPORT_FILE]) as new:
-        for name, contents in _export(cleaned, documents, folder):
-            write_bytes(new / folder.name / name, contents)
+        _write_export(cleaned, documents, folder, into=new / folder.name)
     logger.info("%s", _summary_text(ledger))
     _warn_of_open_decisions(ledger, folder)
     if output.earlier and earlier_decisions > ledger.decided.sum():
@@ -105,21 +104,22 @@ def publish_export(cleaned: Cleaned, documents: dict[str, Document], folder: Pat
         )
 
 
-def _export(cleaned: Cleaned, documents: dict[str, Document], folder: Path) -> Iterator[tuple[str, bytes]]:
-    """Its files by their paths within `folder`."""
+def _write_export(cleaned: Cleaned, documents: dict[str, Document], folder: Path, *, into: Path) -> None:
+    """Its files are written `into` one folder, to be moved to `folder`."""
     ledger = cleaned.ledger
-    yield from _log(cleaned)
-    yield LABELS_FILE, labels_bytes(cleaned.labels, ledger.split)
+    for name, text in _log(cleaned):
+        write_bytes(into / name, text)
+    save_labels(into / LABELS_FILE, cleaned.labels, ledger.split)
     behind_labels = ledger.proposals if (ledger.chosen == UNDECIDED).all() else ledger.changes
-    yield PROPOSALS_FILE, proposals_bytes(behind_labels, cleaned.label_chances, ledger.split)
+    save_proposals(into / PROPOSALS_FILE, behind_labels, cleaned.label_chances, ledger.split)
     for file in files_of(cleaned.evidence):
         if file.name not in (LABELS_FILE, PROPOSALS_FILE, CHANGES_FILE):
-            yield file.name, file.read_bytes()
+            write_bytes(into / file.name, file.read_bytes())
     for name, document in documents.items():
         contents = document.moved_to(folder / name)
         if name == "train":
             contents = cleaned_contents(ledger, contents)
-        yield f"{name}/{coco.FILE_NAME}", _json_lines([contents])
+        write_bytes(into / name / coco.FILE_NAME, _json_lines([contents]))
 
 
 def _decisions_in(folder: Path) -> int:
