@@ -19,7 +19,7 @@ import pytest
 import tiny_detectors
 import torch
 from children import start_training
-from helpers import EVERYTHING, HEAD, as_arguments, read, run_tiny, train, weights, with_detector
+from helpers import EVERYTHING, HEAD, ROOT, as_arguments, read, run_tiny, train, weights, with_detector
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -152,6 +152,23 @@ def test_a_gpu_trains_and_predicts_as_the_cpu_does(
         figures, gap = run("gpu, on the detections of float32")
     assert gap < TOLERANCES[dtype]
     assert figures == pytest.approx(expected_figures, rel=TOLERANCES[dtype], abs=1e-3)
+
+
+@pytest.mark.parametrize(("task", "dtype"), list(product(TASKS, TOLERANCES)) if IS_FULL else [("sgdet", "float16")])
+def test_a_whole_model_trains_on_a_gpu_as_on_the_cpu(few, tmp_path, monkeypatch, task, dtype):
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=16.0))
+    settings = TASKS[task] | {"DATASETS.DIR": few, "SOLVER.MAX_ITER": 1, "ONE_STAGE.JITTER": 0, "REPORT": False}
+    example, steps = ROOT / "examples/one_stage", []
+
+    def run(device, dtype):
+        own = {"MODEL.DEVICE": device, "DTYPE": dtype, "OUTPUT_DIR": tmp_path / str(len(steps))}
+        with after_each_step(lambda stage, step, figures: steps.append(figures)):
+            runs.train(f"{example}.yaml", settings | own, "--plugin", f"{example}.py")
+
+    run("cpu", "float32")
+    with on_gpu():
+        run(GPU, dtype)
+    assert steps[1] == pytest.approx(steps[0], rel=TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("mode", ["cached", "online"] if IS_FULL else ["cached"])
