@@ -1,12 +1,11 @@
 """Making an out-of-distribution split, and its statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from nicest.build.data import pooled, read_source
-from nicest.build.unused import all_of_them_read
 from nicest.config import Config
 from sgg.data.dataset import Dataset, carve_validation
 from sgg.data.ood import divergences, is_test_image
@@ -17,24 +16,15 @@ STATISTICS = ["data", "split", "images", "triplets", "KL", "KL-mean"]
 
 
 def make_ood_split(
-    cfg: Config,
-    source: Path,
-    folder: Path,
-    *,
-    crossing: bool = True,
-    seed: int = 0,
-    options: Sequence[str] = (),
-    into: Path | None = None,
+    cfg: Config, source: Path, folder: Path, *, crossing: bool = True, seed: int = 0, into: Path | None = None
 ) -> dict[str, Dataset]:
     """Write the split into `folder`, and give the data set as it was and as it is there.
 
-    Any of the command line's `options` that this does not read is refused. With `into`, the file is written there,
-    to be moved to `folder`.
+    With `into`, the file is written there, to be moved to `folder`.
     """
     if split_file.is_in(source) or source.resolve() == folder.resolve():
         raise UserError(f"{source} must hold the annotations, and the split needs a folder of its own")
-    with all_of_them_read(options, "make_ood_split"):
-        original = read_source(cfg, source)
+    original = read_source(cfg, source)
     whole = pooled(original)
     in_test = is_test_image(whole, crossing=crossing)
     if not in_test.any() or not whole.relation_counts[~in_test].any():
