@@ -69,7 +69,7 @@ def test_the_demo(demo):
     harmed, good, invented = map(int, re.search(r"harmed (\d+) of (\d+) .* labelled (\d+)", printed).groups())
     assert harmed < 0.02 * good and invented < 10
     page = (folder / "output/demo/report.html").read_text(encoding="utf-8")
-    assert "Label review" in page and "nice and nist went on from the baseline" in page
+    assert "Label review" in page and "went on from the baseline" not in page
 
 
 def test_the_demos_review_counts_what_was_trained_on_and_claims_no_export(demo):

@@ -1,8 +1,4 @@
-# The baseline, NICE and NIST, in under half the time of the papers' way, which trains every model afresh and in full.
+# The baseline, NICE and NIST. Each stage is a fresh model, and takes as many steps as the others.
 _BASE_: baseline.yaml
 PIPELINE:
   STAGES: [baseline, nice, nist]
-  WARM_START: 0.33
-NICE:
-  NEG_NSD:
-    STEPS_FACTOR: 0.5

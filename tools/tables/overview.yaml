@@ -20,8 +20,6 @@ rows:
   - {name: IETrans, model: ietrans, stage: nice}
   - {name: NICE, model: motifs, stage: nice}
   - {name: NICEST, model: motifs, stage: nist}
-  - {name: "NICE, warm start", model: motifs, stage: nice, settings: &quick {PIPELINE.WARM_START: 0.33, NICE.NEG_NSD.STEPS_FACTOR: 0.5}}
-  - {name: "NICEST, warm start", model: motifs, stage: nist, settings: *quick}
   - {name: CAME, model: motifs, came: true}
   - {name: CAME's loss alone, model: motifs, came: true, settings: {CAME.ENABLED: false}}
   - {name: best, model: best}
