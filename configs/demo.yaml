@@ -6,6 +6,8 @@ DEMO:
   MISSING_RATE: 0.25
   COARSE_RATE: 0.4
   WRONG_RATE: 0.05
+SOLVER:
+  MORE_EPOCHS_BELOW: 2000  # these scenes are easy, and 300 steps learn them
 NICE:
   NEG_NSD:
     THRESHOLDS: [0.95, 0.9, 0.6]

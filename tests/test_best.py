@@ -1,10 +1,7 @@
-"""configs/boxes/best.yaml, and the batch size that follows the data."""
+"""configs/boxes/best.yaml."""
 
-import pytest
 from helpers import ROOT, nicest, read
 
-from nicest.build.solver import step_count, with_batch_size
-from nicest.config import load_config
 from sgg.engine.checkpoint import Checkpoint
 
 BEST = ROOT / "configs/boxes/best.yaml"
@@ -28,12 +25,3 @@ def test_it_beats_the_frequency_bias_and_its_checkpoint_scores_the_same(scenes, 
         "test_net", "--config-file", BEST, *common, "MODEL.WEIGHT", model, "OUTPUT_DIR", tmp_path / "again"
     ).succeeded()
     assert read(tmp_path / "again/metrics.json")["Mean"] == best["Mean"]
-
-
-@pytest.mark.parametrize("images", [400, 5_200, 57_723])
-def test_it_takes_as_many_steps_on_any_data(images):
-    assert step_count(with_batch_size(load_config(BEST), images), images) == pytest.approx(1280, abs=16)
-
-
-def test_a_given_batch_size_stays():
-    assert with_batch_size(load_config(BEST, ["SOLVER.IMS_PER_BATCH", "7"]), 5_200).SOLVER.IMS_PER_BATCH == 7

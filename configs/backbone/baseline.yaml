@@ -8,5 +8,7 @@ FEATURES:
   FROZEN_STAGES: 2
 SOLVER:
   MAX_EPOCHS: 8
+  MORE_EPOCHS_BELOW: 300
+  IMS_PER_PASS: 16  # the batch grows with the data, and the memory must not
 DATALOADER:
   NUM_WORKERS: 2

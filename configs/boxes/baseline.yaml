@@ -18,11 +18,14 @@ MODEL:
 SOLVER:
   OPTIMIZER: AdamW
   IMS_PER_BATCH: 40
+  LARGER_BATCH_ABOVE: 5200  # images; see "The schedule follows the data" in docs/training.md
   MAX_EPOCHS: 6
+  MORE_EPOCHS_BELOW: 3000
   BASE_LR: 0.008
   BIAS_LR_FACTOR: 1
   WEIGHT_DECAY: 0.05
   WARMUP_ITERS: 50
+  MAX_WARMUP_SHARE: 0.1
   WARMUP_FACTOR: 0.1
   SCHEDULE:
     TYPE: WarmupCosineLR

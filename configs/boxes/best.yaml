@@ -18,8 +18,10 @@ DATALOADER:
 SOLVER:
   IMS_PER_BATCH: -1  # it grows with the data, so that the rate and the weight decay suit any size
   MAX_EPOCHS: 16
+  MORE_EPOCHS_BELOW: 300
   BASE_LR: 0.015
   WEIGHT_DECAY: 0.32
   WARMUP_ITERS: 75
+  MAX_WARMUP_SHARE: 0.1
 TEST:
   TRADE_OFF: 0.5

@@ -85,7 +85,7 @@ def build_scheduler(cfg: Config, optimizer: torch.optim.Optimizer, steps: int) -
     """Give the solver's warm-up and decay over `steps` steps. Call its `step` after each of the optimizer's."""
     if cfg.SOLVER.SCHEDULE.TYPE == PLATEAU:
         raise UserError(f"{PLATEAU} follows validation, which nicest.train runs; choose another SOLVER.SCHEDULE.TYPE")
-    return torch.optim.lr_scheduler.LambdaLR(optimizer, build_schedule(cfg, max(steps, 1)).factor)
+    return torch.optim.lr_scheduler.LambdaLR(optimizer, build_schedule(cfg, steps).factor)
 
 
 def seed_step(cfg: Config, step: int) -> None:

@@ -1,26 +1,53 @@
 """Builds the optimizer and the schedule from the SOLVER settings."""
 
+import logging
 import math
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from nicest.config import Config, changed
-from nicest.config.settings import COSINE, PLATEAU, STEP_DECAY
+from nicest.config.settings import COSINE, PLATEAU, RULE_OF, STEP_DECAY
+from sgg.config.schema import SCHEMA
+from sgg.data.annotations import Annotations
 from sgg.engine.schedule import CosineDecay, Decay, PlateauDecay, Schedule, StepDecay
 from sgg.errors import UserError
 
 _STEPS_PER_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH = 80, 4, 1024
 
+logger = logging.getLogger(__name__)
 
-def with_batch_size(cfg: Config, training_images: int) -> Config:
-    """Fill in a batch size of -1. With as many steps on any data, a recipe's rate and weight decay carry over."""
-    if cfg.SOLVER.IMS_PER_BATCH > 0:
-        return cfg
-    size = min(max(round(training_images / _STEPS_PER_EPOCH), _SMALLEST_BATCH), _LARGEST_BATCH)
-    return changed(cfg, {"SOLVER.IMS_PER_BATCH": size})
+
+def fitted_to_data(cfg: Config, train: Annotations) -> Config:
+    """Give the config with the batch, the epochs and the warm-up that its rules give on this training split.
+
+    The result has plain numbers and no rule, so all its stages take the same steps, and so does a run from its file.
+    """
+    solver = cfg.SOLVER
+    images = max(np.count_nonzero(train.relation_counts if cfg.MODEL.RELATION_ON else train.object_counts), 1)
+    batch, epochs = _batch_size(cfg, images, len(train)), solver.MAX_EPOCHS
+    if images < solver.MORE_EPOCHS_BELOW and epochs * images < solver.MAX_ITER * batch:
+        epochs = round(epochs * math.sqrt(solver.MORE_EPOCHS_BELOW / images), 2)
+    fitted = {"SOLVER.IMS_PER_BATCH": batch, "SOLVER.MAX_EPOCHS": epochs}
+    steps = step_count(changed(cfg, fitted), images)
+    if solver.MORE_EPOCHS_BELOW and cfg.DATALOADER.SAMPLER != "uniform":  # its epochs may repeat images
+        fitted["SOLVER.MAX_ITER"] = steps
+    if solver.MAX_WARMUP_SHARE:
+        fitted["SOLVER.WARMUP_ITERS"] = min(solver.WARMUP_ITERS, int(solver.MAX_WARMUP_SHARE * steps))
+    return changed(cfg, fitted | {rule: SCHEMA[rule].default for rule in RULE_OF.values()})
+
+
+def _batch_size(cfg: Config, usable_images: int, all_images: int) -> int:
+    """A batch that grows with the data keeps the number of steps, so that the rate and the weight decay carry over."""
+    size, limit = cfg.SOLVER.IMS_PER_BATCH, cfg.SOLVER.LARGER_BATCH_ABOVE
+    if size == -1:
+        size, grown = _SMALLEST_BATCH, all_images / _STEPS_PER_EPOCH
+    else:
+        grown = size * usable_images / limit if limit else size
+    return int(max(size, min(round(grown), _LARGEST_BATCH)))
 
 
 def build_optimizer(cfg: Config, module: nn.Module) -> torch.optim.Optimizer:
@@ -85,9 +112,16 @@ def scaled_schedule(cfg: Config, factor: float) -> dict[str, Any]:
 
 def build_schedule(cfg: Config, steps: int) -> Schedule:
     solver, plateau = cfg.SOLVER, cfg.SOLVER.SCHEDULE
+    if 0 < steps <= solver.WARMUP_ITERS:
+        logger.warning(
+            "training ends after %d steps, inside its warm-up of %d, so the rate never reaches SOLVER.BASE_LR; "
+            "lower SOLVER.WARMUP_ITERS, or raise SOLVER.MAX_ITER or SOLVER.MAX_EPOCHS",
+            steps,
+            solver.WARMUP_ITERS,
+        )
     decays: dict[str, Decay] = {
         STEP_DECAY: StepDecay(solver.STEPS, solver.GAMMA),
-        COSINE: CosineDecay(steps),
+        COSINE: CosineDecay(max(steps, 1)),
         PLATEAU: PlateauDecay(
             plateau.FACTOR, plateau.PATIENCE, plateau.THRESHOLD, plateau.COOLDOWN, plateau.MAX_DECAY_STEP
         ),

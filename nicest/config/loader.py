@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from nicest.compat import settings as compat
+from nicest.config.settings import RULE_OF, TWO_HALVES
 from sgg.config.node import Config, config_of, values_of
 from sgg.config.schema import HEAD, SCHEMA, Work, is_under
 from sgg.errors import UserError, blame
@@ -58,7 +59,7 @@ def load_config(
     of_file = _of_file(locate_recipe(path), given.get("MODEL.RELATION_ON")) if path else {}
     if given.get("MODEL.RELATION_ON") is False:  # a relation model's recipe then describes its detector
         of_file = {key: value for key, value in of_file.items() if key not in _OF_RELATION_TRAINING}
-    settings = _converted(base or {}) | of_file | given | dict(fixed or {})
+    settings = _converted(base or {}) | _overridden(of_file, given) | dict(fixed or {})
     work = _narrowed(work, _defaults() | settings)
     for key in of_file.keys() - given.keys():
         try:
@@ -77,7 +78,7 @@ def checked_again(cfg: Config) -> Config:
     defaults, values, source = _defaults(), values_of(cfg), source_of(cfg)
     loaded = vars(cfg).get("loaded", {})
     edited = _converted({key: value for key, value in values.items() if key not in loaded or value != loaded[key]})
-    values = {key: value for key, value in (values | edited).items() if key in defaults}
+    values = {key: value for key, value in _overridden(values, edited).items() if key in defaults}
     return with_source(config_of(defaults | values), Source(source.file, [*dict.fromkeys([*source.keys, *edited])]))
 
 
@@ -101,11 +102,17 @@ def discover_parts(kinds: Sequence[Registry] = ()) -> None:
         registry.discover()
 
 
+def _overridden(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A batch size, a number of epochs or a warm-up is meant as it is written, unless its rule is given beside it."""
+    return earlier | {rule: SCHEMA[rule].default for key, rule in RULE_OF.items() if key in later} | later
+
+
 def _narrowed(work: Work, settings: Mapping[str, Any]) -> Work:
     """A detector's run has no relation model, and a relation model's run trains no detector and may have none."""
     if not settings["MODEL.RELATION_ON"]:
         return work & ~(_OF_RELATION_MODELS | Work.SAMPLING | Work.LOSS)
-    of_detector = Work.FEATURES | Work.DETECTION if settings["FEATURES.MODE"] == "none" else Work(0)
+    reads_no_pixels = settings["FEATURES.MODE"] == "none" and settings["MODEL.META_ARCHITECTURE"] == TWO_HALVES
+    of_detector = Work.FEATURES | Work.DETECTION if reads_no_pixels else Work(0)
     return work & ~(of_detector | Work.DETECTOR_TRAINING)
 
 
@@ -137,7 +144,7 @@ def _of_file(path: Path, relation_on: bool | None) -> dict[str, Any]:
     for file, own in files.items():
         unread = {} if relation_on else {key: value for key, value in own.items() if is_under(key, *_OF_RELATIONS)}
         with blame(file):
-            settings |= _converted({key: value for key, value in own.items() if key not in unread})
+            settings = _overridden(settings, _converted({key: own[key] for key in own if key not in unread}))
         for key, value in unread.items():
             with suppress(UserError):
                 settings |= _converted({key: value})

@@ -10,6 +10,12 @@ DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON Fals
 TWO_HALVES = "GeneralizedRCNN"  # the built-in kind of model: a frozen half under a trained one
 PIXELS_ALONE = "pixels alone"  # the frozen half of every whole model, and so no FEATURES.MODE
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
+# The rule by which each of these follows the data. Giving the setting anew turns its rule off.
+RULE_OF = {
+    "SOLVER.IMS_PER_BATCH": "SOLVER.LARGER_BATCH_ABOVE",
+    "SOLVER.MAX_EPOCHS": "SOLVER.MORE_EPOCHS_BELOW",
+    "SOLVER.WARMUP_ITERS": "SOLVER.MAX_WARMUP_SHARE",
+}
 _BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 
 # What validation reports. A plateau schedule follows the first.
@@ -171,6 +177,21 @@ SOLVER = {
         ),
         MAX_ITER=Setting(40000, "the most steps that training takes", NOT_NEGATIVE),
         MAX_EPOCHS=Setting(0.0, "ends training before MAX_ITER on a small data set; 0 for no limit", NOT_NEGATIVE),
+        LARGER_BATCH_ABOVE=Setting(
+            0,
+            "on more training images, IMS_PER_BATCH grows in proportion, up to 1,024; 0 for never",
+            NOT_NEGATIVE,
+            read_by=Work.DATA,  # here and below: the numbers that they give count in the cache
+        ),
+        MORE_EPOCHS_BELOW=Setting(
+            0,
+            "on fewer training images, MAX_EPOCHS grows by the square root of the ratio; 0 for never",
+            NOT_NEGATIVE,
+            read_by=Work.DATA,
+        ),
+        MAX_WARMUP_SHARE=Setting(
+            0.0, "WARMUP_ITERS is cut to this share of the steps; 0 for never", SHARE, read_by=Work.DATA
+        ),
         BASE_LR=Setting(0.002, "the learning rate; SGD multiplies it by IMS_PER_BATCH", NOT_NEGATIVE),
         BIAS_LR_FACTOR=Setting(
             2.0, 'multiplies the rate of the biases: parameters with "bias" in their name', NOT_NEGATIVE

@@ -107,7 +107,8 @@ class Training:
         images = sampler.epoch(self._usable_images(labels))
         source = inference_on(self.workspace, model, "train", flips=cfg.INPUT.FLIP).source
         order = TrainingOrder(labels, images, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
-        steps = step_count(cfg, len(images)) if self._takes_steps else 0
+        epoch = sampler.epoch(self._usable_images(self.data.train))  # labels on more images earn no more steps
+        steps = step_count(cfg, len(epoch)) if self._takes_steps else 0
         return TrainingLoader(order, source, sampler, self.workspace.runtime, steps)
 
     def build_losses(self, model: SceneGraphModel, objective: Objective | None = None) -> RelationLosses:

@@ -30,12 +30,15 @@ from sgg.tasks import Task
 
 class WholeTraining(Training):
     def build_loader(self, model: SceneGraphModel, labels: Annotations | None = None) -> Any:
-        """Under SGDet an image without relations still has objects to learn from."""
         cfg, labels = self.cfg, labels or self.data.train
-        images = np.flatnonzero(labels.object_counts if self.task is Task.SGDET else labels.relation_counts)
+        images, steps = self._usable_images(labels), step_count(cfg, len(self._usable_images(self.data.train)))
         source = inference_on(self.workspace, model, "train").source
         order = TrainingOrder(labels, images, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
-        return ImageLoader(order, source, self.task, self.workspace.runtime, step_count(cfg, len(images)))
+        return ImageLoader(order, source, self.task, self.workspace.runtime, steps)
+
+    def _usable_images(self, labels: Annotations) -> np.ndarray:
+        """Under SGDet an image without relations still has objects to learn from."""
+        return np.flatnonzero(labels.object_counts if self.task is Task.SGDET else labels.relation_counts)
 
     def build_losses(self, model: Any, objective: Objective | None = None) -> Any:
         if objective is not None:

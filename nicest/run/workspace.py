@@ -7,7 +7,7 @@ from pathlib import Path
 from nicest.build.data import detections_of, predicate_groups, read_data, split_to_score
 from nicest.build.name_vectors import NameVectors
 from nicest.build.runtime import build_runtime
-from nicest.build.solver import with_batch_size
+from nicest.build.solver import fitted_to_data
 from nicest.compat.datasets import named_folder, named_split, with_their_validation
 from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
@@ -48,7 +48,7 @@ class Workspace:
         self.data = read_data(cfg, self.data_folder)
         if not names.VAL_FROM:
             self.data = with_their_validation(self.data, self.given.values())
-        self.cfg = cfg = with_batch_size(cfg, len(self.data.train))
+        self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
             self.predicate_counts = recorded_counts(self.given.get(tested, {}), self.predicate_counts)
