@@ -27,7 +27,6 @@ from helpers import (
     write_split,
 )
 
-from sgg.evaluation.bootstrap import intervals_of_differences
 from sgg.evaluation.recalls import Hits
 
 
@@ -192,11 +191,3 @@ def test_hits_give_the_runs_own_metrics(finished):
     hits, metrics = Hits.load(finished / "nist/hits.npz"), read(finished / "nist/metrics.json")
     for name, values in hits.headline().items():
         assert values.item() == pytest.approx(metrics[name])
-
-
-def test_the_bootstrap_is_paired():
-    """Of 1,000 images the second model hits 100 more. That share has a standard error of sqrt(0.1 * 0.9 / 1000)."""
-    images = np.arange(1000)
-    first, second = (Hits(images, np.ones(1000, int), np.where(images < hit, 0, 100), 1) for hit in (500, 600))
-    (intervals,) = intervals_of_differences(first, [second])
-    assert intervals["R@100"] == pytest.approx([10 - 1.96 * 0.949, 10 + 1.96 * 0.949], abs=0.2)

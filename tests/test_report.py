@@ -11,7 +11,7 @@ import pytest
 import tiny_detectors
 from browser import ODD, opened, with_odd_names
 from cleaning_helpers import log_of
-from helpers import EVERYTHING, TASKS, copy_of, editing, read, train, with_detector, write_detections
+from helpers import EVERYTHING, HEAD, TASKS, copy_of, editing, nicest, read, train, with_detector, write_detections
 from PIL import Image
 
 from nicest.display.canvas import fitted
@@ -82,12 +82,37 @@ def test_names_stay_text(page):
     assert {"<b>x</b>", "$a_b$", "=1+1"} <= set(ElementTree.fromstring(plot).itertext())
 
 
-def test_the_best_values_are_marked_and_the_terms_explained(page):
-    _, *rows = cells(page, "#main tr")
-    marks = page.locator("#main td").evaluate_all("cells => cells.map(cell => cell.className === 'best')")
-    values = np.array([[value.replace("-", "nan") for value in row[1:]] for row in rows], float)
-    expected = (values == values.max(axis=0)) & (values > values.min(axis=0))
-    assert expected.any() and np.reshape(marks, (3, -1))[:, 1:].tolist() == expected.tolist()
+def test_only_a_real_lead_is_in_bold_and_gains_sort(chromium, scenes, tmp_path):
+    """The baseline has hardly begun to learn, and the nice stage goes on from it."""
+    settings = {"PIPELINE.STAGES": "baseline,nice", "PIPELINE.WARM_START": 1, "SOLVER.MAX_ITER": 8, "REPORT": True}
+    settings |= {f"{HEAD}.PREDICT_USE_BIAS": False, "NICE.NEG_NSD.ENABLED": False, "NICE.POS_NSD.ENABLED": False}
+    train(scenes, tmp_path, settings | {"SOLVER.WARMUP_ITERS": 0, "SOLVER.BASE_LR": 0.01}).succeeded()
+    baseline, nice = read(tmp_path / "results.json").values()
+    compared = nicest("compare_runs", tmp_path, "--output", tmp_path / "both").succeeded().out
+    with opened(chromium, tmp_path / "report.html") as page:
+        assert [row[-1] for row in cells(page, "#main tr")] == ["steps", "8", "16"]
+        assert page.is_visible("#unequal-steps")
+        titles, row = cells(page, "#differences tr")
+        assert row[titles.index("Mean")].startswith(f"{nice['Mean'] - baseline['Mean']:+.1f}")
+        assert re.findall(r"\(.+? to .+?\)", compared) == [cell.split("\n")[1] for cell in row[1:7]]
+        leads = [float(re.search(r"\((\S+)", cell)[1]) > 0 for cell in row[1:]]
+        in_bold = page.locator("#main tr:last-child td").evaluate_all(
+            "cells => cells.map(one => !!one.matches('.best'))"
+        )
+        assert in_bold == [False, *leads, False] and any(leads) and not all(leads)
+
+        page.get_by_role("button", name="nice: gain").click()
+        recalls = [[one["R@100"] for one in metrics["per_predicate"].values()] for metrics in (baseline, nice)]
+        gains = sorted(
+            (after - before for before, after in zip(*recalls, strict=True) if after is not None), reverse=True
+        )
+        shown = [row[6] for row in cells(page, "#predicates tr")[1:]]
+        assert list(map(float, shown[: len(gains)])) == pytest.approx(gains, abs=0.051) and gains[0] > gains[-1]
+        assert fits_the_window(page)
+
+
+def test_the_terms_are_explained(page):
+    assert not page.locator("#unequal-steps").count() and "steps" not in cells(page, "#main tr")[0]
     terms = {"predcls", "baseline", "nice", "nist", "R@K", "mR@K", "F@K", "Mean", "head", "body", "tail"}
     assert terms <= set(page.locator("#terms dt").all_inner_texts())
     assert fits_the_window(page) and not page.locator("#no-images").count()

@@ -3,11 +3,13 @@
 import csv
 import gc
 import os
+import re
 import shutil
 import subprocess
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import HEAD, ROOT, TASKS, TINY, as_arguments, nicest, read, train, write_detections
 
@@ -20,6 +22,7 @@ from nicest.model.checkpoints import own_config
 from nicest.tables.cells import metrics_sheet
 from nicest.tables.runner import Runner
 from nicest.tables.spec import Row, Table, read_table
+from sgg.files import write_json
 from sgg.tasks import Task
 
 TABLES = sorted((ROOT / "tools/tables").glob("*.yaml"))
@@ -143,6 +146,7 @@ def test_a_row_is_what_train_net_gives(small, tmp_path):
         ("config: gone.yaml", ["gone.yaml"]),
         ("settings: {SEED: 1}", ["no model"]),
         ("model: motifs, tail_teacher: vctree", ["nist"]),
+        ("model: motifs, latex: {a}", ["latex", "quotes"]),
         ("model: motifs, settings: null", ["settings"]),
         ("model: motifs, settings: {SEDE: 1}", ["SEDE"]),
     ],
@@ -258,18 +262,79 @@ def test_a_table_on_other_data_keeps_the_earlier_one(small, scenes, tmp_path):
     assert "| a |" in nicest("compare_runs", output / "earlier/1/t", "--output", tmp_path).succeeded().out
 
 
-def test_latex_sets_the_best_of_our_own_rows_in_bold():
-    lines = [["a", "9.5 ± 0.1", "-"], ["b", "10.5 ± 2.0", "3.0"], ["b (quoted)", "99.0", "99.0"], ["β", "10.5", "2.0"]]
-    latex = Sheet("T", ["method", "R", "mR"], lines, "", rivals=[0, 1, 3]).latex()
-    assert r"b & \textbf{10.5} $\pm$ 2.0 & \textbf{3.0}" in latex and r"$\beta$ & \textbf{10.5} & 2.0" in latex
-    assert latex.count("textbf") == 3 and r"\toprule" in latex
-    assert (
-        r"\begin{table}" in latex
-        and r"\begin{table*}" in Sheet("T", ["a"] * 7, [["1.0 (+0.1 to +0.2)"] * 7], "").latex()
-    )
-    table = Table("t", "T", columns=["per_rank.all.var/m@100"], rows=[Row("λ", "motifs"), Row("b", "motifs")])
-    results = {(row, "predcls"): [{"per_rank": {"all": {"var/m@100": value}}}] for row, value in enumerate([4, 8])}
-    assert r"$\lambda$ & \textbf{4.0}" in metrics_sheet(table, results, "", quote=False).latex()
+@pytest.fixture(scope="module")
+def compared(scenes, tmp_path_factory):
+    """Over three seeds: a model that learns nothing, FREQ twice, and FREQ on other images."""
+    output = tmp_path_factory.mktemp("compared")
+    (output / "my table.yaml").write_text(rf"""
+        title: T
+        columns: [R@20, ng-R@20, parameters, seconds]
+        rows:
+          - {{name: still, model: motifs, settings: {{SOLVER.BASE_LR: 0, {HEAD}.PREDICT_USE_BIAS: false}}}}
+          - {{name: $a_b$, model: freq}}
+          - {{name: beta, model: freq, latex: '[1] $\beta_2^*$'}}
+          - {{name: OOD, model: freq, ood: true}}
+    """)
+    run_table(output / "my table.yaml", scenes, output, "--seeds", "0,1,2").succeeded()
+    return output
+
+
+def lines_of(sheet):
+    return list(csv.DictReader(sheet.open()))
+
+
+def test_a_table_has_intervals_over_seeds_and_images_for_the_rows_that_can_be_paired(compared):
+    first, second = lines_of(compared / "my table_intervals.csv")
+    assert first | {"method": "beta"} == second and list(first) == ["method", "minus", "R@20"]
+    gain, low, high = map(float, re.findall(r"[-+][\d.]+", first["R@20"]))
+    still, freq = ([read(one)["R@20"] for one in compared.glob(f"my table/*/{row}/metrics.json")] for row in (1, 2))
+    assert gain == pytest.approx(np.mean(freq) - np.mean(still), abs=0.05) and first["minus"] == "still"
+    assert 0 < low < gain < high and "over the 3 seeds" in (compared / "my table_intervals.md").read_text()
+
+
+def test_compare_runs_sets_real_leads_in_bold(compared, tmp_path):
+    rows = [compared / f"my table/predcls-seed0/{row}" for row in (1, 2, 3)]
+    for folder, of_rows, bold in ((tmp_path / "unequal", rows[:2], 6), (tmp_path / "equal", rows[1:], 0)):
+        nicest("compare_runs", *of_rows, "--output", folder).succeeded()
+        assert (folder / "comparison.tex").read_text().count("textbf") == bold
+
+
+def test_latex_has_a_label_real_leads_in_bold_and_mathematics_only_where_it_is_asked_for(compared):
+    latex = (compared / "my table.tex").read_text()
+    assert r"\label{tab:my-table}" in latex and r"\begin{table}" in latex
+    assert re.findall(r"^(.*) & \\textbf", latex, re.MULTILINE) == [r"\$a\_b\$", r"{[1] $\beta_2^*$}"]
+    assert latex.count("textbf") == 2 and "| beta |" in (compared / "my table.md").read_text()
+    assert r"\begin{table*}" in Sheet("T", ["a"] * 7, [["1.0 (+0.1 to +0.2)"] * 7], "").latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
+def test_the_latex_compiles(compared, tmp_path):
+    tables = "".join((compared / f"my table{ending}.tex").read_text() for ending in ("", "_intervals"))
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{start}\n{tables}\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    assert r"\newlabel{tab:my-table_intervals}{{2}" in (tmp_path / "paper.aux").read_text()
+
+
+def test_steps_get_a_column_when_they_differ_and_other_costs_when_asked_for(compared):
+    still, freq, *_ = lines_of(compared / "my table.csv")
+    assert (still["steps"], freq["steps"], freq["parameters"]) == ("1", "0", "0")
+    runs = [read(file) for file in compared.glob("my table/*/1/metrics.json")]
+    assert int(still["parameters"]) == runs[0]["parameters"] > 0 and "seconds" not in runs[0]
+    seconds = [read(compared / "cache" / run["protocol"]["training"]["key"] / "stage.json")["seconds"] for run in runs]
+    assert float(still["seconds"].split()[0]) == pytest.approx(np.mean(seconds), abs=0.051)
+
+
+def test_a_rows_seconds_include_the_work_that_it_needs(small, tmp_path):
+    (tmp_path / "t.yaml").write_text("title: T\ncolumns: [seconds]\nrows: [{name: a, model: motifs, stage: nice}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path).succeeded()
+    seconds = {"nice": 1, "nice-labels": 2, "neg-nsd": 4, "pos-nsd": 8, "nice-test": 16}
+    for record in tmp_path.glob("cache/*/stage.json"):
+        write_json(record, read(record) | {"seconds": seconds[read(record)["name"]]})
+    assert "| a | 15.0 |" in run_table(tmp_path / "t.yaml", small, tmp_path).succeeded().out
+
+    (tmp_path / "t.yaml").write_text("title: T\npick: seconds\nrows: [{name: a, model: motifs}]")
+    run_table(tmp_path / "t.yaml", small, tmp_path).refused("pick")
 
 
 def test_quoted_figures_are_marked_and_shown_on_the_papers_data_alone():
@@ -287,6 +352,7 @@ def test_quoted_figures_are_marked_and_shown_on_the_papers_data_alone():
 
 def test_names_stay_text():
     sheet = Sheet("T", ["a"], [["=1+1"], ["<b>|$a_b$"]], "")
+    assert r"$\beta$ \\" in Sheet("T", ["a"], [["β"]], "").latex()
     assert sheet.csv() == "a\n'=1+1\n<b>|$a_b$\n"
     assert r"| \<b\>\|\$a\_b\$ |" in sheet.markdown()
     assert r"\textless{}b\textgreater{}\textbar{}\$a\_b\$ \\" in sheet.latex()

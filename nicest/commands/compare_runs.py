@@ -1,19 +1,19 @@
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from nicest.display import figures
 from nicest.display.canvas import save_for_paper
+from nicest.display.differences import METHOD, compare_folders, interval_text
 from nicest.display.sheets import TASK_NAMES, Sheet
-from nicest.display.terminal import task_title
-from nicest.run.file_names import HITS_FILE, METRICS_FILE, RESULTS_FILE, ROWS_FILE
+from nicest.display.terminal import UNEQUAL_STEPS, cell_text, steps_differ, task_title
+from nicest.run.file_names import METRICS_FILE, RESULTS_FILE, ROWS_FILE
 from nicest.run.output_folder import OutputFolder
 from sgg.errors import UserError, blame
-from sgg.evaluation.bootstrap import RESAMPLES, intervals_of_differences
-from sgg.evaluation.evaluator import Metrics, protocol_name
-from sgg.evaluation.recalls import HEADLINE, Hits
+from sgg.evaluation.bootstrap import why_unpaired
+from sgg.evaluation.evaluator import Metrics
+from sgg.evaluation.recalls import HEADLINE
 from sgg.files import read_json
-
-_MUST_AGREE = {"data": "other annotations", "task": "another task", "iou_threshold": "another IoU threshold"}
 
 
 def run(runs: list[Path], output: Path, names: list[str]) -> None:
@@ -25,7 +25,7 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
     scored = {folder: _metrics(folder) for folder in folders}
     base_name, base = row_names[folders[0]], scored[folders[0]]
     for folder in folders[1:]:
-        if difference := _difference(scored[folder], base):
+        if difference := why_unpaired(scored[folder], base):
             cause = f"{row_names[folder]} was scored with {difference} than {base_name}"
             if not _is_training_run(folder):
                 raise UserError(f"{cause}, so they cannot be paired")
@@ -36,27 +36,7 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
         raise UserError(f"--names needs {len(folders)} different names, for {', '.join(own_names)}")
     results = {name: scored[folder] for name, folder in zip(names or own_names, folders, strict=True)}
     base_name = next(iter(results))
-    others = list(results.items())[1:]
-
-    base_hits, *other_hits = (Hits.load(folder / HITS_FILE) for folder in folders)
-    lines = [[base_name, *(f"{base[key]:.1f}" for key in HEADLINE)]]
-    for (name, metrics), intervals in zip(others, intervals_of_differences(base_hits, other_hits), strict=True):
-        cells = ("{:.1f} ({:+.1f} to {:+.1f})".format(metrics[key], *intervals[key]) for key in HEADLINE)
-        lines.append([name, *cells])
-    note = (
-        f"In brackets, the 95% interval of the difference from {base_name}, by a paired bootstrap of {RESAMPLES:,} "
-        f"resamples of the {base_hits.image_count:,} images. It does not cover the spread between seeds."
-        if others
-        else f"Scored on {base_hits.image_count:,} images."
-    )
-    task, split = base["protocol"]["task"], base["protocol"]["split"]
-    sheet = Sheet(
-        f"{task_title(base).replace(task, TASK_NAMES[task], 1)} on the {split} split",
-        ["run", *HEADLINE],
-        lines,
-        note,
-        range(len(lines)),
-    )
+    sheet = _sheet(results, dict(zip(results, folders, strict=True)))
     points = {name: figures.point_of(metrics) for name, metrics in results.items()}
     with OutputFolder(output).publishing() as new:
         sheet.write(new, "comparison")
@@ -64,10 +44,27 @@ def run(runs: list[Path], output: Path, names: list[str]) -> None:
     print(sheet.markdown())
 
 
-def _difference(metrics: Metrics, base: Metrics) -> str | None:
-    if protocol_name(metrics) != protocol_name(base):
-        return "another protocol"
-    return next((what for key, what in _MUST_AGREE.items() if metrics["protocol"][key] != base["protocol"][key]), None)
+def _sheet(results: Mapping[str, Metrics], folders: Mapping[str, Path]) -> Sheet:
+    base_name, base = next(iter(results.items()))
+    paired = compare_folders({name: [folder] for name, folder in folders.items()}, HEADLINE)
+    header, lines = ["run", *HEADLINE], []
+    for name, metrics in results.items():
+        differences = {key: paired.difference(key, name, base_name) for key in HEADLINE if name != base_name}
+        lines.append([name, *(f"{metrics[key]:.1f} {interval_text(differences.get(key))}".strip() for key in HEADLINE)])
+    images = f"{base['protocol']['images']:,} images"
+    note = (
+        f"In brackets, the 95% interval of the difference from {base_name}, by {METHOD} of the {images}. "
+        "It does not cover the spread between seeds."
+        if len(results) > 1
+        else f"Scored on {images}."
+    )
+    if steps_differ(results.values()):
+        header, note = [*header, "steps"], f"{note} {UNEQUAL_STEPS}"
+        lines = [[*line, cell_text(results[line[0]].get("steps"))] for line in lines]
+    bold = [(list(results).index(name), header.index(key)) for key in HEADLINE for name in paired.leaders(key)]
+    task, split = base["protocol"]["task"], base["protocol"]["split"]
+    title = f"{task_title(base).replace(task, TASK_NAMES[task], 1)} on the {split} split"
+    return Sheet(title, header, lines, note, bold)
 
 
 def _name(folder: Path, common: Path) -> str:

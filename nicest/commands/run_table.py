@@ -13,13 +13,15 @@ from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
 from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.run.cache import CachePolicy
-from nicest.run.file_names import METRICS_FILE, NEIGHBOURHOODS_FILE
+from nicest.run.file_names import NEIGHBOURHOODS_FILE
 from nicest.run.ood import STATISTICS, split_statistics
 from nicest.run.output_folder import OutputFolder
 from nicest.run.pipeline import training_of
 from nicest.run.stages.cleaning import CleanedLabels
 from nicest.run.workspace import Workspace
-from nicest.tables.cells import metrics_sheet, require_metric
+from nicest.tables.cells import Cell, metrics_sheet, require_metric
+from nicest.tables.intervals import Intervals
+from nicest.tables.results import run_seeds
 from nicest.tables.row_folders import row_files, write_rows
 from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
@@ -28,10 +30,7 @@ from sgg import distributed
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics, protocol_name
 from sgg.evaluation.protocols import ScoringProtocol
-from sgg.files import read_json
 from sgg.tasks import Task
-
-Cell = tuple[int, Task]  # a row's number from 0, and a task
 
 
 def run(
@@ -59,7 +58,7 @@ def run(
 def _publishing(table: Table, output: Path) -> AbstractContextManager[Path]:
     """A table's files replace those of its last run together."""
     plots = [output / f"{table.name}.{suffix}" for suffix in ("png", "pdf")]
-    sheets = Sheet.files(output, table.name) + Sheet.files(output, f"{table.name}_validation")
+    sheets = [file for ending in ("", "_intervals", "_validation") for file in Sheet.files(output, table.name + ending)]
     return OutputFolder(output).publishing(stale=[*sheets, *plots, *row_files(output / table.name)])
 
 
@@ -90,13 +89,17 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
     cells = _checked_cells(table, runner, seeds[0], only)
     trials = {cell: try_grid(runner, row, cell[1], seeds) for cell, row in cells.items() if row.grid}
     winners = {cell: winner_of(tried, table.pick) for cell, tried in trials.items()}
-    folders = {cell: [runner.run(row, cell[1], seed) for seed in seeds] for cell, row in (cells | winners).items()}
-    results = {cell: [read_json(folder / METRICS_FILE) for folder in of_seeds] for cell, of_seeds in folders.items()}
-    sheet = _results_sheet(table, runner, results, winners, seeds)
+    runs = {cell: run_seeds(runner, row, cell[1], seeds) for cell, row in (cells | winners).items()}
+    results = {cell: of_row.metrics for cell, of_row in runs.items()}
+    of_relations = {cell: runs[cell].folders for cell, row in cells.items() if row.stage != DETECTOR_STAGE}
+    intervals = Intervals(table, of_relations, results)
+    sheets = {table.name: _results_sheet(table, runner, results, winners, seeds, intervals)}
+    if differences := intervals.sheet():
+        sheets[f"{table.name}_intervals"] = differences
     if only is None and distributed.is_main():
-        of_relations = {cell: folders[cell] for cell, row in cells.items() if row.stage != DETECTOR_STAGE}
         with _publishing(table, runner.output) as new:
-            sheet.write(new, table.name)
+            for name, sheet in sheets.items():
+                sheet.write(new, name)
             write_rows(table, of_relations, seeds, new / table.name)
             if trials:
                 search = _search_sheet(table, trials, seeds)
@@ -105,11 +108,16 @@ def _metrics(table: Table, runner: Runner, seeds: list[int], only: int | None) -
             if table.curve:
                 plotted = {number: results[number, task] for number, task in of_relations if task == table.tasks[0]}
                 _plot(table, plotted, new / f"{table.name}.png")
-    print(sheet.markdown())
+    print(*(sheet.markdown() for sheet in sheets.values()), sep="\n")
 
 
 def _results_sheet(
-    table: Table, runner: Runner, results: Mapping[Cell, list[Metrics]], winners: Mapping[Cell, Row], seeds: list[int]
+    table: Table,
+    runner: Runner,
+    results: Mapping[Cell, list[Metrics]],
+    winners: Mapping[Cell, Row],
+    seeds: list[int],
+    intervals: Intervals,
 ) -> Sheet:
     note = _scoring_note([metrics for runs in results.values() for metrics in runs], seeds)
     if not any(row.config for row in table.rows):
@@ -125,7 +133,8 @@ def _results_sheet(
         )
         note += f" Chosen by {table.pick} on the val split: {'; '.join(choices)}."
     papers_protocol = all(protocol_name(runs[0]) == ScoringProtocol.VG for runs in results.values())
-    return metrics_sheet(table, results, note, quote=papers_protocol and runner.is_paper_data(table.paper_data))
+    quote = papers_protocol and runner.is_paper_data(table.paper_data)
+    return metrics_sheet(table, results, note, quote=quote, leaders=intervals.leaders())
 
 
 def _checked_cells(table: Table, runner: Runner, seed: int, only: int | None) -> dict[Cell, Row]:
@@ -166,7 +175,7 @@ def _search_sheet(table: Table, trials: Mapping[Cell, list[Trial]], seeds: list[
     for (number, task), tried in trials.items():
         for candidate, runs in tried:
             name = f"{table.label(number)}: {candidate.point}"
-            rows[number, name] = replace(candidate, name=name)
+            rows[number, name] = replace(candidate, name=name, latex=None)
             results[list(rows).index((number, name)), task] = runs
     columns = list(dict.fromkeys([*table.columns, table.pick]))
     search = replace(table, columns=columns, rows=list(rows.values()))

@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from html.entities import html5
 from pathlib import Path
 
+from nicest.display.differences import BOLD_RULE
 from sgg.files import write_text
 
 _GREEK = (
@@ -25,6 +26,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "[": "{[}",
     "]": "{]}",
+    "*": "{*}",
     **{html5[f"{name};"]: f"$\\{name}$" for name in _GREEK.split()},
 }
 TASK_NAMES = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet", "detection": "object detection"}  # in captions
@@ -39,8 +41,9 @@ class Sheet:
     header: Sequence[str]
     lines: Sequence[Sequence[str]]
     note: str
-    rivals: Sequence[int] = ()  # the lines among which LaTeX sets each column's best figure in bold
-    lowest_best: Sequence[int] = ()  # the columns in which that is the lowest
+    # By line and column, for LaTeX alone: the cells whose first figure is in bold, and any source in place of a text.
+    bold: Collection[tuple[int, int]] = ()
+    latex_cells: Mapping[tuple[int, int], str | None] = field(default_factory=dict)
 
     def markdown(self) -> str:
         def escaped(cell: str) -> str:
@@ -59,20 +62,26 @@ class Sheet:
         csv.writer(buffer, lineterminator="\n").writerows(cells)
         return buffer.getvalue()
 
-    def latex(self) -> str:
-        """In the style of booktabs. It shrinks if it is wider than the page."""
+    def latex(self, name: str = "results") -> str:
+        """In the style of booktabs, with the label tab:`name`. It shrinks if it is wider than the page."""
         cells = [list(map(_latex_text, line)) for line in self.lines]
-        for line, column in self._best_cells():
+        for (line, column), source in self.latex_cells.items():
+            if source:  # in braces, or a leading bracket would be read as an option of the line break before it
+                cells[line][column] = f"{{{source}}}"
+        for line, column in self.bold:
             cells[line][column] = _LEADING_FIGURE.sub(r"\\textbf{\g<0>}", cells[line][column], count=1)
         header, *rows = (" & ".join(line) + r" \\" for line in [list(map(_latex_text, self.header)), *cells])
         width = sum(max(map(len, column)) + 2 for column in zip(self.header, *self.lines, strict=False))
+        caption = f"{self.title}. {self.note} {BOLD_RULE}" if self.bold else f"{self.title}. {self.note}"
+        label = re.sub(r"[^\w.-]+", "-", name)
         table = "table*" if width > _MOST_NARROW_CHARACTERS else "table"
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs,graphicx}",
                 rf"\begin{{{table}}}",
                 r"\centering",
-                rf"\caption{{{_latex_text(f'{self.title}. {self.note}')}}}",
+                rf"\caption{{{_latex_text(caption)}}}",
+                rf"\label{{tab:{label}}}",
                 r"\smallskip",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
@@ -83,16 +92,8 @@ class Sheet:
             ]
         )
 
-    def _best_cells(self) -> Iterator[tuple[int, int]]:
-        for column in range(1, len(self.header)):
-            found = {line: _LEADING_FIGURE.match(self.lines[line][column]) for line in self.rivals}
-            figures = {line: float(match[0]) for line, match in found.items() if match}
-            if len(figures) > 1:
-                best = min(figures.values()) if column in self.lowest_best else max(figures.values())
-                yield from ((line, column) for line, figure in figures.items() if figure == best)
-
     def write(self, folder: Path, name: str) -> None:
-        for path, text in zip(self.files(folder, name), (self.markdown(), self.csv(), self.latex()), strict=True):
+        for path, text in zip(self.files(folder, name), (self.markdown(), self.csv(), self.latex(name)), strict=True):
             write_text(path, text)
 
     @staticmethod

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nicest.run.file_names import METRICS_FILE
 from nicest.tables.cells import is_lower_better, values_in
+from nicest.tables.results import run_seeds
 from nicest.tables.runner import Runner
 from nicest.tables.spec import Row
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
-from sgg.files import read_json
 from sgg.tasks import Task
 
 Trial = tuple[Row, list[Metrics]]  # a candidate, and its metrics on validation under each seed
@@ -21,8 +20,7 @@ def try_grid(runner: Runner, row: Row, task: Task, seeds: Sequence[int]) -> list
     trials = []
     for candidate in row.candidates():
         validating = replace(candidate, settings=candidate.settings | {"DATASETS.TO_TEST": "val"})
-        folders = [runner.run(validating, task, seed, with_model=False) for seed in seeds]
-        trials.append((candidate, [read_json(folder / METRICS_FILE) for folder in folders]))
+        trials.append((candidate, run_seeds(runner, validating, task, seeds, with_model=False).metrics))
     return trials
 
 

@@ -19,6 +19,7 @@ from sgg.config.schema import is_under
 from sgg.errors import UserError, blame
 from sgg.tasks import Task
 
+DECIMALS_OF_COSTS = {"steps": 0, "parameters": 0, "seconds": 1}  # by the name of their column
 _MOST_CANDIDATES = 1000
 _DECIDE_WHAT_IS_SCORED = (
     *(f"DATASETS.{key}" for key in ("BOX_FORMAT", "COMMONEST", "DIR", "READER")),
@@ -45,6 +46,7 @@ class Row:
     settings: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)  # values to try on validation, by key
     quoted: dict[str, list[float | None]] = field(default_factory=dict)  # by task, in the order of the columns
+    latex: str | None = field(default=None, repr=False)  # source that takes the name's place in LaTeX
 
     @property
     def runs(self) -> bool:
@@ -122,7 +124,7 @@ def _check_table(table: Table) -> None:
     _require_one_of(("metrics", "split_statistics", "tsne"), "kind", table.kind)
     for task in table.tasks:
         _require_one_of(tuple(Task), "task", task)
-    if not isinstance(table.pick, str):
+    if not isinstance(table.pick, str) or table.pick in DECIMALS_OF_COSTS:
         raise UserError("its pick must be the name of a metric")
     if table.curve:
         _require_one_of([row.name for row in table.rows if row.stage != DETECTOR_STAGE], "curve", table.curve)
@@ -131,6 +133,8 @@ def _check_table(table: Table) -> None:
 def _check_row(row: Row, table: Table) -> None:
     if not (isinstance(row.name, str) and isinstance(row.settings, dict)):
         raise UserError(f"row {row.name!r} needs text for its name, and keys with values for its settings")
+    if not isinstance(row.latex, str | None):
+        raise UserError(f"row {row.name!r} needs text for its latex; put it in single quotes")
     _require_one_of((*STAGES.names(), DETECTOR_STAGE), "stage", row.stage)
     if row.stage == DETECTOR_STAGE:
         _check_detector(row, table)

@@ -53,10 +53,12 @@ function showExamples(predicate, first) {
 }
 
 // The table. A column has a title, the value that it sorts by, and perhaps a cell of its own making.
-// One that counts misses is of the chosen stage, and sorting by a stage's recall chooses that stage.
+// The gain and the misses are of the chosen stage, and sorting by a stage's recall chooses that stage.
 
 const textCell = (...contents) => element("td", { class: "text" }, ...contents);
 const examplesLink = (predicate, kind, text) => element("button", { class: "link", onclick: () => showExamples(predicate, kind) }, text);
+const gainOf = predicate => predicate.gains[stageList.selectedIndex];
+const gainCell = ({ text, interval, sign }) => element("td", { class: ["loss", "quiet", "lead"][sign + 1], title: interval }, text);
 const causes = [OBJECT_NOT_FOUND, RANKED_TOO_LOW, WRONG_PREDICATE].filter(cause => scores.task !== "predcls" || cause !== OBJECT_NOT_FOUND);
 const columns = [
   {
@@ -70,9 +72,10 @@ const columns = [
     title: `${stage} R@100`, stage, value: one => one.recalls[place][0],
     cell: ({ recalls: { [place]: [, text, isBest] } }) => element("td", { class: isBest ? "best" : "" }, text),
   })),
-  ...causes.map(cause => ({ title: OUTCOMES[cause], isOfMisses: true, value: one => one.outcomes[stageList.selectedIndex][cause] })),
+  ...scores.stages.length > 1 ? [{ title: "gain", isOfChosenStage: true, value: one => gainOf(one).value, cell: one => gainCell(gainOf(one)) }] : [],
+  ...causes.map(cause => ({ title: OUTCOMES[cause], isOfChosenStage: true, value: one => one.outcomes[stageList.selectedIndex][cause] })),
   {
-    title: "confused with", isText: true, isOfMisses: true, value: one => confusionsOf(one).map(kindName)[0] ?? null,
+    title: "confused with", isText: true, isOfChosenStage: true, value: one => confusionsOf(one).map(kindName)[0] ?? null,
     cell: one => textCell(...confusionsOf(one).slice(0, CONFUSIONS_IN_A_ROW).map(kind => examplesLink(one, kind, `${kindName(kind)} (${counted(kind.count)})`))),
   },
 ];
@@ -90,7 +93,7 @@ function showPredicates() {
   predicateTable.tBodies[0].replaceChildren(...rows);
   columns.forEach((column, place) => {
     const heading = predicateTable.rows[0].cells[place];
-    heading.firstChild.textContent = column.isOfMisses ? `${stageList.value}: ${column.title}` : column.title;
+    heading.firstChild.textContent = column.isOfChosenStage ? `${stageList.value}: ${column.title}` : column.title;
     heading.ariaSort = column !== sortedBy ? null : isDescending ? "descending" : "ascending";
   });
 }

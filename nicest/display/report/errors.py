@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from nice.triplets import triplet_numbers
+from nicest.display.differences import gain_text, interval_text
 from nicest.display.report import crops
 from nicest.display.report.album import Album
-from nicest.display.report.tables import with_best_marked
+from nicest.display.report.tables import StageTables
 from nicest.display.terminal import cell_text
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
+from sgg.evaluation.bootstrap import Difference
 from sgg.evaluation.evaluator import Metrics
 from sgg.evaluation.misses import Misses, Outcome
 
@@ -39,7 +41,12 @@ def outcome_counts(misses: Misses) -> list[int]:
 
 
 def error_analysis(
-    split: Annotations, results: Mapping[str, Metrics], misses: Mapping[str, Misses], counts: np.ndarray, album: Album
+    split: Annotations,
+    first: Metrics,
+    tables: StageTables,
+    misses: Mapping[str, Misses],
+    counts: np.ndarray,
+    album: Album,
 ) -> dict[str, Any]:
     """The data of errors.js. Predicates come commonest first, by their `counts` of training pairs."""
     names, relations = split.vocabulary.predicates, split.relations
@@ -56,15 +63,15 @@ def error_analysis(
 
     predicates = []
     for label in (1 + np.argsort(-counts[1:], kind="stable")).tolist():
-        scores = [metrics["per_predicate"][names[label]] for metrics in results.values()]
-        recalls = with_best_marked([own["R@100"] for own in scores])
+        scores, (recalls, gains) = first["per_predicate"][names[label]], tables.of_predicate(names[label])
         predicates.append(
             {
                 "name": names[label],
-                "group": scores[0]["group"],
+                "group": scores["group"],
                 "training": round(counts[label]),
-                "relations": scores[0]["relations"],
+                "relations": scores["relations"],
                 "recalls": [(value, cell_text(value), is_best) for value, is_best in recalls],
+                "gains": list(map(_gain, [None, *gains])),
                 "outcomes": outcomes[label].tolist(),
                 "kinds": [
                     [described(kind, own) for kind in of_stage[label]]
@@ -73,6 +80,11 @@ def error_analysis(
             }
         )
     return {"names": names, "classes": split.vocabulary.classes, "predicates": predicates, "examples": examples}
+
+
+def _gain(difference: Difference | None) -> dict[str, Any]:
+    numbers = {"value": difference and difference.gain, "sign": difference and difference.sign}
+    return numbers | {"text": gain_text(difference), "interval": interval_text(difference)}
 
 
 def _clearest_first(split: Annotations) -> np.ndarray:

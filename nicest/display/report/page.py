@@ -16,13 +16,14 @@ from nicest import __version__
 from nicest.config.settings import is_whole
 from nicest.display import figures
 from nicest.display.canvas import rendered
+from nicest.display.differences import BOLD_RULE, METHOD, gain_text, interval_text
 from nicest.display.report.album import Album
 from nicest.display.report.costs import costs
 from nicest.display.report.errors import error_analysis, outcome_counts
 from nicest.display.report.review import review_cards, review_labels
 from nicest.display.report.samples import sample_graphs
-from nicest.display.report.tables import every_metric, main_table
-from nicest.display.terminal import cell_text, remarks, task_title
+from nicest.display.report.tables import StageTables
+from nicest.display.terminal import UNEQUAL_STEPS, cell_text, remarks, steps_differ, task_title
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cleaned import Cleaned, documents_of
 from nicest.run.file_names import BEST_STEP_FILE, HITS_FILE, NEIGHBOURHOODS_FILE, REPORT_FILE
@@ -62,7 +63,7 @@ def write_page(
     environment = Environment(
         loader=PackageLoader("nicest.display.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["cell"] = cell_text
+    environment.filters.update(cell=cell_text, gain=gain_text, interval=interval_text)
     environment.filters["number"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     render = partial(
@@ -99,10 +100,15 @@ def _scores(workspace: Workspace, results: Mapping[str, Metrics]) -> dict[str, A
     misses = {stage: Misses.load(file) for stage, file in files.items()}
     ranks = {stage: Hits.load(file).ranks for stage, file in files.items()}
     samples = sample_graphs(workspace, ranks, misses, first["protocol"], album)  # first, so that they get room
-    errors = error_analysis(split, results, misses, counts, album)
+    tables = StageTables(results, workspace.output)
+    errors = error_analysis(split, first, tables, misses, counts, album)
     return {
-        "table": main_table(results),
-        "every_metric": every_metric(results),
+        "table": tables.main(),
+        "differences": tables.differences(),
+        "bold_rule": BOLD_RULE,
+        "bootstrap": METHOD,
+        "every_metric": tables.every_metric(),
+        "unequal_steps": steps_differ(results.values()) and UNEQUAL_STEPS,
         "remarks": remarks(first),
         "groups": {
             group: [row["name"] for row in errors["predicates"] if row["group"] == group]
