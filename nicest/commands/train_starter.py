@@ -11,7 +11,7 @@ from nicest.commands import train_net
 from nicest.config import load_config
 from nicest.model.checkpoints import load_model
 from nicest.predicting import starter
-from nicest.predicting.new_classes import add_classes
+from nicest.predicting.graph_maker import add_classes
 from nicest.run.file_names import MODEL_FILE
 from nicest.run.output_folder import OutputFolder
 from sgg.data.readers import split_file

@@ -1,20 +1,22 @@
 """A checkpoint, made ready to turn batches of photos into graphs."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from nicest.build.runtime import build_runtime
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import as_options
 from nicest.model.checkpoints import load_model, own_config
 from nicest.model.frozen import Job
-from nicest.predicting.new_classes import add_classes
+from nicest.model.models import SceneGraphModel
 from nicest.predicting.photo_graph import PhotoGraph
 from sgg.config.node import values_of
 from sgg.config.schema import SCHEMA, Work
@@ -27,6 +29,7 @@ from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.repeats import are_new
 from sgg.evaluation.triplets import best_predicates, pair_scores
+from sgg.models.layers import ClassEmbedding
 from sgg.pretrained.text_encoder import TextEncoder
 from sgg.tasks import Task
 
@@ -142,3 +145,17 @@ def _calibration(saved: Checkpoint, changed: list[str]) -> Calibration | None:
         logger.warning("the scores are not calibrated, since the checkpoint was validated under another %s", changed[0])
         return Calibration()
     return Calibration(**saved.calibration)
+
+
+def add_classes(model: SceneGraphModel, names: Iterable[str], encoder: Callable[[], TextEncoder]) -> None:
+    """Append the `names` that are new to a model whose context `takes_new_classes`. Only those need the `encoder`."""
+    known = model.vocabulary.classes
+    new = sorted(set(names) - set(known))
+    if not new:
+        return
+    for layer in model.relation.modules():
+        if isinstance(layer, ClassEmbedding):
+            vectors = torch.from_numpy(encoder()(new, layer.embedding_dim)).to(layer.weight)
+            layer.weight = torch.nn.Parameter(torch.cat([layer.weight, vectors]), requires_grad=False)
+            layer.num_embeddings = len(layer.weight)
+    model.vocabulary = replace(model.vocabulary, classes=(*known, *new))
