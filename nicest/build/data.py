@@ -16,8 +16,10 @@ from sgg.data.readers.splits import dataset_of
 from sgg.data.statistics import groups_by_name, groups_by_share, predicate_counts
 from sgg.errors import UserError, blame
 from sgg.evaluation.decoding import Decoding
+from sgg.evaluation.metric import Combined
 from sgg.files import collector_paused
-from sgg.registry import READERS, Part
+from sgg.registry import METRICS, READERS, Part
+from sgg.tasks import Task
 
 logger = logging.getLogger(__name__)
 
@@ -106,3 +108,10 @@ def predicate_groups(cfg: Config, data: Dataset, counts: np.ndarray) -> np.ndarr
     return groups_by_share(
         counts if counts.any() else predicate_counts(data.test), groups.HEAD_SHARE, groups.TAIL_SHARE
     )
+
+
+def build_metrics(cfg: Config, task: Task, train: Annotations, groups: np.ndarray, *, extras: bool = True) -> Combined:
+    """Those of TEST.PROTOCOL, and with `extras` those of TEST.METRICS."""
+    names = [cfg.TEST.PROTOCOL, *(cfg.TEST.METRICS if extras else ())]
+    main, *others = (METRICS.build(name, cfg, task, train, groups=groups) for name in names)
+    return Combined(main, others)

@@ -4,8 +4,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from nicest.build.data import build_decoding, predicate_groups, read_data, split_to_score
-from nicest.build.metrics import build_metrics
+from nicest.build.data import build_decoding, build_metrics, predicate_groups, read_data, split_to_score
 from nicest.build.unused import all_of_them_read
 from nicest.config import Config, changed, load_config
 from nicest.config.loader import WITHOUT_TORCH

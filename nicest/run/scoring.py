@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from nicest.build.data import build_decoding
+from nicest.build.data import build_decoding, build_metrics
 from nicest.build.detector import build_resizer
 from nicest.build.inputs import parts_inputs, shared_settings
-from nicest.build.metrics import build_metrics, build_protocol
 from nicest.build.relation import task_of
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import Config, Work
@@ -26,8 +25,9 @@ from sgg import distributed
 from sgg.data.annotations import Annotations
 from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.detection import detect
+from sgg.evaluation.box_precision import BoxPrecision
 from sgg.evaluation.details import Details
-from sgg.evaluation.evaluator import DetectorEvaluator, Evaluator, Metrics
+from sgg.evaluation.evaluator import Evaluator, Metrics
 from sgg.evaluation.metric import Combined
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.predictions_file import predictions_writer
@@ -161,6 +161,5 @@ def _measured(
 
 def _evaluator(workspace: Workspace, cfg: Config, *, extras: bool) -> Combined:
     if not cfg.MODEL.RELATION_ON:
-        return Combined(DetectorEvaluator(len(workspace.data.vocabulary.classes)), [])
-    arguments = cfg, task_of(cfg), workspace.data.train, workspace.groups
-    return build_metrics(*arguments) if extras else Combined(build_protocol(*arguments), [])
+        return Combined(BoxPrecision(len(workspace.data.vocabulary.classes)), [])
+    return build_metrics(cfg, task_of(cfg), workspace.data.train, workspace.groups, extras=extras)

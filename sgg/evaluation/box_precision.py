@@ -1,5 +1,7 @@
 """Box mAP at IoU 0.5, the figure that the benchmark reports for a detector."""
 
+from typing import Any
+
 import numpy as np
 
 from sgg import boxes as box_ops
@@ -17,11 +19,11 @@ class BoxPrecision(ParallelMetric):
     """Boxes are matched as COCO does. Of each detection only its class, its score and whether it hit are kept."""
 
     def __init__(self, class_count: int) -> None:
-        self._truths = np.zeros(class_count, np.int64)
+        self._truths, self._images = np.zeros(class_count, np.int64), 0
         self._detections = [np.zeros((0, 3), np.float32)]  # class, score and whether it hit
 
-    def measure(self, truth: Annotations, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        """The detections' rows, and the true boxes' classes."""
+    def measure(self, truth: Annotations, predictions: Predictions) -> tuple[np.ndarray, np.ndarray, int]:
+        """The detections' rows, the true boxes' classes, and the number of images."""
         labels, scores, classes = predictions.labels, predictions.scores, len(self._truths)
         # A cell is one class in one image.
         true_cells = truth.object_images * classes + truth.labels
@@ -38,12 +40,17 @@ class BoxPrecision(ParallelMetric):
         close = overlaps >= _LEAST_IOU
         hits = np.zeros(len(labels))
         hits[rows[greedy_assignment(np.stack([true, found], axis=1)[close], overlaps[close])[:, 1]]] = 1
-        return np.stack([labels, scores, hits], axis=1)[counted].astype(np.float32), truth.labels
+        return np.stack([labels, scores, hits], axis=1)[counted].astype(np.float32), truth.labels, len(truth)
 
-    def record(self, measured: tuple[np.ndarray, np.ndarray]) -> None:
-        detections, true_labels = measured
+    def record(self, measured: tuple[np.ndarray, np.ndarray, int]) -> None:
+        detections, true_labels, images = measured
         self._detections.append(detections)
         np.add.at(self._truths, true_labels, 1)
+        self._images += images
+
+    def metrics(self) -> dict[str, Any]:
+        """Of a detector that is scored by itself."""
+        return {"mAP": self.mean(), "protocol": {"task": "detection", "images": self._images}}
 
     def mean(self) -> float | None:
         """COCO's mean over the classes that occur of the precision at 101 recalls, in percent."""

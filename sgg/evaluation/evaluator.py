@@ -156,23 +156,6 @@ class Evaluator(ParallelMetric):
         return np.array(self._columns[name])
 
 
-class DetectorEvaluator(ParallelMetric):
-    """Box mAP alone."""
-
-    def __init__(self, class_count: int) -> None:
-        self._boxes, self._images = BoxPrecision(class_count), 0
-
-    def measure(self, truth: Annotations, predictions: Predictions) -> _Batch:
-        return _Batch(len(truth), {}, self._boxes.measure(truth, predictions))
-
-    def record(self, measured: _Batch) -> None:
-        self._boxes.record(measured.boxes)
-        self._images += measured.images
-
-    def metrics(self) -> Metrics:
-        return {"mAP": self._boxes.mean(), "protocol": {"task": "detection", "images": self._images}}
-
-
 def protocol_name(metrics: Metrics) -> str:
     """The TEST.PROTOCOL of a result. Version 0.1.0 had VG's alone, and did not record it."""
     return metrics["protocol"].get("name", ScoringProtocol.VG.value)
