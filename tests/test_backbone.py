@@ -281,6 +281,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(few, tmp_path):
 
 
 def test_a_model_that_caches_its_attention_biases_takes_those_of_a_checkpoint():
+    """timm 1.0 caches them, and 1.1 no longer does."""
     saved, loaded = (TimmBackbone("tiny_vit_5m_224", 64, pretrained=True) for _ in range(2))
     for name, parameter in saved.named_parameters():
         if name.endswith("attention_biases"):

@@ -50,7 +50,7 @@ class TimmBackbone(nn.Module):
             self.register_buffer("std", 255 * torch.tensor(recipe["std"]).view(3, 1, 1))
             self.requires_grad_(False).eval()
             self.width: int = self.feature_map(torch.zeros(1, 3, self.side, self.side)).shape[1]
-            self.train().eval()  # LeViT and others have just cached what a checkpoint will outdate, and this drops it
+            self.train().eval()  # drops the attention biases that LeViT and others have just cached, before timm 1.1
 
     def require_spatial_map(self) -> None:
         """Refuse a model whose last features would give boxes the wrong part of the image, or all the same."""
