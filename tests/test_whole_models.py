@@ -12,7 +12,7 @@ from helpers import write_split as write_annotations
 from PIL import Image, ImageDraw
 
 import nicest as api
-from nice.record import labels_bytes
+from nice.record import save_labels
 from nicest import Origin, Predictor, Relations, UserError
 from nicest.build.data import read_data
 from nicest.build.plugins import plugins_loaded
@@ -179,7 +179,7 @@ def test_targets_are_resized_and_mirrored_with_the_pixels_and_hold_cleaned_label
     relations = given.relations[np.arange(2 * len(given))]
     relations.second_predicates[:], relations.second_shares[:] = 3, 0.25
     dropped = Relations.hard(relations.pairs[1::2], np.full(len(given), 3), Origin.DROPPED, first_id=len(relations))
-    (tmp_path / "labels.safetensors").write_bytes(labels_bytes(given.with_relations(relations + dropped), given))
+    save_labels(tmp_path / "labels.safetensors", given.with_relations(relations + dropped), given)
     settings = {"PIPELINE.STAGES": "nice", "NICE.LABELS": tmp_path / "labels.safetensors", "PROBE.NOTES": tmp_path}
     probe(rectangles, tmp_path / "out", settings).succeeded()
 
