@@ -11,7 +11,7 @@ from sgg.files import read_json
 METHOD = f"a paired bootstrap of {RESAMPLES:,} resamples"
 BOLD_RULE = (
     "Bold marks the best value and its statistical ties, where their lead over the first row is beyond its paired "
-    "95% interval. The first row must lead all the others."
+    "95% interval. The first row is bold only if it leads all the others."
 )
 
 
