@@ -1,6 +1,7 @@
 """Hooks around the steps of a training."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -91,3 +92,90 @@ def test_hooks_on_two_ranks(scenes, tmp_path):
     for rank in start_ranks(2, [*command, "--plugin", tmp_path / "teacher.py"], tmp_path):
         rank.result().succeeded()
     assert "steps_seen 6" in (tmp_path / "log.txt").read_text()
+
+
+STATEFUL = """
+import collections, copy, dataclasses, os, random
+import numpy as np
+import torch
+import nicest
+
+@dataclasses.dataclass
+class Bank:
+    rows: list
+
+@nicest.register_hook("stateful")
+class Stateful(nicest.Hook):
+    def __init__(self, cfg, model, weights):
+        super().__init__(cfg, model)
+        self.file, self.scale, self.section = open(os.devnull), lambda value: value / 10, cfg.SOLVER
+        self.total, self.array, self.bank = 0.0, np.zeros(2), Bank([])
+        self.recent, self.counts = collections.deque(maxlen=2), collections.defaultdict(int)
+        self.generators = np.random.default_rng(0), random.Random(0), torch.Generator().manual_seed(0)
+        self.pairs = [(weight, weight.detach().clone()) for weight in weights.values()]
+        self.views = model.state_dict()
+        self.critic = torch.nn.Linear(1, 1).requires_grad_(False).eval()
+        self.optimizer = torch.optim.Adam(self.critic.parameters(), 0.1)
+        self.register_buffer("graph", torch.eye(2).to_sparse())
+        self.hidden = [copy.deepcopy(self.critic)]
+
+    def before_step(self, step):
+        if str(step) == os.environ.get("STOP_AT"):
+            self.file.close()
+            raise KeyboardInterrupt
+
+    def losses(self, outputs, batch):
+        assert self.model.relation.training and not self.critic.training
+        self.last = outputs, batch
+        return {"loss_stateful": self.scale(self.total) * outputs.pairs.logits.square().mean()}
+
+    def after_step(self, step, losses):
+        self.array += step
+        self.counts[np.int64(step % 2)] += 1
+        for values in (self.recent, self.bank.rows):
+            values.append(step)
+        for weight, average in self.pairs:
+            average.lerp_(weight, 0.5)
+        self.critic.bias.grad = torch.tensor([step**3 - 9.0])
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        if os.environ.get("HIDES"):
+            self.hidden[0].bias += 1
+        numpys, pythons, torchs = self.generators
+        values = [*self.array, *self.recent, *self.bank.rows, *self.counts.values(), numpys.random(), pythons.random()]
+        tensors = [torch.rand(1, generator=torchs), self.critic.bias, self.pairs[-1][1], *self.views.values()]
+        self.total = np.sin(self.total + sum(values) + sum(float(tensor.sum()) for tensor in tensors)) + 1
+        if step == 6:
+            self.file.close()
+"""
+
+
+def interrupted(scenes, tmp_path, monkeypatch):
+    """Stops a training with that hook, and gives a function that repeats the command."""
+
+    def run(name):
+        settings = {"SOLVER.HOOKS": "stateful", "SOLVER.CHECKPOINT_PERIOD": 1, "SOLVER.VAL_PERIOD": 2}
+        return train(scenes, tmp_path / name, settings, flags=["--skip-test", "--plugin", plugin])
+
+    (plugin := tmp_path / "stateful.py").write_text(STATEFUL)
+    monkeypatch.setenv("STOP_AT", "4")
+    assert run("broken").code == 130
+    monkeypatch.delenv("STOP_AT")
+    return run
+
+
+def test_state_of_many_kinds_is_resumed(scenes, tmp_path, monkeypatch):
+    run = interrupted(scenes, tmp_path, monkeypatch)
+    assert "from step 3" in run("broken").succeeded().err
+    assert "cannot be resumed" not in run("whole").succeeded().err
+    assert same_weights(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
+
+
+def test_a_training_does_not_resume_without_state_that_it_had(scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIDES", "yes")
+    run = interrupted(scenes, tmp_path, monkeypatch)
+    refused = run("broken")
+    assert refused.code and "Stateful.hidden has changed" in refused.err
+    Path(re.search("error: (.*?): ", refused.err)[1]).unlink()
+    again = run("broken").succeeded().err
+    assert "from step 0" in again and again.count("cannot be resumed") == 1

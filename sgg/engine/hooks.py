@@ -1,31 +1,33 @@
 """Hooks: a user's own code around each step of a training."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sgg.config import Config
+from sgg.engine.hook_state import Attributes
 from sgg.engine.trainer import TrainingModule
 from sgg.errors import UserError
 
-_SAVED_TYPES = (Tensor, bool, int, float, str, type(None))
+logger = logging.getLogger(__name__)
 
 
 class Hook(nn.Module):
     """Act around each step of a training, with the whole model at hand. Write any of the four methods below.
 
-    Each stage builds its own hooks. A hook's state is saved with the training and resumed: its layers and buffers, and
-    its attributes that are numbers, text or tensors, or lists and dictionaries of those. Its parameters train with the
-    model unless they are frozen. None of that goes into the finished checkpoint. Every rank runs it.
+    Each stage builds its own hooks. A hook's state is saved with the training and resumed: its layers, its buffers and
+    its other attributes, as docs/python.md lists them. Its parameters train with the model unless they are frozen, and
+    its layers stay in the mode that it puts them in. The finished checkpoint holds none of that. Every rank runs it.
 
     Attributes:
         cfg: The config of the model.
         model: The whole model. `model.relation(batch.regions, batch.pairs)` runs the trained half of a relation model.
+            If you have registered a `WholeModel`, `model.relation` is that.
     """
 
     def __init__(self, cfg: Config, model: nn.Module) -> None:
@@ -39,8 +41,9 @@ class Hook(nn.Module):
         """Give named losses, which add to the model's.
 
         Args:
-            outputs: What `model.relation` gave for the batch, such as `Outputs`. A detector has none.
-            batch: One microbatch of the step, such as a `Batch`.
+            outputs: What `model.relation` gave for the batch, such as `Outputs`. Of a `WholeModel` it is the last
+                result of its `forward`. It is None if there is none, as in a detector's training.
+            batch: One microbatch of the step: a `Batch`, or a whole model's `images, targets`.
         """
         return {}
 
@@ -57,14 +60,6 @@ class Hook(nn.Module):
         else:
             super().__setattr__(name, value)
 
-    def get_extra_state(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name not in vars(nn.Module())}
-        return {name: value for name, value in own.items() if _can_be_saved(value)}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        device = next(self.model.parameters()).device
-        vars(self).update(tree_map_only(Tensor, lambda tensor: tensor.to(device), state))
-
 
 class WithHooks(TrainingModule):
     """Another module's training, with hooks around it."""
@@ -76,6 +71,30 @@ class WithHooks(TrainingModule):
         self.inner, self.hooks, self._step = inner, nn.ModuleList(hooks), 0
         self._hooks = list(hooks)
         vars(self)["_model"] = model  # as in a Hook, it is no submodule
+        self._attributes, self._warned = [Attributes(hook, hook.cfg, model) for hook in hooks], False
+
+    def train(self, mode: bool = True) -> Self:
+        """A hook's layers keep their mode, or a teacher in `eval` would start to drop out."""
+        self.inner.train(mode)
+        return self
+
+    def get_extra_state(self) -> list[dict[str, Any]]:
+        states = [attributes.state() for attributes in self._attributes]
+        if (loss := self._loss_in(states)) and not self._warned:
+            logger.warning("this training cannot be resumed if it stops: %s", loss)
+            self._warned = True
+        return states
+
+    def set_extra_state(self, state: list[dict[str, Any]]) -> None:
+        if loss := self._loss_in(state):
+            raise UserError(f"{loss}. Delete that file to start this training again")
+        for attributes, saved in zip(self._attributes, state, strict=True):
+            attributes.restore(saved)
+
+    def _loss_in(self, states: list[dict[str, Any]]) -> str:
+        hooks = zip(self._hooks, states, strict=True)
+        lost = ", ".join(f"{type(hook).__name__}.{name}" for hook, state in hooks for name in state["lost"])
+        return lost and f"{lost} has changed and cannot be saved; docs/python.md says what a hook can keep"
 
     def forward(self, batch: Any) -> dict[str, Tensor]:
         outputs, relation = [None], getattr(self._model, "relation", None)
@@ -109,7 +128,3 @@ class WithHooks(TrainingModule):
         trained = {name: own[name].clone() for name in scored}
         self._model.load_state_dict(scored, strict=False)
         return partial(self._model.load_state_dict, trained, strict=False)
-
-
-def _can_be_saved(value: Any) -> bool:
-    return all(type(leaf) in _SAVED_TYPES for leaf in tree_leaves(value))
