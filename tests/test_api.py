@@ -7,9 +7,11 @@ import runpy
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 import pytest
+import torch
 from children import free_port
 from helpers import EVERYTHING, HEAD, ROOT, TINY, as_arguments, read, same_weights, train, weights
 from safetensors.torch import load_file
@@ -83,6 +85,53 @@ def test_it_raises_and_leaves_logging_and_signals_alone(scenes, tmp_path, monkey
         nicest.train(edited)
 
 
+def test_a_run_neither_takes_nor_changes_the_state_of_its_caller(scenes, tmp_path, caplog):
+    def run(name):
+        cfg = config(scenes, tmp_path / name, {"FEATURES.DROPOUT": 0.5})
+        with torch.no_grad():
+            nicest.train(cfg, skip_test=True)
+        return cfg
+
+    before = torch.get_rng_state()
+    cfg = run("alone")
+    caplog.clear()
+    nicest.test(cfg)
+    assert torch.equal(torch.get_rng_state(), before) and "does not read" not in caplog.text
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(run, "ab"))
+    assert all(same_weights(weights(tmp_path / name), weights(tmp_path / "alone")) for name in "ab")
+
+
+def test_slips_are_named(scenes, tmp_path):
+    run = nicest.prepare(cfg := config(scenes, tmp_path))
+    model = run.build_model()
+    for slip, named in [
+        (lambda: nicest.load_config({"SEED": 1}), "one file or None"),
+        (lambda: nicest.load_config(RECIPE, ["SEED", 1]), "a dictionary"),
+        (lambda: nicest.load_config(RECIPE, {"OUTPUT_DIR": [tmp_path]}), "OUTPUT_DIR: one value"),
+        (lambda: nicest.train(RECIPE), "not a str"),
+        (lambda: nicest.train(cfg, force=True), "the stages"),
+        (lambda: nicest.score_model(cfg, model), "nicest.prepare"),
+        (lambda: nicest.save_model(run, model, tmp_path / "model.pth"), "safetensors"),
+    ]:
+        with pytest.raises(nicest.UserError, match=named):
+            slip()
+    assert nicest.load_config(RECIPE, {"SOLVER.STEPS": tuple(torch.arange(1, 3).numpy())}).SOLVER.STEPS == [1, 2]
+    assert repr(run.data.train.select([0])).startswith("<Annotations of 1 images, ")
+
+
+def test_a_model_goes_on_training_after_its_scoring_was_interrupted(scenes, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run = nicest.prepare(config(scenes, tmp_path))
+    model = run.build_model().train()
+    model.relation.head.register_forward_hook(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        nicest.score_model(run, model)
+    assert all(layer.training for layer in model.relation.modules())
+
+
 def test_a_cell_that_runs_again_replaces_its_part_and_is_never_cached(scenes, tmp_path, cell):
     def trained():
         nicest.train(config(scenes, tmp_path, {"LOSS.NAME": "mine"}), skip_test=True, reuse=True)
@@ -149,7 +198,7 @@ def test_the_notebook(tmp_path, monkeypatch, cell):
     [{"FEATURES.DROPOUT": 0.2}, {f"{HEAD}.HEAD": "dlfe", "SOLVER.OPTIMIZER": "SGD"}, {"LOSS.NAME": "gcl"}],
     ids=["dropout", "statistics", "an objective with layers"],
 )
-def test_the_plain_loop_gives_train_nets_result(scenes, tmp_path, settings):
+def test_the_plain_loop_gives_train_nets_result(scenes, tmp_path, settings, monkeypatch):
     train(scenes, tmp_path, settings).succeeded()
     main = runpy.run_path(str(ROOT / "tools/plain_train_net.py"))["main"]
     arguments = as_arguments(TINY | settings | {"DATASETS.DIR": scenes, "OUTPUT_DIR": tmp_path / "plain"})
@@ -157,11 +206,16 @@ def test_the_plain_loop_gives_train_nets_result(scenes, tmp_path, settings):
     assert same_weights(load_file(tmp_path / "plain/model.safetensors"), weights(tmp_path))
     plain, theirs = read(tmp_path / "plain/metrics.json"), read(tmp_path / "baseline/metrics.json")
     del theirs["protocol"]["training"]
-    assert plain == theirs
+    assert plain == theirs | {"steps": None, "parameters": None}  # only the trainer counts those
     with pytest.raises(nicest.UserError, match="already holds"):
         main(RECIPE, arguments)
     with pytest.raises(nicest.UserError, match=r"PIPELINE\.STAGES"):
         main(RECIPE, arguments + as_arguments(EVERYTHING))
+    with pytest.raises(nicest.UserError, match="left over"):
+        main(RECIPE, [*arguments, "SEED"])
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(nicest.UserError, match="among processes"):
+        main(RECIPE, arguments)
 
 
 def test_a_program_trains_twice_under_torchrun(scenes, tmp_path):

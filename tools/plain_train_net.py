@@ -10,6 +10,7 @@ import argparse
 import json
 import logging
 import math
+import os
 import sys
 from pathlib import Path
 
@@ -56,11 +57,15 @@ def train(run: nicest.Training) -> nicest.Model:
 
 
 def main(config_file: str | None, settings: list[str]) -> None:
+    if len(settings) % 2:
+        raise nicest.UserError(f"settings come as KEY VALUE pairs, but {settings[-1]!r} is left over")
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        raise nicest.UserError("this loop shares no gradients among processes; tools/train_net.py does")
     cfg = nicest.load_config(config_file, dict(zip(settings[::2], settings[1::2], strict=True)))
     for key, plain in PLAIN.items():
         *section, name = key.split(".")
         if (cfg[section[0]] if section else cfg)[name] != plain:
-            raise nicest.UserError(f"this loop needs {key} {plain!r}; tools/train_net.py takes any")
+            raise nicest.UserError(f'this loop needs {key} "{plain}"; add that, or use tools/train_net.py')
     folder = Path(cfg.OUTPUT_DIR)
     if (folder / "model.safetensors").exists() or (folder / "metrics.json").exists():
         raise nicest.UserError(f"{folder} already holds a result; choose another OUTPUT_DIR")
@@ -83,5 +88,5 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
         main(arguments.config_file, arguments.settings)
-    except ValueError as error:  # a UserError is one
+    except nicest.UserError as error:
         sys.exit(f"error: {error}")

@@ -1,9 +1,12 @@
-"""The Python API. It raises where a command would exit, prints nothing, and leaves logging and signals as they are."""
+"""The Python API. It raises where a command would exit, and leaves logging and signals as they are."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import RLock
 from typing import Any
 
 import torch
@@ -11,6 +14,7 @@ import torch
 from nicest.api.testing import choose_checkpoint, run_test
 from nicest.api.training import run_training
 from nicest.build.solver import build_schedule
+from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import loader
 from nicest.config.settings import PLATEAU
 from nicest.dependencies.plugin_code import start_from_python
@@ -30,6 +34,8 @@ from sgg.files import write_bytes
 
 File = str | os.PathLike[str]
 
+_one_at_a_time = RLock()  # threads would share torch's random numbers, and the record of what a cache key is made of
+
 
 def load_config(file: File | None = None, settings: Mapping[str, Any] | None = None) -> Config:
     """Give a run's config, as a command makes it from --config-file and its KEY VALUE pairs.
@@ -38,7 +44,9 @@ def load_config(file: File | None = None, settings: Mapping[str, Any] | None = N
         file: A YAML file or a built-in recipe, such as "configs/demo.yaml". Without one, the defaults hold.
         settings: Values by dotted key, which go before the file's. Define or import your own parts first.
     """
-    return loader.load_config(Path(file) if file else None, loader.as_options(dict(_dotted(settings or {}))))
+    if not (isinstance(file, str | os.PathLike | None) and isinstance(settings, Mapping | None)):
+        raise UserError('load_config takes one file or None, and then a dictionary such as {"SEED": 1}')
+    return loader.load_config(Path(file) if file else None, list(chain(*_dotted(settings or {}))))
 
 
 def train(
@@ -55,8 +63,11 @@ def train(
     Returns:
         What results.json holds: each stage's test metrics. It is empty with `skip_test`.
     """
+    if isinstance(force, bool):
+        raise UserError('force takes the stages to make again, as in force=["baseline"]')
     forced = [force] if isinstance(force, str) else force
-    return run_training(_started(cfg), skip_test=skip_test, force=forced, reuse=reuse).results
+    with _started(cfg) as checked:
+        return run_training(checked, skip_test=skip_test, force=forced, reuse=reuse).results
 
 
 def test(cfg: Config) -> Metrics:
@@ -68,7 +79,8 @@ def test(cfg: Config) -> Metrics:
     Returns:
         What metrics.json holds.
     """
-    return run_test(*choose_checkpoint(_started(cfg)))
+    with _started(cfg) as checked:
+        return run_test(*choose_checkpoint(checked))
 
 
 def prepare(cfg: Config) -> Training:
@@ -76,9 +88,10 @@ def prepare(cfg: Config) -> Training:
 
     It trains nothing. Any features that a loader needs are stored in the config's cache.
     """
-    if not cfg.MODEL.RELATION_ON:
-        raise UserError("prepare gives a relation model's run; nicest.train trains a detector")
-    return training_of(Workspace(_started(cfg)))
+    with _started(cfg) as checked:
+        if not checked.MODEL.RELATION_ON:
+            raise UserError("prepare gives a relation model's run; nicest.train trains a detector")
+        return training_of(Workspace(checked))
 
 
 def build_scheduler(cfg: Config, optimizer: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LambdaLR:
@@ -100,32 +113,49 @@ def score_model(training: Training, model: Model) -> Metrics:
         training: From `prepare`.
         model: From its `build_model`, in any state. It is left in the mode, training or not, that it was in.
     """
+    _require_run_and_model(training, model)
     modes = {module: module.training for module in model.modules()}
-    with TemporaryDirectory() as folder:
-        metrics = score(training.workspace, model, Path(folder))
-    for module, mode in modes.items():
-        module.training = mode
-    return metrics
+    try:
+        with TemporaryDirectory() as folder:
+            return score(training.workspace, model, Path(folder))
+    finally:  # after Ctrl-C too, or the next cell would train without dropout
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def save_model(training: Training, model: Model, path: File) -> None:
     """Write a checkpoint that `test`, `Predictor` and MODEL.WEIGHT take. Its scores are not calibrated."""
+    _require_run_and_model(training, model)
+    if is_reference_checkpoint(Path(path)):
+        raise UserError(f"{path} would be read as Scene-Graph-Benchmark's checkpoint; end its name in .safetensors")
     if distributed.is_main():
         with TemporaryDirectory() as folder:
             model.save(Path(folder, MODEL_FILE))
             write_bytes(Path(path), checkpoint_to_publish(training.workspace, Path(folder, MODEL_FILE), None))
 
 
-def _started(cfg: Config) -> Config:
+@contextmanager
+def _started(cfg: Config) -> Iterator[Config]:
     """What a command does first. The config is checked again, since a program may have changed it or its parts."""
-    distributed.join_until_exit()
-    start_from_python()
-    return loader.checked_again(cfg)
+    if not isinstance(cfg, Config):
+        raise UserError(f"a config from nicest.load_config is expected, not a {type(cfg).__name__}")
+    # A run seeds torch, after which the caller would draw the same numbers every time.
+    with _one_at_a_time, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        distributed.join_until_exit()
+        start_from_python()
+        yield loader.checked_again(cfg)
+
+
+def _require_run_and_model(training: Training, model: Model) -> None:
+    if not (isinstance(training, Training) and isinstance(model, Model)):
+        raise UserError("the run from nicest.prepare is expected, and then a model from its build_model")
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from _dotted(value, f"{prefix}{key}.")
+        elif isinstance(value, list | tuple):
+            yield f"{prefix}{key}", list(map(str, value))
         else:
-            yield f"{prefix}{key}", "" if value is None else value
+            yield f"{prefix}{key}", "" if value is None else str(value)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nicest.build.training import stages_of
-from nicest.build.unused import name_unread
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
 from nicest.config.loader import TESTING_WORK, Source, as_options, source_of, with_source
@@ -18,7 +17,6 @@ from nicest.run.training_outputs import publish_test, saved_config
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.config import settings_under
-from sgg.config.node import keys_used
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 
@@ -39,13 +37,12 @@ def choose_checkpoint(cfg: Config) -> tuple[Config, Path]:
 
 def run_test(cfg: Config, checkpoint: Path) -> Metrics:
     logger.info("testing %s", checkpoint)
-    with reserved(cfg), keys_used() as used:
+    with reserved(cfg):
         workspace = Workspace(cfg, tested=checkpoint)
         model, tested = load_for_testing(workspace, checkpoint), workspace.output / ".testing"
         distributed.on_main(lambda: shutil.rmtree(tested, ignore_errors=True))  # a killed pass may have left it
         metrics = score(workspace, model, tested, tested / PREDICTIONS_FILE if cfg.TEST.SAVE_PREDICTIONS else None)
         distributed.on_main(publish_test, tested, workspace.output)
-    name_unread(source_of(cfg).keys, {*used, "MODEL.WEIGHT"})
     return metrics
 
 

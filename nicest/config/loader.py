@@ -215,7 +215,7 @@ def _hint(key: str, known: Iterable[str]) -> str:
     alike = [name for name in known if get_close_matches(last, [name.rpartition(".")[2]], cutoff=0.8)]
     if close := get_close_matches(key, alike, n=1, cutoff=0.7):
         return f"did you mean {close[0]}?"
-    return "docs/settings.md lists them all, and a plug-in's own need its --plugin FILE"
+    return "docs/settings.md lists them all, and a part's own need its --plugin FILE, or in Python its import first"
 
 
 def _refuse_thousands(key: str, value: Any) -> None:

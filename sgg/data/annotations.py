@@ -185,6 +185,9 @@ class Annotations:
     def __len__(self) -> int:
         return len(self.image_ids)
 
+    def __repr__(self) -> str:
+        return f"<Annotations of {len(self)} images, {len(self.labels)} objects and {len(self.relations)} relations>"
+
     @cached_property
     def object_offsets(self) -> np.ndarray:
         """[I + 1] the row of each image's first object, and then N."""
@@ -249,8 +252,9 @@ class Annotations:
         """Give the same images with other objects, such as detected ones, and no relations."""
         return replace(self, object_counts=counts, boxes=boxes, labels=labels, relations=self.relations[np.arange(0)])
 
-    def select(self, images: np.ndarray) -> Self:
+    def select(self, images: np.ndarray | list[int]) -> Self:
         """Give the images with these rows, in that order. Their pairs then index into the new split's objects."""
+        images = np.asarray(images)
         objects = rows_of(self.object_offsets, images)
         relations = self.relations[rows_of(self.relation_offsets, images)]
         counts = self.object_counts[images]
