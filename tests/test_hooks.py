@@ -164,6 +164,7 @@ def interrupted(scenes, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.filterwarnings("ignore:Validating sparse")
 def test_state_of_many_kinds_is_resumed(scenes, tmp_path, monkeypatch):
     run = interrupted(scenes, tmp_path, monkeypatch)
     assert "from step 3" in run("broken").succeeded().err
@@ -171,6 +172,7 @@ def test_state_of_many_kinds_is_resumed(scenes, tmp_path, monkeypatch):
     assert same_weights(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
 
 
+@pytest.mark.filterwarnings("ignore:Validating sparse")
 def test_a_training_does_not_resume_without_state_that_it_had(scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("HIDES", "yes")
     run = interrupted(scenes, tmp_path, monkeypatch)
