@@ -1,6 +1,8 @@
 # All three stages on drawn scenes, whose training labels have errors put in at the rates below.
-_BASE_: boxes/nicest.yaml
+_BASE_: boxes/baseline.yaml
 OUTPUT_DIR: output/demo
+PIPELINE:
+  STAGES: [baseline, nice, nist]
 DEMO:
   IMAGES: [2000, 200, 1000]
   MISSING_RATE: 0.25

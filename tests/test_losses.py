@@ -7,8 +7,9 @@ import pytest
 import torch
 from helpers import labelled, train, weights
 
+from nicest import load_config
 from sgg.losses import CrossEntropy
-from sgg.objectives.class_balanced import ClassBalanced
+from sgg.objectives.class_balanced import class_balanced
 from sgg.objectives.focal import Focal
 from sgg.objectives.ldam import LDAM
 from sgg.objectives.self_correction import SelfCorrection
@@ -40,11 +41,20 @@ def test_ldam():
     assert LDAM(COUNTS, 2)(P.log().expand(3, 3), labelled([0, 1, 2])).tolist() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("beta", "b"), [(0.9, 0.9), (None, 1 - 30 / 170)])
-def test_class_balanced(beta, b):
+@pytest.mark.parametrize(
+    ("settings", "b"),
+    [
+        ({}, 1 - 30 / 170),
+        ({"LOSS.BETA_GAP": 100}, 1 - 100 / 170),
+        ({"LOSS.BETA_GAP": 200}, 0),
+        ({"LOSS.BETA": 0.9, "LOSS.BETA_GAP": 100}, 0.9),
+    ],
+)
+def test_class_balanced(settings, b):
     each = [(1 - b) / (1 - b**count) for count in (64, 160, 10)]  # the background counts 0.4 of 160
     expected = -(each[0] * log(0.5) + each[1] * log(0.3) + each[2] * log(0.2)) / sum(each)
-    losses = ClassBalanced(CrossEntropy(), COUNTS, beta)(P.log().expand(3, 3), labelled([0, 1, 2]))
+    loss = class_balanced(load_config(None, settings), COUNTS).pair_loss
+    losses = loss(P.log().expand(3, 3), labelled([0, 1, 2]))
     assert losses.mean().item() == pytest.approx(expected)
 
 

@@ -5,10 +5,12 @@ from math import log
 import numpy as np
 import pytest
 import torch
-from helpers import copy_of, editing, same_weights, train, weights
+from helpers import ROOT, copy_of, editing, made, same_weights, train, weights
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nicest import load_config
+from nicest.tables.spec import read_table
 from nist.objective import distillation_loss
 from nist.weighting import Weighting, blend, head_weight
 from sgg.data.statistics import Group
@@ -102,6 +104,25 @@ def test_a_teacher_may_be_a_checkpoint(scenes, taught, tmp_path):
 )
 def test_each_setting_changes_the_student(scenes, taught, tmp_path, settings):
     assert not same_weights(student(scenes, taught, tmp_path, settings), weights(taught, "nist"))
+
+
+def test_the_light_recipe_balances_the_tail_teacher_alone(scenes, tmp_path):
+    def stages_made(settings):
+        run = train(scenes, tmp_path, settings, config="configs/boxes/nicest.yaml")
+        return made(run) & {"baseline", "neg-nsd", "nice-labels", "nice", "nist"}
+
+    stages_made({"LOSS.BETA_GAP": 2})
+    teacher = weights(tmp_path, "nice")
+    assert stages_made({"LOSS.BETA_GAP": 2, "NICE.LOSS": "cross_entropy"}) == {"nice", "nist"}
+    assert not same_weights(weights(tmp_path, "nice"), teacher)
+    assert stages_made({"LOSS.BETA_GAP": 10}) == {"nice", "nist"}
+    assert not same_weights(weights(tmp_path, "nice"), teacher)
+
+
+def test_the_overview_measures_the_light_recipe():
+    (row,) = (row for row in read_table(ROOT / "tools/tables/overview.yaml").rows if row.name == "NICEST, balanced")
+    measured = load_config("configs/boxes/baseline.yaml", row.settings | EVERYTHING)
+    assert measured == load_config("configs/boxes/nicest.yaml")
 
 
 def test_a_missing_teacher_is_refused(scenes, tmp_path):

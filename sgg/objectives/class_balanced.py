@@ -4,14 +4,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sgg.config import Config, Setting
+from sgg.config import Config, Setting, section
 from sgg.data.batch import Batch
 from sgg.losses import CrossEntropy, PairLoss, label_smoothing, with_background
 from sgg.objectives import Objective, Supervised
 from sgg.objectives.ldam import LDAM, MARGIN
 from sgg.registry import register_objective
 
-BETA = {"LOSS.BETA": Setting(0.0, "beta of the class-balanced weights; 0 takes 1 - 30 / labelled pairs", (0, 0.999999))}
+BETA = section(
+    "LOSS",
+    BETA=Setting(0.0, "beta of the class-balanced weights; 0 takes 1 - BETA_GAP / labelled pairs", (0, 0.999999)),
+    BETA_GAP=Setting(30.0, "sets beta for any size of data; a larger one favours rare predicates less", (1, 10**6)),
+)
 
 
 class ClassBalanced(PairLoss):
@@ -19,11 +23,9 @@ class ClassBalanced(PairLoss):
 
     weights: Tensor
 
-    def __init__(self, inner: PairLoss, counts: np.ndarray, beta: float | None = None) -> None:
-        """By default b is 1 - 30 / N for N labelled pairs, which is 0.9999 on VG150."""
+    def __init__(self, inner: PairLoss, counts: np.ndarray, beta: float) -> None:
         super().__init__()
         self.inner = inner
-        beta = max(1 - 30 / counts[1:].sum(), 0) if beta is None else beta
         sizes = with_background(counts).clip(min=1)
         self.register_buffer(
             "weights", torch.tensor((1 - beta) / (1 - beta**sizes), dtype=torch.float32), persistent=False
@@ -39,10 +41,15 @@ class ClassBalanced(PairLoss):
 
 @register_objective("class_balanced", BETA)
 def class_balanced(cfg: Config, predicate_counts: np.ndarray) -> Objective:
-    return Supervised(ClassBalanced(CrossEntropy(label_smoothing(cfg)), predicate_counts, cfg.LOSS.BETA or None))
+    return Supervised(ClassBalanced(CrossEntropy(label_smoothing(cfg)), predicate_counts, _beta(cfg, predicate_counts)))
 
 
 @register_objective("class_balanced_ldam", MARGIN | BETA)
 def class_balanced_ldam(cfg: Config, predicate_counts: np.ndarray) -> Objective:
     margins = LDAM(predicate_counts, cfg.LOSS.LDAM_MARGIN, background_margin=True)  # as in CAME's code
-    return Supervised(ClassBalanced(margins, predicate_counts, cfg.LOSS.BETA or None))
+    return Supervised(ClassBalanced(margins, predicate_counts, _beta(cfg, predicate_counts)))
+
+
+def _beta(cfg: Config, counts: np.ndarray) -> float:
+    """The default gap gives 0.9999 on VG150, as in CAME's code."""
+    return cfg.LOSS.BETA or max(1 - cfg.LOSS.BETA_GAP / counts[1:].sum(), 0)

@@ -20,6 +20,21 @@ rows:
   - {name: IETrans, model: ietrans, stage: nice}
   - {name: NICE, model: motifs, stage: nice}
   - {name: NICEST, model: motifs, stage: nist}
+  - name: NICE, balanced
+    model: motifs
+    stage: nice
+    settings: &balanced  # those of configs/boxes/nicest.yaml
+      NICE.NEG_NSD.THRESHOLDS: [0.95, 0.9, 0]
+      NICE.NEG_NSD.STEPS_FACTOR: 0.5
+      NICE.LOSS: class_balanced
+      LOSS.BETA_GAP: 100
+      NIST.WEIGHTING: fixed
+  - {name: "NICEST, balanced", model: motifs, stage: nist, settings: *balanced}
+  - name: Balanced, no cleaning
+    model: motifs
+    stage: nice
+    settings: &uncleaned {<<: *balanced, NICE.NEG_NSD.ENABLED: false, NICE.POS_NSD.ENABLED: false}
+  - {name: "NIST, balanced, no cleaning", model: motifs, stage: nist, settings: *uncleaned}
   - {name: CAME, model: motifs, came: true}
   - {name: CAME's loss alone, model: motifs, came: true, settings: {CAME.ENABLED: false}}
   - {name: best, model: best}

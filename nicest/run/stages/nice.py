@@ -43,7 +43,7 @@ STAGE_SETTINGS = section(
     LOSS=Setting(
         "cross_entropy",
         "the nice stage's loss, if LOSS.NAME is cross_entropy; binary is NICE's Eq. 9, reweighted IETrans's",
-        choices=("cross_entropy", "binary_cross_entropy", "reweighted"),
+        choices=("cross_entropy", "binary_cross_entropy", "class_balanced", "reweighted"),
     ),
     BIAS_FROM=Setting("cleaned", "the labels that the frequency bias counts", choices=("cleaned", "original")),
 )
