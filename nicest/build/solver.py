@@ -27,7 +27,7 @@ def fitted_to_data(cfg: Config, train: Annotations) -> Config:
     The result has plain numbers and no rule, so all its stages take the same steps, and so does a run from its file.
     """
     solver = cfg.SOLVER
-    images = max(np.count_nonzero(train.relation_counts if cfg.MODEL.RELATION_ON else train.object_counts), 1)
+    images = int(np.count_nonzero(train.relation_counts if cfg.MODEL.RELATION_ON else train.object_counts)) or 1
     batch, epochs = _batch_size(cfg, images, len(train)), solver.MAX_EPOCHS
     if images < solver.MORE_EPOCHS_BELOW and epochs * images < solver.MAX_ITER * batch:
         epochs = round(epochs * math.sqrt(solver.MORE_EPOCHS_BELOW / images), 2)
