@@ -119,7 +119,7 @@ def test_another_runs_files_move_aside(scenes, finished, output, settings):
     if not settings:  # its weights are those of the new run
         del expected["baseline/model.safetensors"]
     assert contents(earlier) == expected and (earlier / "predictions.npz").read_bytes() == predictions
-    assert "nist" in (earlier / "config.yaml").read_text().partition("STAGES")[2][:40]
+    assert "nist" in (earlier / "config.yaml").read_text().partition(" STAGES")[2][:40]
     train(scenes, output, settings).succeeded()
     assert [folder.name for folder in (output / "earlier").iterdir()] == ["1"]
 
