@@ -2,6 +2,6 @@
 
 import sys
 
-from nicest.cli import main
+from nicest.cli import program
 
-sys.exit(main())
+sys.exit(program())

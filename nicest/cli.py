@@ -1,14 +1,17 @@
 """The `nicest` program. Commands are imported only when they run, so that --help is quick."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from nicest import __version__
@@ -25,7 +28,26 @@ _ON_EVERY_RANK = ("train_net", "test_net", "clean_labels", "run_table")
 logger = logging.getLogger(__name__)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def program(arguments: Sequence[str] | None = None) -> int:
+    """Run a command as `main` does, in a process that is there for nothing else, and so may tune its cycle collector.
+
+    Importing torch makes a million objects that stay to the end. Searching them for garbage would take a quarter of
+    a short command's time, half of it as Python exits.
+    """
+    atexit.register(gc.freeze)
+    return main(arguments, _import_for_good)
+
+
+def _import_for_good(name: str) -> ModuleType:
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def main(arguments: Sequence[str] | None = None, import_command: Callable[[str], ModuleType] = import_module) -> int:
     options = _parse(arguments)
     command, plugins, is_main = options.pop("command"), options.pop("plugin", []), os.environ.get("RANK", "0") == "0"
     options.pop("local_rank", None)
@@ -38,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     stack.enter_context(distributed.process_group())
                     stack.enter_context(redirect_stdout(sys.stdout if distributed.is_main() else None))
                 if is_main or command in _ON_EVERY_RANK:
-                    import_module(f"nicest.commands.{command}").run(**options)
+                    import_command(f"nicest.commands.{command}").run(**options)
             sys.stdout.flush()
         except BrokenPipeError:  # whoever read the output, such as head, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -182,4 +204,4 @@ def _seeds(text: str) -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

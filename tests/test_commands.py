@@ -35,6 +35,15 @@ def test_help_needs_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "[]"
 
 
+def test_only_the_program_tunes_the_cycle_collector(tmp_path):
+    script = (
+        "import gc, sys; from nicest import cli\n"
+        "for start in cli.main, cli.program: start(sys.argv[1:]); print(gc.isenabled(), gc.get_freeze_count() > 1000)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "check_data", tmp_path], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["True False", "True True"]
+
+
 def test_each_script_is_the_command_of_its_name(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(sys, "argv", ["script", "--help"])

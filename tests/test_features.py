@@ -59,7 +59,8 @@ def test_box_means_are_those_of_roi_align(seed, rows, columns):
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, monkeypatch):
+@pytest.mark.parametrize("uses_before_packing", [0, 1, 100])
+def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, monkeypatch, uses_before_packing):
     scene = take_scenes(load_dataset(scenes).test, np.array([0]))
     regions = Regions.annotated(scene.annotations, CPU)
     monkeypatch.setattr(linear, "PREFERS_ONEDNN", False)
@@ -67,6 +68,7 @@ def test_onednn_gives_the_same_features_after_other_weights_are_loaded(scenes, m
     expected = saved.describe(saved.load(scene), regions)
 
     monkeypatch.setattr(linear, "PREFERS_ONEDNN", True)
+    monkeypatch.setattr(linear, "_USES_BEFORE_PACKING", uses_before_packing)
     backbone = TimmBackbone("test_vit", 0, pretrained=False)  # it runs once, on its own random weights
     backbone.load_state_dict(saved.state_dict())
     products = Mock(wraps=torch.ops.mkldnn._linear_pointwise)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from nicest.cli import main
+from nicest.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(["train_starter", *sys.argv[1:]]))
+    sys.exit(program(["train_starter", *sys.argv[1:]]))

@@ -17,7 +17,9 @@ from torch.utils.weak import WeakTensorKeyDictionary
 PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WEIGHTS, _LEAST_ROWS = 2**18, 64  # below these, converting costs more than it saves
 _TOKEN_COUNTS = range(400, 4097)  # torch's own attention is quicker on fewer, and takes far less memory on more
+_USES_BEFORE_PACKING = 4  # a packed weight saves a tenth of each use, and making it takes as long as two
 
+_uses = WeakTensorKeyDictionary()
 _packed_weights = WeakTensorKeyDictionary()  # not on the modules: oneDNN's tensors can be neither copied nor saved
 
 
@@ -49,11 +51,14 @@ class _FrozenProducts(TorchFunctionMode):
 
 
 def _frozen_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Each weight is converted once. The arguments are named as torch's are, since a model may pass them by name."""
+    """A weight in steady use is packed once. The arguments have torch's names, since a model may pass them so."""
     needs_gradient = any(tensor is not None and tensor.requires_grad for tensor in (input, weight, bias))
     shows_changes = isinstance(weight, nn.Parameter) and not weight.is_inference()
     if needs_gradient or not shows_changes or not _suits_onednn(input):
         return functional.linear(input, weight, bias)
+    _uses[weight] = _uses.get(weight, 0) + 1
+    if _uses[weight] <= _USES_BEFORE_PACKING:
+        return _onednn_linear(input, weight.contiguous(), bias)
     state = weight.data_ptr(), weight._version  # loading a checkpoint changes it
     if weight not in _packed_weights or _packed_weights[weight][0] != state:
         _packed_weights[weight] = state, torch.ops.mkldnn._reorder_linear_weight(weight, input.shape[:-1].numel())

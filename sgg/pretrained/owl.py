@@ -41,7 +41,8 @@ class Owl(TransformersDetector):
         for length in lengths.unique():
             for rows in (lengths == length).nonzero()[:, 0].split(_TEXTS_PER_PASS):
                 ids = torch.tensor([tokens[row] for row in rows], device=vectors.device)
-                vectors[rows] = self._towers.get_text_features(input_ids=ids).pooler_output.float()
+                with frozen_products():
+                    vectors[rows] = self._towers.get_text_features(input_ids=ids).pooler_output.float()
         return vectors
 
     def candidates(self, photos: Sequence[Image]) -> list[Candidates]:
