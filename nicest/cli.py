@@ -51,15 +51,16 @@ def main(arguments: Sequence[str] | None = None, import_command: Callable[[str],
     options = _parse(arguments)
     command, plugins, is_main = options.pop("command"), options.pop("plugin", []), os.environ.get("RANK", "0") == "0"
     options.pop("local_rank", None)
+    on_every_rank = command in _ON_EVERY_RANK and not options.get("dry_run")
     with logging_to_terminal(everything=is_main):
         try:
             source_code.snapshot()
             plugin_code.forget_plugins()
             with interrupts.raised(), plugins_loaded(plugins), ExitStack() as stack:
-                if command in _ON_EVERY_RANK:
+                if on_every_rank:
                     stack.enter_context(distributed.process_group())
                     stack.enter_context(redirect_stdout(sys.stdout if distributed.is_main() else None))
-                if is_main or command in _ON_EVERY_RANK:
+                if is_main or on_every_rank:
                     import_command(f"nicest.commands.{command}").run(**options)
             sys.stdout.flush()
         except BrokenPipeError:  # whoever read the output, such as head, has seen enough
@@ -70,7 +71,7 @@ def main(arguments: Sequence[str] | None = None, import_command: Callable[[str],
             logger.error("error: %s", " ".join(str(error).split()) or "out of memory")
             return 1
         except KeyboardInterrupt as interrupt:
-            logger.error("interrupted%s", "; the same command goes on from here" if command in _ON_EVERY_RANK else "")
+            logger.error("interrupted%s", "; the same command goes on from here" if on_every_rank else "")
             return 128 + getattr(interrupt, "number", signal.SIGINT)
     return 0
 
@@ -182,6 +183,10 @@ def _parser() -> argparse.ArgumentParser:
         "--force", action="append", default=[], choices=["changed"], help="make all that only the code has changed for"
     )
 
+    for long in (train, table):
+        long.add_argument(
+            "--dry-run", action="store_true", help="only check, and list the work with its steps and disk"
+        )
     for cached in (train, clean, table):
         cached.add_argument("--reuse", action="store_true", help="go on with cached work although the code has changed")
     for configured in (train, test, clean, starter, evaluate, check, ood, table):

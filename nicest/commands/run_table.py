@@ -11,6 +11,7 @@ from nicest.config.settings import DETECTOR_STAGE
 from nicest.display import figures
 from nicest.display.announcement import start_log
 from nicest.display.canvas import save_for_paper
+from nicest.display.plan import printed_plan
 from nicest.display.sheets import TASK_NAMES, Sheet
 from nicest.run.cache import CachePolicy
 from nicest.run.file_names import NEIGHBOURHOODS_FILE
@@ -18,8 +19,8 @@ from nicest.run.ood import STATISTICS, split_statistics
 from nicest.run.output_folder import OutputFolder
 from nicest.run.pipeline import training_of
 from nicest.run.stages.cleaning import CleanedLabels
-from nicest.run.workspace import Workspace
 from nicest.tables.cells import Cell, metrics_sheet, require_metric
+from nicest.tables.dry_run import DryRunner
 from nicest.tables.intervals import Intervals
 from nicest.tables.results import run_seeds
 from nicest.tables.row_folders import row_files, write_rows
@@ -27,6 +28,7 @@ from nicest.tables.runner import Runner
 from nicest.tables.search import Trial, try_grid, winner_of
 from nicest.tables.spec import Row, Table, read_table
 from sgg import distributed
+from sgg.data.annotations import Vocabulary
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics, protocol_name
 from sgg.evaluation.protocols import ScoringProtocol
@@ -44,8 +46,16 @@ def run(
     settings: list[str],
     force: list[str],
     reuse: bool,
+    dry_run: bool,
 ) -> None:
-    spec, runner = read_table(table), Runner(data, mode, output, settings, ood_data, CachePolicy(force, reuse))
+    spec, policy = read_table(table), CachePolicy(force, reuse)
+    if dry_run:
+        with printed_plan(output) as plan:
+            dry = DryRunner(data, mode, output, settings, ood_data, policy, plan=plan)
+            start_log(None, dry.settings, table)
+            _plan(spec, dry, seeds, row)
+        return
+    runner = Runner(data, mode, output, settings, ood_data, policy)
     start_log(output, runner.settings, table)
     if spec.kind == "tsne":
         _draw_corrections(spec, runner, seeds[0])
@@ -55,6 +65,16 @@ def run(
         _metrics(spec, runner, seeds, row)
 
 
+def _plan(table: Table, runner: DryRunner, seeds: list[int], only: int | None) -> None:
+    if table.kind == "tsne":
+        _cleaning(runner, seeds[0])
+    elif table.kind == "split_statistics":
+        split_statistics(runner.datasets)
+    else:
+        for (number, task), row in _checked_cells(table, runner, seeds[0], only).items():
+            runner.add(row, task, seeds, table.pick, f"{number + 1}. {row.name}, {task}")
+
+
 def _publishing(table: Table, output: Path) -> AbstractContextManager[Path]:
     """A table's files replace those of its last run together."""
     plots = [output / f"{table.name}.{suffix}" for suffix in ("png", "pdf")]
@@ -62,15 +82,20 @@ def _publishing(table: Table, output: Path) -> AbstractContextManager[Path]:
     return OutputFolder(output).publishing(stale=[*sheets, *plots, *row_files(output / table.name)])
 
 
+def _cleaning(runner: Runner, seed: int) -> tuple[Path, Vocabulary]:
+    """The folder of NICE's cleaning, as the rows of other tables have it."""
+    workspace = runner.workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed))
+    return workspace.cache.run(CleanedLabels(training_of(workspace)).artifact), workspace.data.vocabulary
+
+
 def _draw_corrections(table: Table, runner: Runner, seed: int) -> None:
-    workspace = Workspace(runner.config(Row("NICE", "motifs", "nice"), Task.PREDCLS, seed), runner.policy)
-    cleaned = workspace.cache.run(CleanedLabels(training_of(workspace)).artifact)
+    cleaned, vocabulary = _cleaning(runner, seed)
     found = load_neighbourhoods(cleaned / NEIGHBOURHOODS_FILE)
     if not found:
         raise UserError("there is nothing to draw: Pos-NSD is off, or no class pair has four samples")
     if distributed.is_main():
         with _publishing(table, runner.output) as new:
-            save_for_paper(figures.corrections(found[0], workspace.data.vocabulary), new / f"{table.name}.png")
+            save_for_paper(figures.corrections(found[0], vocabulary), new / f"{table.name}.png")
     print(runner.output / f"{table.name}.png")
 
 

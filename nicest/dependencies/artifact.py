@@ -26,12 +26,24 @@ class Digest:
         return fingerprint(*_without_code(self.parts))
 
 
+@dataclass(frozen=True)
+class Cost:
+    """What making an artifact takes, as far as that can be told beforehand. Small files are left out."""
+
+    steps: int = 0  # of the optimizer
+    may_end_early: bool = False  # on a plateau of validation
+    bytes: int = 0  # that stay in the cache
+    scratch_bytes: int = 0  # that are needed only until it is finished
+
+
 @dataclass(frozen=True, eq=False)
 class Artifact:
     name: str  # for people: two artifacts with the same inputs are the same work
     inputs: Inputs  # all that it depends on: settings, hashes of data, code and other artifacts, but never a path
     make: Callable[[Path], None]  # on every rank: fills a folder, which may hold what an interrupted attempt left
     stage: str = ""  # what --force calls it; without one, it is forced along with the artifact that asks for it
+    # For a dry run. It also asks the cache for the work that `make` would ask for beside `needs`, such as stores.
+    cost: Callable[[], Cost] = Cost
 
     @cached_property
     def key(self) -> str:

@@ -15,9 +15,10 @@ from sgg import distributed
 logger = logging.getLogger(__name__)
 
 
-def start_log(folder: Path, cfg: Config, source: Path | None) -> None:
-    """Log to a file in `folder` too. `source` is the file that the settings came from."""
-    log_to_file(folder / LOG_FILE)
+def start_log(folder: Path | None, cfg: Config, source: Path | None) -> None:
+    """Log to a file in any `folder` too. `source` is the file that the settings came from."""
+    if folder:
+        log_to_file(folder / LOG_FILE)
     runtime = build_runtime(cfg)
     device = str(runtime.device)
     if runtime.device.type == "cuda":

@@ -28,7 +28,7 @@ from nicest.run.records import (
 from sgg import distributed
 from sgg.config.schema import SCHEMA
 from sgg.errors import UserError, blame, some_of
-from sgg.files import read_json, remove_half_written, write_json
+from sgg.files import file_fingerprint, read_json, remove_half_written, write_json
 
 CHANGED = "changed"  # for --force: whatever only the code has changed for
 _MOST_SECONDS_REDONE = 600  # without being told to
@@ -50,6 +50,8 @@ class CachePolicy:
 
 
 class Cache:
+    is_dry = False  # in a dry run it only lists the work, and nothing may be written in its folder
+
     def __init__(self, folder: Path, notes: Path, policy: CachePolicy) -> None:
         """`notes` keeps the inputs that each artifact of this run last had, to say what a new run changes."""
         self.folder, self.notes, self._policy = folder, notes, policy
@@ -74,6 +76,10 @@ class Cache:
     def find(self, artifact: Artifact) -> Path | None:
         """The finished entry that serves for the artifact, if there is one."""
         return distributed.on_main(self._find, artifact)
+
+    def checksum(self, artifact: Artifact, name: str) -> str:
+        """Of one of the artifact's files."""
+        return file_fingerprint(self.run(artifact) / name)
 
     def reused_files(self, artifact: Artifact) -> list[str]:
         """The files that have changed since a visited artifact's entry was made. Only --reuse leaves any."""
@@ -196,7 +202,7 @@ class Cache:
         record = replace(record, code=dict(artifact.code.files))
         with suppress(UserError):
             earlier = read_record(unfinished)
-            if holds_work(unfinished) and (self._policy.reuses or not changed_files(earlier, artifact)):
+            if self._can_go_on(artifact, unfinished):
                 seconds = earlier.seconds + seconds_since_record(unfinished)
                 record = replace(record, seconds=seconds, code=all_code(artifact.code.files, [earlier]))
             else:
@@ -204,6 +210,9 @@ class Cache:
         record = self._with_sources(record, artifact, sources)
         write_record(unfinished, record)
         return record
+
+    def _can_go_on(self, artifact: Artifact, unfinished: Path) -> bool:
+        return holds_work(unfinished) and (self._policy.reuses or not changed_files(read_record(unfinished), artifact))
 
     def _with_sources(self, record: Record, artifact: Artifact, sources: set[str]) -> Record:
         records = [record, *(read_record(entry) for entry in self.visited.values() if entry.name in sources)]

@@ -17,7 +17,7 @@ from nicest.run.training import Training
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.evaluation.calibration import Calibration, outcomes_of
-from sgg.files import file_fingerprint, write_json
+from sgg.files import write_json
 from sgg.tasks import Task
 
 _MOST_IMAGES = 1000  # plenty for three numbers
@@ -29,7 +29,7 @@ def calibration_of(training: Training, trained: Artifact) -> Artifact:
     checkpoint, work = workspace.cache.run(trained) / MODEL_FILE, Work.INFERENCE | Work.PREDICTING
     inputs = {
         "model": trained,
-        "weights": file_fingerprint(checkpoint),
+        "weights": workspace.cache.checksum(trained, MODEL_FILE),
         "val labels": workspace.data.val.fingerprint,
         "TEST.RELATION.IOU_THRESHOLD": cfg.TEST.RELATION.IOU_THRESHOLD,
         **shared_settings(cfg, work),

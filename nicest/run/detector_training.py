@@ -11,11 +11,11 @@ from nicest.build.inputs import parts_inputs
 from nicest.build.solver import step_count
 from nicest.config import Work, changed
 from nicest.config.settings import DETECTOR_STAGE, STRIDE_IN_1X1
-from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.fine_tuning import detector_to_fine_tune
 from nicest.model.models import DetectorModel
-from nicest.run.fitting import splits_learnt_from, train_and_save, training_inputs
+from nicest.run.fitting import splits_learnt_from, train_and_save, training_cost, training_inputs
 from nicest.run.regions import TRAINED_HALF
 from nicest.run.workspace import Workspace
 from sgg.data.batching.order import TrainingOrder
@@ -41,7 +41,8 @@ class DetectorTraining:
         if cfg.MODEL.PRETRAINED_DETECTOR_CKPT:
             raise UserError("MODEL.PRETRAINED_DETECTOR_CKPT starts a relation model; MODEL.WEIGHT starts a detector")
         with torch.device("meta"):
-            self._usage = DetectorModel(cfg, workspace.data.vocabulary).frozen.usage
+            self._sketch = DetectorModel(cfg, workspace.data.vocabulary)
+        self._usage = self._sketch.frozen.usage
 
     @cached_property
     def artifact(self) -> Artifact:
@@ -52,7 +53,13 @@ class DetectorTraining:
         if "val" in splits_learnt_from(cfg):
             inputs |= self.regions_inputs("val")
         inputs["code"] = code_of(_train, without=[*TRAINED_HALF, "sgg.evaluation"])
-        return Artifact(DETECTOR_STAGE, inputs, partial(_train, workspace), DETECTOR_STAGE)
+        return Artifact(DETECTOR_STAGE, inputs, partial(_train, workspace), DETECTOR_STAGE, self._cost)
+
+    def _cost(self) -> Cost:
+        cfg, train, model = self.workspace.cfg, self.workspace.data.train, self._sketch
+        if cfg.MODEL.WEIGHT:  # a file that does not fit is refused
+            model = detector_to_fine_tune(Path(cfg.MODEL.WEIGHT), train.vocabulary, cfg)
+        return training_cost(model, model, step_count(cfg, np.count_nonzero(train.object_counts)))
 
     def read_images(self, split: str) -> None:
         self.workspace.require_images(split)

@@ -1,16 +1,20 @@
 """What training a detector and training a relation model have in common."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TypeVar
 
 import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
 
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.build.solver import build_optimizer, build_schedule
 from nicest.config import Config, Work
 from nicest.config.settings import PLATEAU, WATCHED, WATCHED_OF_A_DETECTOR
-from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.model.checkpoints import checkpoint_digest
 from nicest.model.models import Model
 from nicest.run.curves import curves_name, training_events
@@ -68,6 +72,27 @@ def training_inputs(workspace: Workspace, cfg: Config, usage: Usage, work: Work)
     if cfg.MODEL.WEIGHT:
         inputs["initial weights"] = checkpoint_digest(Path(cfg.MODEL.WEIGHT))
     return inputs
+
+
+def training_cost(model: Model, trained: nn.Module, steps: int) -> Cost:
+    """`trained` is the part of `model` that trains. They may lie on the meta device."""
+    solver = model.cfg.SOLVER
+    # A saved state has the weights, the optimizer's moments and any best weights. It stays until the next is whole.
+    copies = 1 + (1 if solver.OPTIMIZER == "SGD" else 2) + bool(solver.KEEP_BEST)
+    state = copies * _bytes_of(trained) if steps else 0
+    return Cost(steps, solver.SCHEDULE.TYPE == PLATEAU, _bytes_of(model), scratch_bytes=2 * state)
+
+
+def steps_saved(unfinished: Path) -> int:
+    """Those that an interrupted training in this cache entry need not take again."""
+    with suppress(OSError, RuntimeError, UnpicklingError, KeyError):
+        state = torch.load(scratch_folder(unfinished) / _RESUME_FILE, "meta", weights_only=True, mmap=True)
+        return int(state["step"])
+    return 0
+
+
+def _bytes_of(module: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in module.state_dict().values() if not is_lazy(tensor))
 
 
 def train_and_save(

@@ -8,10 +8,10 @@ import numpy as np
 from nice.judge.clues import principal_components
 from nice.judge.folds import Folds, HeldOut
 from nice.judge.verdicts import Judge, Policy
-from nicest.dependencies.artifact import Artifact, Digest, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Digest, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.frozen import FrozenHalf
-from nicest.run.regions import features_inputs, region_source
+from nicest.run.regions import features_inputs, read_images, region_source
 from nicest.run.workspace import Workspace
 from sgg.config import Config
 from sgg.data.batching.order import FileOrder
@@ -51,7 +51,12 @@ class Judging:
             **{f"JUDGE.{key}": self._settings[key] for key in ("FOLDS", "EPOCHS")},
             "code": code_of(Judging, without=["sgg.detector", "sgg.evaluation", "nice.judge.verdicts"]),
         }
-        return Artifact("nice-judge", inputs, self._train, stage="nice")
+        return Artifact("nice-judge", inputs, self._train, "nice", self._cost)
+
+    def _cost(self) -> Cost:
+        if self._frozen.stores_features():
+            read_images(self._workspace, self._frozen, "train", Task.PREDCLS)
+        return Cost()
 
     def _train(self, folder: Path) -> None:
         self._folds.train(folder, self._settings.EPOCHS)

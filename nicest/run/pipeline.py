@@ -7,8 +7,7 @@ from nicest.build.data import split_to_score
 from nicest.build.training import stages_of
 from nicest.build.whole import require_two_halves
 from nicest.config.settings import DETECTOR_STAGE, is_whole
-from nicest.dependencies.artifact import Inputs
-from nicest.model.fine_tuning import starting_frozen_half
+from nicest.dependencies.artifact import Artifact, Inputs
 from nicest.model.frozen import frozen_half_class
 from nicest.run.cache import CHANGED, CachePolicy
 from nicest.run.calibration import calibration_of
@@ -43,9 +42,8 @@ def cache_policy(cfg: Config, force: Sequence[str], reuse: bool) -> CachePolicy:
 
 def training_of(workspace: Workspace) -> Training:
     """The run's relation training, on the frozen half that its config names."""
-    frozen = starting_frozen_half(workspace.cfg, workspace.data.vocabulary)
     kind = WholeTraining if is_whole(workspace.cfg) else Training
-    return kind(workspace, workspace.cfg, frozen.to(workspace.runtime.device))
+    return kind(workspace, workspace.cfg, workspace.starting_frozen_half())
 
 
 class Pipeline:
@@ -82,33 +80,41 @@ class Pipeline:
 
     def _run(self, names: Sequence[str], *, in_full: bool, with_models: bool) -> dict[str, Metrics]:
         workspace, cache = self._workspace, self._workspace.cache
-        for name in names:
-            require_inputs_kept(workspace, name, self._models[name])
-        cache.require_little_redone([self._models[name] for name in names])
-        for split in [*self._splits, self._test_split] if self._test_inputs else self._splits:
-            self._training.read_images(split)  # now, so that a damaged one stops the run before any training
-
+        self._prepare(names)
         outputs, results, cache_keys = TrainingOutputs(workspace, names), {}, {}
         for name in names:
-            model, labels = self._models[name], self.stages[name].cleaned_labels if in_full else None
-            cache_keys[name] = cache.run(model).name
-            artifacts = [model] if with_models else []
-            if labels:
-                artifacts.append(labels)
-            if in_full and "val" in self._splits and isinstance(self._training, Training):
-                artifacts.append(calibration_of(self._training, model))
-            if self._test_inputs:
-                artifacts.append(test_pass(workspace, model, self._test_inputs))
+            cache_keys[name] = cache.run(self._models[name]).name
+            artifacts = self._published(name, in_full=in_full, with_model=with_models)
             entries = [cache.run(artifact) for artifact in artifacts]
             if self._test_inputs:
                 results[name] = _metrics(entries[-1], cache.reused_files(artifacts[-1]))
             if distributed.is_main():
                 files = files_to_publish(workspace, entries)
-                files |= change_log(workspace, cache.run(labels)) if labels else {}
+                if in_full and (labels := self.stages[name].cleaned_labels):
+                    files |= change_log(workspace, cache.run(labels))
                 files |= {METRICS_FILE: json_text(results[name]).encode()} if name in results else {}
                 outputs.publish(name, files, results.get(name))
         distributed.on_main(outputs.publish_curves, cache_keys)
         return results
+
+    def _prepare(self, names: Sequence[str]) -> None:
+        for name in names:
+            require_inputs_kept(self._workspace, name, self._models[name])
+        self._workspace.cache.require_little_redone([self._models[name] for name in names])
+        for split in [*self._splits, self._test_split] if self._test_inputs else self._splits:
+            self._training.read_images(split)  # now, so that a damaged one stops the run before any training
+
+    def _published(self, name: str, *, in_full: bool, with_model: bool) -> list[Artifact]:
+        """Those whose files go into a stage's output folder, with any test pass last."""
+        model = self._models[name]
+        artifacts = [model] if with_model else []
+        if in_full and (labels := self.stages[name].cleaned_labels):
+            artifacts.append(labels)
+        if in_full and "val" in self._splits and isinstance(self._training, Training):
+            artifacts.append(calibration_of(self._training, model))
+        if self._test_inputs:
+            artifacts.append(test_pass(self._workspace, model, self._test_inputs))
+        return artifacts
 
     def _inputs_of_test(self) -> Inputs:
         workspace, split = self._workspace, self._workspace.test_split

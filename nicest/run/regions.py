@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 
 from nicest.build.inputs import parts_inputs
 from nicest.config import Work
@@ -13,6 +14,7 @@ from nicest.run.workspace import TRAIN_AS_TEST, Workspace
 from sgg.data.readers.detections import DetectedObjects
 from sgg.engine.inference import Inference
 from sgg.features.sources import RegionSource, StoreLoader
+from sgg.features.store import Store
 from sgg.files import fingerprint
 from sgg.tasks import Task
 
@@ -31,6 +33,12 @@ def region_source(
     workspace: Workspace, frozen: FrozenHalf, split: str, task: Task, *, flips: bool = False
 ) -> RegionSource:
     """A split's regions, with every image that they need read. Only with `flips` may its scenes be mirrored."""
+    stores = StoreLoader([Store(folder) for folder in read_images(workspace, frozen, split, task, flips=flips)])
+    return frozen.source(_job(workspace, frozen, split, task), stores, _from_file(workspace, frozen, split, task))
+
+
+def read_images(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task, *, flips: bool = False) -> list[Path]:
+    """Make the stores that a split's regions need, and give their folders. If there are none, check its images."""
     job, detected = _job(workspace, frozen, split, task), _from_file(workspace, frozen, split, task)
     extractor, stores = frozen.extractor(job), []
     if extractor:
@@ -43,7 +51,7 @@ def region_source(
         workspace.require_images(_annotated(split))
     elif split == "val" and _validates_without_photos(workspace, frozen, task):
         logger.info("the val split has no photos, so validation takes its annotated boxes and classes")
-    return frozen.source(job, StoreLoader(stores), detected)
+    return stores
 
 
 def features_inputs(workspace: Workspace, frozen: FrozenHalf, split: str, task: Task) -> Inputs:

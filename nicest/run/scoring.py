@@ -12,7 +12,7 @@ from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.build.relation import task_of
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import Config, Work
-from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.checkpoints import load_detector, load_model
 from nicest.model.models import DetectorModel, Model, SceneGraphModel
@@ -31,8 +31,9 @@ from sgg.evaluation.evaluator import Evaluator, Metrics
 from sgg.evaluation.metric import Combined
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.predictions_file import predictions_writer
-from sgg.files import file_fingerprint, write_json
+from sgg.files import write_json
 from sgg.registry import Usage, usage_recorded
+from sgg.tasks import Task
 
 T = TypeVar("T")
 
@@ -137,8 +138,19 @@ def test_pass(workspace: Workspace, trained: Artifact, inputs: Inputs) -> Artifa
     checkpoint = workspace.cache.run(trained) / MODEL_FILE
     code = code_of(score, without=_DETECTOR_ALONE if workspace.cfg.MODEL.RELATION_ON else ())
     # A model that is trained again on other devices has the same cache key, but can have other weights.
-    inputs = {"model": trained, "weights": file_fingerprint(checkpoint), **inputs, "code": code}
-    return Artifact(f"{trained.name}-test", inputs, partial(_test, workspace, checkpoint), trained.stage)
+    inputs = {"model": trained, "weights": workspace.cache.checksum(trained, MODEL_FILE), **inputs, "code": code}
+    make, cost = partial(_test, workspace, checkpoint), partial(_cost_of_test, workspace)
+    return Artifact(f"{trained.name}-test", inputs, make, trained.stage, cost)
+
+
+def _cost_of_test(workspace: Workspace) -> Cost:
+    """Only saved predictions are large: each pair's two rows and its scores."""
+    cfg, split = workspace.cfg, workspace.data[workspace.test_split]
+    if not (cfg.TEST.SAVE_PREDICTIONS and cfg.MODEL.RELATION_ON):
+        return Cost()
+    detects = task_of(cfg) is Task.SGDET
+    boxes = [cfg.MODEL.ROI_HEADS.DETECTIONS_PER_IMG] * len(split) if detects else split.object_counts.tolist()
+    return Cost(bytes=sum(count * (count - 1) for count in boxes) * (16 + 4 * len(split.vocabulary.predicates)))
 
 
 def _test(workspace: Workspace, checkpoint: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from nicest.build.inputs import parts_inputs
-from nicest.dependencies.artifact import Artifact, Digest, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Digest, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.registry import STAGES
 from nicest.run.fitting import train_and_save
@@ -95,7 +95,11 @@ class Stage(ABC):
         inputs["code"] = code_of(Stage, without=NOT_TRAINING_CODE)
         if not self.usage.reads:  # it is not registered, so no part has brought its file
             inputs["code"] |= code_of(type(self), without=NOT_TRAINING_CODE)
-        return Artifact(self.name, inputs, self._make, stage=self.name if self.name in STAGES.names() else "")
+        return Artifact(self.name, inputs, self._make, self.name if self.name in STAGES.names() else "", self.cost)
+
+    def cost(self) -> Cost:
+        """Give the steps and disk that --dry-run lists for it, which are those of one call of `fit`."""
+        return self.training.cost()
 
     def _make(self, folder: Path) -> None:
         torch.manual_seed(self.cfg.SEED)  # for an objective with weights of its own

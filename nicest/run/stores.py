@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nicest.compat.earlier_caches import is_same_store
-from nicest.dependencies.artifact import Artifact, Inputs, alone
+from nicest.dependencies.artifact import Artifact, Cost, Inputs, alone
 from nicest.dependencies.source_code import code_of
 from nicest.run.cache import Cache
 from nicest.run.records import is_whole
@@ -30,11 +30,12 @@ logger = logging.getLogger(__name__)
 
 def feature_store(
     workspace: Workspace, name: str, inputs: Inputs, extractor: Extractor, images: Annotations, *, flipped: bool
-) -> Store:
-    """The store that `extractor` makes of the images. `inputs` are those of the frozen half's features."""
+) -> Path:
+    """The folder of the store that `extractor` makes of the images. `inputs` are those of its features."""
     cache, runtime = workspace.cache, workspace.runtime
     make = partial(extract, extractor=extractor, split=images, runtime=runtime, flipped=flipped)
-    store = Artifact(name, inputs | {"flipped": flipped, "code": code_of(extract)}, make, stage="features")
+    inputs = inputs | {"flipped": flipped, "code": code_of(extract)}
+    store = Artifact(name, inputs, make, "features", lambda: Cost(bytes=extractor.expected_bytes(images)))
     # One that passes the check is current, so it goes before one that --reuse would take on trust.
     if not cache.is_forced(store) and cache.find(store) != cache.folder / store.key:
         for folder in distributed.on_main(_perhaps_the_same, cache, store):
@@ -42,10 +43,11 @@ def feature_store(
             check = partial(_try_store, folder, extractor, images, flipped, runtime)
             compared = {"store": folder.name, "in place of": store.key, "code": store.own_code}
             trial = Artifact(f"{name}-check", compared, alone(check))
-            if read_json(cache.run(trial) / _VERDICT)["agrees"]:
+            verdict = cache.run(trial) / _VERDICT
+            if (cache.is_dry and not verdict.exists()) or read_json(verdict)["agrees"]:  # a dry run hopes so
                 logger.info("%s: already finished as %s, skipped", name, folder.name)
-                return Store(folder)
-    return Store(cache.run(store))
+                return folder
+    return cache.run(store)
 
 
 def _perhaps_the_same(cache: Cache, store: Artifact) -> list[Path]:

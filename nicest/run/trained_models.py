@@ -9,11 +9,12 @@ import numpy as np
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.dependencies.artifact import Digest
 from nicest.model.checkpoints import checkpoint_digest, load_model
+from nicest.model.frozen import FrozenHalf
 from nicest.model.models import SceneGraphModel
 from nicest.registry import STAGES
 from nicest.run.file_names import MODEL_FILE
 from nicest.run.records import scratch_folder
-from nicest.run.regions import inference_on, regions_inputs
+from nicest.run.regions import inference_on, read_images, regions_inputs
 from nicest.run.stage import Stage
 from nicest.run.training import Training
 from nicest.run.workspace import Workspace
@@ -24,6 +25,7 @@ from sgg.errors import UserError, blame
 from sgg.features.store import Store
 from sgg.files import fingerprint
 from sgg.registry import usage_recorded
+from sgg.tasks import Task
 
 Check = Callable[[SceneGraphModel], None]
 
@@ -34,9 +36,11 @@ class TrainedModel(Digest):
     Among the inputs of a stage or a cleaner, it has that work done again whenever the model changes.
     """
 
-    def __init__(self, workspace: Workspace, load: Callable[[], SceneGraphModel], *inputs: Any) -> None:
+    def __init__(
+        self, workspace: Workspace, frozen: FrozenHalf, task: Task, load: Callable[[], SceneGraphModel], *inputs: Any
+    ) -> None:
         super().__init__(*inputs)
-        self._workspace, self._load = workspace, load
+        self._workspace, self._frozen, self._task, self._load = workspace, frozen, task, load
 
     def load(self) -> SceneGraphModel:
         """Give the model, on the run's device. Its trained half is `relation`."""
@@ -45,6 +49,10 @@ class TrainedModel(Digest):
     def inference(self, *, flips: bool = False) -> Inference:
         """Give the model with the regions of the training split, and with `flips` those of its mirror images too."""
         return inference_on(self._workspace, self.load(), "train", flips=flips)
+
+    def read_images(self, *, flips: bool = False) -> None:
+        """Make the stores that `inference` would, without loading the model."""
+        read_images(self._workspace, self._frozen, "train", self._task, flips=flips)
 
     def probabilities(self, folder: Path, choose: Callable[[Annotations], np.ndarray]) -> np.ndarray:
         """Score some pairs of the training split. Every rank must call it, and each gets all the rows.
@@ -78,6 +86,8 @@ def trained_model(
         subject: What error messages call it, such as the setting that named it.
         check: Raises a UserError for a checkpoint's model that cannot serve. It is called now, before any training.
     """
+    if planned := training.workspace.unwritten_models.get(Path(name)):
+        return from_stage(planned)
     if name not in STAGES.names():
         subject = f"{subject} is neither a stage nor a usable checkpoint"
         return from_file(training.workspace, Path(name), subject, check)
@@ -99,7 +109,8 @@ def from_stage(stage: Stage) -> TrainedModel:
         checkpoint = workspace.cache.run(stage.artifact) / MODEL_FILE
         return load_model(checkpoint, training.data.vocabulary, training.cfg, training.head)
 
-    return TrainedModel(workspace, load, stage.artifact, parts_inputs(training.cfg, training.usage, Work.INFERENCE))
+    inputs = parts_inputs(training.cfg, training.usage, Work.INFERENCE)
+    return TrainedModel(workspace, training.frozen, training.task, load, stage.artifact, inputs)
 
 
 @usage_recorded()
@@ -112,4 +123,4 @@ def from_file(workspace: Workspace, path: Path, subject: str, check: Check | Non
     work = Work.MODEL | Work.INFERENCE
     inputs = shared_settings(model.cfg, work) | parts_inputs(model.cfg, model.usage, work)
     inputs |= regions_inputs(workspace, model.frozen, "train", model.task)
-    return TrainedModel(workspace, lambda: model, checkpoint_digest(path), inputs)
+    return TrainedModel(workspace, model.frozen, model.task, lambda: model, checkpoint_digest(path), inputs)

@@ -16,19 +16,20 @@ from nicest.build.relation import HeadBuilder, build_head, task_of
 from nicest.build.solver import scaled_schedule, step_count
 from nicest.build.training import build_objective, build_sampler
 from nicest.build.whole import require_two_halves
-from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.model.fine_tuning import fill_trained_half
 from nicest.model.frozen import FrozenHalf
 from nicest.model.models import SceneGraphModel, new_model
 from nicest.registry import STAGES
 from nicest.run.file_names import MODEL_FILE
-from nicest.run.fitting import splits_learnt_from, training_inputs
-from nicest.run.regions import inference_on, region_source, regions_inputs
+from nicest.run.fitting import splits_learnt_from, splits_read, training_cost, training_inputs
+from nicest.run.regions import inference_on, read_images, regions_inputs
 from nicest.run.workspace import Workspace
 from sgg.boxes import touch
 from sgg.config import Config, Work, changed
 from sgg.data.annotations import Annotations
 from sgg.data.batching.order import TrainingOrder
+from sgg.data.batching.sampling import PairSampler
 from sgg.data.statistics import LabelCounts
 from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.relation_training import RelationLosses, TrainingLoader
@@ -107,9 +108,7 @@ class Training:
         images = sampler.epoch(self._usable_images(labels))
         source = inference_on(self.workspace, model, "train", flips=cfg.INPUT.FLIP).source
         order = TrainingOrder(labels, images, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
-        epoch = sampler.epoch(self._usable_images(self.data.train))  # labels on more images earn no more steps
-        steps = step_count(cfg, len(epoch)) if self._takes_steps else 0
-        return TrainingLoader(order, source, sampler, self.workspace.runtime, steps)
+        return TrainingLoader(order, source, sampler, self.workspace.runtime, self._steps(sampler))
 
     def build_losses(self, model: SceneGraphModel, objective: Objective | None = None) -> RelationLosses:
         """Give the module from a batch to its named losses. Its parameters are all that train.
@@ -190,7 +189,19 @@ class Training:
 
     def read_images(self, split: str) -> None:
         """Make the split's stores, or check its images."""
-        region_source(self.workspace, self.frozen, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
+        read_images(self.workspace, self.frozen, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
+
+    @usage_recorded()
+    def cost(self) -> Cost:
+        """Of training one model of this config."""
+        for split in splits_read(self.workspace, self.cfg):
+            self.read_images(split)
+        sketch = self._sketch()
+        return training_cost(sketch, sketch.relation, self._steps(build_sampler(self.cfg, self.data.train)))
+
+    def _steps(self, sampler: PairSampler) -> int:
+        epoch = sampler.epoch(self._usable_images(self.data.train))  # labels on more images earn no more steps
+        return step_count(self.cfg, len(epoch)) if self._takes_steps else 0
 
     def _own_inputs(self) -> Inputs:
         """Those of the layers, the solver and the sampler."""

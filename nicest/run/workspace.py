@@ -1,8 +1,10 @@
 """What all the stages of one command share."""
 
 import logging
+from collections.abc import Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from nicest.build.data import detections_of, predicate_groups, read_data, split_to_score
 from nicest.build.name_vectors import NameVectors
@@ -13,10 +15,11 @@ from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
 from nicest.dependencies.artifact import Artifact, alone
 from nicest.dependencies.source_code import code_of
-from nicest.model.fine_tuning import with_starting_widths
-from nicest.model.frozen import frozen_half_class
+from nicest.model.fine_tuning import starting_frozen_half, with_starting_widths
+from nicest.model.frozen import FrozenHalf, frozen_half_class
 from nicest.run.cache import Cache, CachePolicy
 from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts
+from sgg.data.dataset import Dataset
 from sgg.data.images import images_fingerprint, require_readable
 from sgg.data.readers import split_file
 from sgg.data.readers.detections import DetectedObjects
@@ -33,9 +36,8 @@ class Workspace:
         """`tested` is the checkpoint of a command that only scores."""
         self.cfg = cfg = frozen_half_class(cfg).pinned(cfg if tested else with_starting_widths(cfg))
         self.output = Path(cfg.OUTPUT_DIR)
-        self.cache = Cache(
-            Path(cfg.CACHE_DIR or self.output / "cache"), self.output / "stages", policy or CachePolicy()
-        )
+        self.cache = self._open_cache(Path(cfg.CACHE_DIR or self.output / "cache"), policy or CachePolicy())
+        self.unwritten_models: Mapping[Path, Any] = {}  # in a dry run, the stages whose checkpoints are to lie there
         self.runtime = build_runtime(cfg)
         names = cfg.DATASETS
         self.test_split: str = names.TO_TEST or named_split(names.TEST)
@@ -43,11 +45,9 @@ class Workspace:
         folder = Path(names.DIR) if names.DIR else named_folder(names.TRAIN, names.VAL, names.TEST)
         if not folder and not any(cfg.DEMO.IMAGES):
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
-        self.is_demo, self.data_folder = not folder, folder or self.cache.run(_demo_scenes(cfg))
+        self.is_demo, self.data_folder = not folder, folder or self._draw(_demo_scenes(cfg))
         self._tested, self.given = tested, given_headers(cfg, tested)
-        self.data = read_data(cfg, self.data_folder)
-        if not names.VAL_FROM:
-            self.data = with_their_validation(self.data, self.given.values())
+        self.data = self._read_data()
         self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
@@ -68,10 +68,23 @@ class Workspace:
         dealt_anew = split_file.is_in(self.data_folder)
         return self.trained_on.overlap(self.cfg, self.data, self.test_split, dealt_anew=dealt_anew)
 
+    def starting_frozen_half(self) -> FrozenHalf:
+        return starting_frozen_half(self.cfg, self.data.vocabulary).to(self.runtime.device)
+
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""
         inputs = {"readable": self.pixels_fingerprint(split), "code": code_of(require_readable)}
         self.cache.run(Artifact(f"images-{split}", inputs, lambda folder: require_readable(self.data[split])))
+
+    def _open_cache(self, folder: Path, policy: CachePolicy) -> Cache:
+        return Cache(folder, self.output / "stages", policy)
+
+    def _draw(self, scenes: Artifact) -> Path:
+        return self.cache.run(scenes)
+
+    def _read_data(self) -> Dataset:
+        data = read_data(self.cfg, self.data_folder)
+        return data if self.cfg.DATASETS.VAL_FROM else with_their_validation(data, self.given.values())
 
     def _read_detections(self, split: str) -> DetectedObjects:
         found = detections_of(self.cfg, self.data, split)

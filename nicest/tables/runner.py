@@ -98,18 +98,24 @@ class Runner:
         """Gives the folder of its stage, which has its test pass."""
         logger.info("%s, %s, seed %d", row.name, task, seed)
         if row.tail_teacher:
-            teacher = Workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed), self.policy)
-            Pipeline(teacher, test=False).run()
+            teacher = self.workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed))
+            self.pipeline(teacher, test=False).run()
             self._holds.add(*teacher.cache.holds)
             distilled = {
                 "NIST.TAIL_TEACHER": teacher.output / "baseline" / MODEL_FILE,
                 "PIPELINE.STAGES": "baseline,nist",
             }
             row = replace(row, settings=row.settings | distilled)
-        workspace = Workspace(self.config(row, task, seed), self.policy)
-        Pipeline(workspace, test=True).score(row.stage, with_model=with_model)
+        workspace = self.workspace(self.config(row, task, seed))
+        self.pipeline(workspace, test=True).score(row.stage, with_model=with_model)
         self._holds.add(*workspace.cache.holds)
         return workspace.output / row.stage
+
+    def workspace(self, cfg: Config) -> Workspace:
+        return Workspace(cfg, self.policy)
+
+    def pipeline(self, workspace: Workspace, *, test: bool) -> Pipeline:
+        return Pipeline(workspace, test=test)
 
     @property
     def ood_folder(self) -> Path:
@@ -142,4 +148,7 @@ class Runner:
     @cached_property
     def _generated_ood(self) -> tuple[Path, dict[str, Dataset]]:
         folder = self.output / "ood" / fingerprint(str(self.data.resolve()), settings_under(self.settings, "DATASETS"))
-        return folder, make_ood_split(self.settings, self.data, folder)
+        return folder, self._make_ood_split(folder)
+
+    def _make_ood_split(self, folder: Path) -> dict[str, Dataset]:
+        return make_ood_split(self.settings, self.data, folder)

@@ -17,11 +17,14 @@ Trial = tuple[Row, list[Metrics]]  # a candidate, and its metrics on validation 
 
 
 def try_grid(runner: Runner, row: Row, task: Task, seeds: Sequence[int]) -> list[Trial]:
-    trials = []
-    for candidate in row.candidates():
-        validating = replace(candidate, settings=candidate.settings | {"DATASETS.TO_TEST": "val"})
-        trials.append((candidate, run_seeds(runner, validating, task, seeds, with_model=False).metrics))
-    return trials
+    return [
+        (candidate, run_seeds(runner, on_validation(candidate), task, seeds, with_model=False).metrics)
+        for candidate in row.candidates()
+    ]
+
+
+def on_validation(candidate: Row) -> Row:
+    return replace(candidate, settings=candidate.settings | {"DATASETS.TO_TEST": "val"})
 
 
 def winner_of(trials: Sequence[Trial], metric: str) -> Row:

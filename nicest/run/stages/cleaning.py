@@ -12,12 +12,13 @@ from nice.record import load_labels, load_proposals, save_labels, save_proposals
 from nicest.build.inputs import parts_inputs, shared_settings
 from nicest.config import HEAD, Work
 from nicest.config.settings import TWO_HALVES
-from nicest.dependencies.artifact import Artifact, Digest, Inputs, alone
+from nicest.dependencies.artifact import Artifact, Cost, Digest, Inputs, alone
 from nicest.dependencies.source_code import code_of
 from nicest.registry import CLEANERS
 from nicest.run.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE, PROPOSALS_FILE
 from nicest.run.judge import Judging
 from nicest.run.records import files_of
+from nicest.run.trained_models import TrainedModel
 from nicest.run.training import NOT_TRAINING_CODE, Training
 from sgg import distributed
 from sgg.data.annotations import Annotations
@@ -61,6 +62,10 @@ class Cleaner(ABC):
     A subclass writes `propose`. The nice stage trains on the result. `clean_labels` has the judge give each change its
     chance of being right, and exports the likely ones.
     """
+
+    def scratch_bytes(self) -> int:
+        """Give the disk that `propose` needs while it runs, for --dry-run."""
+        return 0
 
     def inputs(self) -> Inputs:
         """Give what it reads beside the split and the config, by name: JSON values, and any `TrainedModel`."""
@@ -134,7 +139,15 @@ def _proposed(training: Training, judging: Judging) -> Artifact:
         **parts_inputs(cfg, usage, Work.CLEANING, NOT_TRAINING_CODE),
         "code": code_of(Cleaner, without=NOT_TRAINING_CODE),
     }
-    return Artifact("nice-labels", inputs, partial(_propose, cleaner, train), stage="nice")
+    return Artifact("nice-labels", inputs, partial(_propose, cleaner, train), "nice", partial(_cost, cleaner, train))
+
+
+def _cost(cleaner: Cleaner, train: Annotations) -> Cost:
+    for model in cleaner.inputs().values():
+        if isinstance(model, TrainedModel):
+            model.read_images()
+    labels = sum(array.nbytes for array in train.relations.arrays().values())
+    return Cost(bytes=labels, scratch_bytes=cleaner.scratch_bytes())
 
 
 def _propose(cleaner: Cleaner, train: Annotations, folder: Path) -> None:

@@ -117,6 +117,11 @@ class NiceCleaner(Cleaner):
         self._miner = self._confidence_model() if self._settings.NEG_NSD.ENABLED and self._can_mine() else None
         self._features = self._feature_model() if self._settings.POS_NSD.ENABLED else None
 
+    def scratch_bytes(self) -> int:
+        """Pos-NSD's features of the annotated pairs. Those of the mined ones come on top."""
+        width = self._training.cfg.MODEL.ROI_RELATION_HEAD.CONTEXT_POOLING_DIM
+        return 4 * width * len(self._training.data.train.relations) if self._features else 0
+
     def inputs(self) -> Inputs:
         return {"confidence model": self._miner, "feature model": self._features}
 

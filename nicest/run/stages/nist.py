@@ -6,7 +6,7 @@ The loss is in nist/objective.py, and the blend of the teachers in nist/weightin
 from pathlib import Path
 
 from nicest.build.whole import require_two_halves
-from nicest.dependencies.artifact import Artifact, Inputs
+from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.models import SceneGraphModel
 from nicest.registry import register_stage
@@ -55,6 +55,13 @@ class NistStage(Stage):
         loss = Distillation(head, tail, self.groups, Weighting(self.cfg.NIST.WEIGHTING))
         self.fit(folder, self.training.data.train, loss)
 
+    def cost(self) -> Cost:
+        for role, teacher in {"head": self.head_teacher, "tail": self.tail_teacher}.items():
+            teacher.read_images(flips=self.cfg.INPUT.FLIP)
+            if self.cfg.NIST.OFFLINE:
+                self._stored_outputs(teacher, role)
+        return super().cost()
+
     def _online(self, teacher: TrainedModel) -> Teacher:
         """It runs at every step: on the student's regions if it can read those, and else on its own."""
         model = teacher.load()
@@ -64,9 +71,12 @@ class NistStage(Stage):
         return OnlineTeacher(model.relation, own.source)
 
     def _offline(self, teacher: TrainedModel, role: str) -> Teacher:
-        """Its outputs are stored once, for the images and for their mirror images."""
+        return OfflineTeacher([Store(folder) for folder in self._stored_outputs(teacher, role)])
+
+    def _stored_outputs(self, teacher: TrainedModel, role: str) -> list[Path]:
+        """They are stored once, for the images and for their mirror images."""
         cache, flips = self.training.workspace.cache, [False, True] if self.cfg.INPUT.FLIP else [False]
-        return OfflineTeacher([Store(cache.run(self._outputs(teacher, role, flip))) for flip in flips])
+        return [cache.run(self._outputs(teacher, role, flip)) for flip in flips]
 
     def _outputs(self, teacher: TrainedModel, role: str, flip: bool) -> Artifact:
         train = self.training.data.train
@@ -75,7 +85,9 @@ class NistStage(Stage):
             store_outputs(folder, teacher.inference(flips=flip), train, flip)
 
         inputs = {"teacher": teacher, "train labels": train.fingerprint, "flipped": flip, "DTYPE": self.cfg.DTYPE}
-        return Artifact(f"{role}-teacher{'-flipped' if flip else ''}", inputs | {"code": code_of(store_outputs)}, make)
+        inputs |= {"code": code_of(store_outputs)}
+        cost = Cost(bytes=4 * train.grid.size * len(train.vocabulary.predicates))
+        return Artifact(f"{role}-teacher{'-flipped' if flip else ''}", inputs, make, cost=lambda: cost)
 
     def _require_usable(self, teacher: SceneGraphModel) -> None:
         """A teacher that cannot read the student's regions makes its own, which only given boxes allow."""
