@@ -53,7 +53,7 @@ def correct_labels(
     kernel: Kernel = AUTHORS_KERNEL,
     device: torch.device | str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every sample's new predicate [N] and its share of the soft label [N]; the old predicate has the rest.
+    """Give each sample's new predicate [N] and its share of the soft label [N]. The old predicate has the rest.
 
     Takes `features` [N, D], `predicates` [N], subject and object classes [N, 2] and Pos-NSD's `subsets` [N].
     Distances are computed on `device`.

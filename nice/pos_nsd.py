@@ -13,7 +13,7 @@ CLEAN, NOISY = 0, SUBSETS - 1
 
 
 def local_density(features: ArrayLike, quantile: float, *, device: torch.device | str = "cpu") -> np.ndarray:
-    """Eqs. 4 and 5: [N] how many other samples lie strictly nearer than the cutoff, among one predicate's [N, D].
+    """Count for each of one predicate's `features` [N, D] the others that lie strictly within the cutoff (Eqs. 4, 5).
 
     The cutoff is ranked at `quantile` of all N * N distances, the diagonal included. Any `device` gives the same.
     """
@@ -24,7 +24,7 @@ def local_density(features: ArrayLike, quantile: float, *, device: torch.device 
 
 
 def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
-    """[N] k-means on one predicate's densities: subset 0 is the densest and subset 3 is noisy.
+    """Split one predicate's `densities` [N] into four subsets by k-means. Subset 0 is the densest, and 3 is noisy.
 
     With fewer than four distinct densities, every sample is in subset 0.
     """

@@ -42,7 +42,7 @@ def load_config(file: File | None = None, settings: Mapping[str, Any] | None = N
 
     Args:
         file: A YAML file or a built-in recipe, such as "configs/demo.yaml". Without one, the defaults hold.
-        settings: Values by dotted key, which go before the file's. Define or import your own parts first.
+        settings: Values by dotted key, which override the file's. Define or import your own parts first.
     """
     if not (isinstance(file, str | os.PathLike | None) and isinstance(settings, Mapping | None)):
         raise UserError('load_config takes one file or None, and then a dictionary such as {"SEED": 1}')

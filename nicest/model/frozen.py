@@ -73,7 +73,7 @@ class FrozenHalf(nn.Module, ABC):
 
     @classmethod
     def predicts_classes(cls, task: Task) -> bool:
-        """Whether a model on it predicts the classes under this task, and does not take them as given."""
+        """Say whether a model on it predicts the classes under this task, and does not take them as given."""
         if task is Task.SGDET:
             return cls.finds_boxes and cls.names_boxes
         return task is Task.SGCLS and cls.reads_pixels
@@ -107,7 +107,7 @@ class FrozenHalf(nn.Module, ABC):
         return {}
 
     def encoder_with_separate_layout(self, cfg: Config) -> RegionEncoder:
-        """One whose pair vectors have two halves, visual and spatial, for a context that asks for that."""
+        """Make an encoder whose pair vectors have a visual and a spatial half, for a context that asks for that."""
         raise UserError("CAUSAL.SEPARATE_SPATIAL needs FEATURES.MODE online")
 
     def extractor(self, job: Job) -> Extractor | None:
@@ -119,7 +119,7 @@ class FrozenHalf(nn.Module, ABC):
         return GivenRegions(job.runtime.device, stored, detected)
 
     def unstored(self, job: Job) -> RegionSource:
-        """The regions of images that are seen once, with no store between."""
+        """Give what makes the regions of images that are seen once, and so need no store."""
         extractor, source = self.extractor(job), self.source(job, StoreLoader([]), None)
         return Unstored(extractor, source, job.runtime) if extractor else source
 

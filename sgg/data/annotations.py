@@ -215,7 +215,7 @@ class Annotations:
 
     @cached_property
     def clipped_boxes(self) -> np.ndarray:
-        """The boxes that models and metrics see. None is ever removed."""
+        """[N, 4] the boxes clipped to their images, as models and metrics see them. No box is removed."""
         return box_ops.clip(self.boxes, self.sizes[self.object_images])
 
     @cached_property
@@ -288,6 +288,6 @@ class Annotations:
         return batches
 
     def chunks(self, size: int) -> Iterator[Self]:
-        """The split in parts of `size` images."""
+        """Yield the split in parts of `size` images."""
         for start in range(0, len(self), size):
             yield self.select(np.arange(start, min(start + size, len(self))))

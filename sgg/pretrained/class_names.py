@@ -77,7 +77,7 @@ def match_names(theirs: Sequence[str], ours: Sequence[str], given: Mapping[str, 
     Args:
         theirs: The detector's names.
         ours: The data set's.
-        given: Matches that go first, from their name to ours, or to "" to leave a class out.
+        given: Matches that override those, from their name to ours, or to "" to leave a class out.
 
     Returns:
         The place in `ours` of each of `theirs`, or None.

@@ -88,14 +88,14 @@ class PairSampler:
         return truth.relations[pick_one_label(truth, rng(truth.relation_images))]
 
     def __call__(self, truth: Annotations, rng: PerImageRNG) -> tuple[Relations, np.ndarray]:
-        """The pairs to train on, background with predicate 0, and all pairs [R, 2] that have a label."""
+        """Give the pairs to train on, with predicate 0 for unlabelled ones, and all pairs [R, 2] that have a label."""
         labelled = self.labelled(truth, rng)
         return self._fill(truth, labelled, unlabelled_pairs(truth), rng), labelled.pairs
 
     def among_detections(
         self, truth: Annotations, detected: Annotations, rng: PerImageRNG
     ) -> tuple[Relations, np.ndarray]:
-        """The same for detected objects, which take the relations of the true ones that they match by class and IoU."""
+        """Draw pairs of detected objects, which take the relations of the true ones that match by class and IoU."""
         relations = self.labelled(truth, rng)
         left_out = ~np.isin(truth.grid.cells(truth.relations.pairs), truth.grid.cells(relations.pairs))
         relations += replace(truth.relations[left_out], origins=np.full(left_out.sum(), Origin.DROPPED, np.int8))
