@@ -18,9 +18,13 @@ def local_density(features: ArrayLike, quantile: float, *, device: torch.device 
     The cutoff is ranked at `quantile` of all N * N distances, the diagonal included. Any `device` gives the same.
     """
     points = as_features(features)
+    return _density(points, np.arange(len(points)), quantile, device)
+
+
+def _density(features: np.ndarray, rows: np.ndarray, quantile: float, device: torch.device | str) -> np.ndarray:
     if not 0 <= quantile <= 1:
         raise UserError(f"the quantile must be between 0 and 1, not {quantile}")
-    return count_nearer_than_rank(points, max(int(len(points) ** 2 * quantile) - 1, 0), torch.device(device))
+    return count_nearer_than_rank(features, rows, max(int(len(rows) ** 2 * quantile) - 1, 0), torch.device(device))
 
 
 def density_subsets(densities: ArrayLike, *, seed: int = 0) -> np.ndarray:
@@ -46,10 +50,11 @@ def screen(
     device: torch.device | str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every sample's density [N] and subset [N] among those of its predicate, given each one's quantile."""
+    features = as_features(features)
     densities, subsets = np.zeros((2, len(predicates)), np.int64)
     for predicate in progress(np.unique(predicates), "Pos-NSD"):
         rows = np.flatnonzero(predicates == predicate)
-        densities[rows] = local_density(features[rows], quantiles[predicate], device=device)
+        densities[rows] = _density(features, rows, quantiles[predicate], device)
         subsets[rows] = density_subsets(densities[rows], seed=seed)
     return densities, subsets
 
