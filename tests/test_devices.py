@@ -12,7 +12,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, partialmethod
 from itertools import cycle, product
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -34,6 +33,7 @@ from nicest.demo.scenes import write_dataset
 from nicest.model.frozen_halves.faster_rcnn import FasterRCNN
 from sgg import boxes as box_ops
 from sgg.detector import nms
+from sgg.detector.rpn import AnchorScores, ProposalLimits, RegionProposalNetwork
 from sgg.transfers import to_device, to_host
 
 IS_FULL, IS_CUDA = bool(os.environ.get("GPU_CHECK")), os.environ.get("GPU_CHECK") == "cuda"
@@ -238,16 +238,32 @@ def test_pos_nsd_and_nsc_give_the_same_on_a_gpu_in_blocks_of_any_size(monkeypatc
     assert np.array_equal(found[0], predicates) and found[1] == pytest.approx(shares)
 
 
-@given(counts=st.lists(st.integers(0, 30), min_size=1, max_size=5), limit=st.integers(1, 80))
-def test_nms_keeps_the_same_however_a_gpu_takes_the_images(counts, limit):
+@given(counts=st.lists(st.integers(0, 30), min_size=1, max_size=5))
+def test_nms_keeps_the_same_on_a_gpu(counts):
     rng = np.random.default_rng(counts)
-    corners = rng.random((sum(counts), 2), np.float32) * 20
-    groups = 2 * np.repeat(range(len(counts)), counts) + rng.integers(2, size=len(corners))
-    inputs = [torch.from_numpy(one) for one in (np.hstack([corners, corners + 25]), rng.random(len(corners)), groups)]
-    expected = nms.nms_per_group(*inputs, counts, 0.5)
-    with on_gpu(), patch.object(nms, "BOXES_PER_CALL", limit):
-        found = nms.nms_per_group(*(tensor.to(GPU) for tensor in inputs), counts, 0.5)
+    corners, labels = rng.random((sum(counts), 2), np.float32) * 20, rng.integers(2, size=sum(counts))
+    inputs = [torch.from_numpy(one) for one in (np.hstack([corners, corners + 25]), rng.random(len(corners)), labels)]
+    expected = nms.nms_per_class(*inputs, counts, 0.5)
+    with on_gpu():
+        found = nms.nms_per_class(*(tensor.to(GPU) for tensor in inputs), counts, 0.5)
         assert sorted(found.tolist()) == sorted(expected.tolist())
+
+
+def test_a_gpu_compares_the_proposals_of_one_level_at_a_time_in_float32(monkeypatch):
+    calls, suppress = [], nms.ops.nms
+    monkeypatch.setattr(nms.ops, "nms", lambda boxes, *rest: calls.append(boxes) or suppress(boxes, *rest))
+    torch.manual_seed(0)
+    shape = {"strides": [4, 8], "sizes": [16, 32], "aspect_ratios": [1], "nms_threshold": 0.5, "min_size": 14}
+    network = RegionProposalNetwork(input_width=2, width=2, **shape)
+    scores, sizes = network([torch.randn(3, 2, 8, 8), torch.randn(3, 2, 4, 4)]), torch.full((3, 2), 32.0)
+    boxes, present = network.propose(scores, sizes, ProposalLimits(50, 8, 12))
+    calls.clear()
+    with on_gpu():
+        sent = AnchorScores(*([level.to(GPU) for level in levels] for levels in vars(scores).values()))
+        found = [tensor.cpu() for tensor in network.propose(sent, sizes.to(GPU), ProposalLimits(50, 8, 12))]
+    assert [(len(call), call.dtype) for call in calls] == [(50, torch.float32)] * 3 + [(16, torch.float32)] * 3
+    assert present.any()
+    torch.testing.assert_close(found, [boxes, present])
 
 
 @pytest.mark.parametrize("ranks", [1, 2] if IS_FULL else [1])
@@ -288,12 +304,11 @@ NIST = {"PIPELINE.STAGES": "baseline,nist", "NIST.TAIL_TEACHER": "baseline"}
         (TASKS["predcls"] | NIST, 1),
         (TASKS["sgcls"] | STORED | MODELS["dlfe"], 1),
         (TASKS["sgcls"] | MODELS["VCTreePredictor"], 2),
-        (TASKS["sgdet"], 3 + 2 * 2),
+        (TASKS["sgdet"], 3 + 2 * (5 + 2)),
     ],
 )
-def test_how_often_a_step_waits(on_detector, tmp_path, monkeypatch, settings, waits):
-    """On two images, each of which has too many boxes to share a call of NMS."""
-    monkeypatch.setattr(nms, "BOXES_PER_CALL", 1)
+def test_how_often_a_step_waits(on_detector, tmp_path, settings, waits):
+    """On two images. NMS waits for each level of an image's proposals, and twice for its detections."""
     found = waits_of_a_step(on_detector | settings | {"OUTPUT_DIR": tmp_path, "SOLVER.IMS_PER_BATCH": 2})
     assert {len(lines) for lines in found.values()} == {waits}, found
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from sgg import boxes as box_ops
 from sgg.detector.box_coder import BoxCoder
-from sgg.detector.nms import nms_per_group, top_k_per_group
+from sgg.detector.nms import nms_per_class, top_k_per_group
 from sgg.detector.pooling import Pooler, TwoMLPHead
 from sgg.transfers import to_device, to_host
 
@@ -90,7 +90,7 @@ class BoxHead(nn.Module):
         rows, labels = _nonzero(likely, sum(counts))
         labels = labels + 1
         scores, boxes = probabilities[rows, labels], boxes_of(offsets[rows, labels], rows)
-        kept = nms_per_group(boxes, scores, images[rows] * logits.shape[1] + labels, counts, rules.nms_threshold)
+        kept = nms_per_class(boxes, scores, labels, counts, rules.nms_threshold)
 
         # The few that are left are ranked on the host, which needs them anyway.
         survivors = (rows, images[rows], labels, scores, boxes, proposals[rows])

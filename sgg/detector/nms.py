@@ -1,15 +1,13 @@
-"""Non-maximum suppression (NMS) and top-k, over the scored boxes of a whole batch at once."""
+"""Non-maximum suppression (NMS) and top-k over scored boxes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
+from torchvision import ops
 
 from sgg.transfers import constant
-
-BOXES_PER_CALL = 25_000  # a GPU compares every two boxes of a call, and keeps one bit for each pair
-_MOST_IN_AN_IMAGE = 100_000  # whose bits take 1.25 GB; beyond that, waiting for each group is the lesser evil
 
 
 def top_k_per_group(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
@@ -20,26 +18,23 @@ def top_k_per_group(groups: Tensor, scores: Tensor, limit: int) -> Tensor:
     return by_score[by_group][places < limit]
 
 
-def nms_per_group(boxes: Tensor, scores: Tensor, groups: Tensor, counts: Sequence[int], threshold: float) -> Tensor:
-    """The rows that survive NMS within their group. The boxes come image by image, with `counts` in each.
+def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
+    """The rows that survive NMS, best first. It waits for a GPU."""
+    edges = _edges(boxes)
+    return ops.nms(edges, scores.to(edges.dtype), threshold)
 
-    Each call of torchvision's NMS waits for a GPU, and its `batched_nms` makes one for each group once there are many
-    boxes. So a GPU gets whole images, as many at once as fit.
+
+def nms_per_class(boxes: Tensor, scores: Tensor, labels: Tensor, counts: Sequence[int], threshold: float) -> Tensor:
+    """The rows that survive NMS within their image and class. The boxes come image by image, with `counts` in each.
+
+    A GPU compares every two boxes of a call, so each image has its own.
     """
-    # torchvision's widths have no +1. Groups are kept apart by adding large offsets, which float32 would round.
-    edges, scores = boxes.double() + constant([0, 0, 1, 1], boxes), scores.double()
-    if boxes.is_cpu or not 0 < max(counts) <= _MOST_IN_AN_IMAGE:
-        return batched_nms(edges, scores, groups, threshold)
-    edges = edges.nan_to_num()
-    apart = edges + groups[:, None] * (edges.max() - edges.min() + 1)
-    return torch.cat([nms(apart[rows], scores[rows], threshold) + rows.start for rows in _calls(counts)])
+    edges = _edges(boxes)
+    scores, images = scores.to(edges.dtype), [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+    kept = [ops.batched_nms(edges[rows], scores[rows], labels[rows], threshold) + rows.start for rows in images]
+    return torch.cat(kept)
 
 
-def _calls(counts: Sequence[int]) -> Iterator[slice]:
-    start = stop = 0
-    for count in counts:
-        if stop > start and stop - start + count > BOXES_PER_CALL:
-            yield slice(start, stop)
-            start = stop
-        stop += count
-    yield slice(start, stop)
+def _edges(boxes: Tensor) -> Tensor:
+    """torchvision's widths have no +1. Most GPUs are slow in float64, but it costs a CPU little and spares rounding."""
+    return boxes.to(torch.float64 if boxes.is_cpu else torch.float32) + constant([0, 0, 1, 1], boxes)

@@ -12,7 +12,7 @@ from sgg import boxes as box_ops
 from sgg.data.batch import Regions
 from sgg.detector.box_coder import BoxCoder
 from sgg.detector.matching import BalancedSampler, match
-from sgg.detector.nms import nms_per_group
+from sgg.detector.nms import nms
 
 
 @dataclass(frozen=True)
@@ -73,25 +73,24 @@ class RegionProposalNetwork(nn.Module):
         """
         batch = torch.arange(len(image_sizes), device=image_sizes.device)[:, None]
         candidates = []
-        for level, (anchors, logits, offsets) in enumerate(
-            zip(scores.anchors, scores.logits, scores.offsets, strict=True)
-        ):
+        for anchors, logits, offsets in zip(scores.anchors, scores.logits, scores.offsets, strict=True):
             best, places = logits.sigmoid().topk(min(limits.before_nms, len(anchors)))
             moved = box_ops.clip(BoxCoder().decode(offsets[batch, places], anchors[places]), image_sizes[:, None])
-            candidates.append((moved, best, (batch * len(self.strides) + level).expand_as(best)))
-        boxes, objectness, groups = (torch.cat(parts, dim=1) for parts in zip(*candidates, strict=True))
-
-        # A box that is too small goes last, where it suppresses none that counts.
-        usable = (box_ops.sides(boxes) >= self.min_size).all(dim=2)
-        boxes, objectness = boxes.where(usable[:, :, None], 0), objectness.where(usable, -1)
-        counts = [boxes.shape[1]] * len(boxes)
-        rows = nms_per_group(boxes.flatten(0, 1), objectness.flatten(), groups.flatten(), counts, self.nms_threshold)
-        kept = torch.zeros_like(usable).flatten().index_fill(0, rows, True).view_as(usable) & usable
-        levels = kept.split([best.shape[1] for _, best, _ in candidates], dim=1)  # each is in order of score
-        kept = torch.cat([level & (level.cumsum(dim=1) <= limits.after_nms) for level in levels], dim=1)
-        most = min(limits.per_image, limits.after_nms * len(levels))
+            candidates.append((moved, best, self._survivors(moved, best, limits.after_nms)))
+        boxes, objectness, kept = (torch.cat(parts, dim=1) for parts in zip(*candidates, strict=True))
+        boxes = boxes.where(kept[:, :, None], 0)
+        most = min(limits.per_image, limits.after_nms * len(candidates))
         places = objectness.where(kept, -1).argsort(dim=1, descending=True, stable=True)[:, :most]
         return boxes[batch, places], kept[batch, places]
+
+    def _survivors(self, boxes: Tensor, objectness: Tensor, limit: int) -> Tensor:
+        """[B, K] each image's best `limit` after NMS, among one level's boxes [B, K, 4], which come best first."""
+        # A box that is too small goes last, where it suppresses none that counts.
+        usable = (box_ops.sides(boxes) >= self.min_size).all(dim=2)
+        kept = torch.zeros_like(usable)
+        for image, scores in enumerate(objectness.where(usable, -1)):
+            kept[image].index_fill_(0, nms(boxes[image], scores, self.nms_threshold)[:limit], True)
+        return kept & usable
 
 
 def proposal_losses(scores: AnchorScores, truth: Regions, sampler: BalancedSampler, margin: float) -> dict[str, Tensor]:
