@@ -93,14 +93,16 @@ class Trainer(Generic[Item]):
         self._parallel = None
         if distributed.world_size() > 1:  # a task leaves some layers unused, such as the class decoder in PredCls
             distributed.barrier()  # rank 0 may come late, and DDP's own waits are kept short
-            self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
+            # NCCL connects at its first call, which is in here. None of torch's timeouts ends a hang in that.
+            with distributed.watched(f"sharing the first weights of {self.name}"):
+                self._parallel = DistributedDataParallel(self.module, find_unused_parameters=True)
 
     def run(self, checkpoint: Path, board_folder: Path) -> int:
         """Train to the end of the schedule, going on from `checkpoint` if it exists. A signal saves it first.
 
         Returns the step whose weights the module ends with.
         """
-        step = self._restore(checkpoint) if checkpoint.exists() else 0
+        step = self._restore(checkpoint) if distributed.on_main(checkpoint.exists) else 0
         total = self.schedule.steps
         distributed.on_main(partial(remove_half_written, checkpoint.parent))
         logger.info("%s: training for at most %d steps, from step %d", self.name, total, step)
@@ -147,8 +149,10 @@ class Trainer(Generic[Item]):
         """Validate if it is due. Returns whether training should go on."""
         if self.validation and self._validation_is_due(step):
             if self._parallel:  # each rank has its own running statistics, and rank 0's are the ones that are saved
-                for buffer in self.module.buffers():
-                    torch.distributed.broadcast(buffer, 0)
+                distributed.arrive()
+                with distributed.watched(f"sharing the running statistics of {self.name}"):
+                    for buffer in self.module.buffers():
+                        torch.distributed.broadcast(buffer, 0)
             undo = self.module.take_weights_to_score()
             metrics = self.validation.run()
             if self.validation.keep_best:
