@@ -21,7 +21,7 @@ faults: install
 	$(PYTEST) -m faults
 
 gpu: install
-	@$(BIN)/python -W ignore -c 'import sys, torch; torch.cuda.is_available() or sys.exit("make gpu needs a GPU, and torch finds none")'
+	@$(BIN)/python -W ignore -c 'import sys; from nicest.build.runtime import choose_device; sys.tracebacklimit = 0; choose_device("cuda")'
 	GPU_CHECK=cuda OMP_NUM_THREADS=1 $(BIN)/python -m pytest tests/test_devices.py --numprocesses 2; \
 	checked=$$?; $(BIN)/python -m benchmarks.throughput && exit $$checked
 

@@ -4,6 +4,7 @@ import os
 
 import torch
 
+from nicest.build.gpu_support import require_kernels_for, require_no_idle_gpu
 from nicest.config import Config
 from sgg import distributed
 from sgg.errors import UserError, blame
@@ -12,7 +13,7 @@ from sgg.process.runtime import Runtime
 
 def build_runtime(cfg: Config) -> Runtime:
     return Runtime(
-        device=_device(cfg.MODEL.DEVICE or ("cuda" if torch.cuda.is_available() else "cpu")),
+        device=choose_device(cfg.MODEL.DEVICE),
         dtype=getattr(torch, cfg.DTYPE),
         workers=cfg.DATALOADER.NUM_WORKERS,
         test_batch_size=cfg.TEST.IMS_PER_BATCH,
@@ -20,12 +21,18 @@ def build_runtime(cfg: Config) -> Runtime:
     )
 
 
-def _device(name: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
+    """Give this rank's device for a MODEL.DEVICE. An empty one takes a GPU if the machine has any."""
+    if (not name or name.startswith("cuda")) and not torch.cuda.is_available():
+        require_no_idle_gpu()
+        name = name or "cpu"
+    name = name or "cuda"
     if name.startswith("cuda") and distributed.world_size() > 1:
         name = _own_gpu(name)
     with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError, ImportError):
-        device = torch.empty(0, device=name).device
+        device = torch.empty(0, device=name).device  # it launches no kernel
     if device.type == "cuda":
+        require_kernels_for(device)
         torch.cuda.set_device(device)
     return device
 

@@ -29,6 +29,7 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 # Imports are not followed into these. They compute nothing that is cached, or what they compute is among its inputs.
 _NOT_FOLLOWED = (
     "nicest.api",
+    "nicest.build.gpu_support",
     "nicest.build.inputs",
     "nicest.compat",
     "nicest.config",
