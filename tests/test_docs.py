@@ -9,27 +9,46 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import astuple
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ROOT, TINY, as_arguments, make_split, nicest, read, row_of_boxes
+from test_starter import PHOTO, Sees
 
 from nicest.config.manual import manual
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions import Predictions
+from sgg.pretrained import object_finder
 from sgg.tasks import Task
 
 QUICK = TINY | {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DEMO = ["train_net", "--config-file", "configs/demo.yaml"]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+def blocks(page):
+    """Each fenced block, as its language and its text."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-def commands(page, having):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line)[1:] for line in lines if line.startswith("nicest ") and having in line]
+def commands(text):
+    lines = [line.removeprefix("$ ") for line in text.replace("\\\n", "").splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("nicest ")]
+
+
+def save_if_named(text):
+    """A block that starts with a comment such as `# mine.yaml` is a file for the reader to save."""
+    if name := re.match(r"# (\w+\.(?:py|yaml))\n", text):
+        Path(name[1]).write_text(text, encoding="utf-8")
+    return bool(name)
+
+
+def without_figures(text):
+    """Another CPU gives slightly other figures, and so other widths of a table's columns."""
+    return " ".join(re.sub(r"[-+]?\d[\d.,]*|-+", "#", text).split())
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +73,7 @@ def demo(tmp_path_factory):
     zipfile.ZipFile(next(source.glob("*.whl"))).extractall(site)
     offline = "import socket, sys; socket.getaddrinfo = None; "
     program = f"{offline}from nicest import cli; assert cli.__file__.startswith({str(site)!r}); sys.exit(cli.main())"
-    command = [sys.executable, "-c", program, "train_net", "--config-file", "configs/demo.yaml"]
+    command = [sys.executable, "-c", program, *DEMO]
     environment = os.environ | {"PYTHONPATH": str(site)}
     return folder, subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
@@ -85,25 +104,63 @@ def test_the_demos_review_counts_what_was_trained_on_and_claims_no_export(demo):
     assert "did not ask the judge" in review and not re.search("exported|held back|on disk", review)
 
 
-def test_the_examples_on_the_demo(demo, monkeypatch, capsys):
+def test_the_tutorial_prints_what_it_shows(demo, monkeypatch, capsys):
     monkeypatch.chdir(demo[0])
-    (command,) = commands(ROOT / "README.md", "output/demo")
-    nicest(*command).succeeded()
-    assert len(list(demo[0].glob("output/demo/graphs/*.png"))) == 8
-    (example,) = [block for block in blocks(ROOT / "docs/predicting.md", "python") if "output/demo" in block]
+    printed, checked = "", 0
+    for language, text in blocks(TUTORIAL):
+        if language == "text":
+            assert without_figures(text) in without_figures(printed)
+            checked += 1
+        elif language == "python":
+            exec(text, {})
+            printed = capsys.readouterr().out
+        elif not save_if_named(text):
+            for command in commands(text):
+                printed = demo[1] if command == DEMO else "\n".join(astuple(nicest(*command).succeeded())[1:])
+    assert checked >= 8 and len(list(Path().glob("output/demo/graphs/*.png"))) == 8
+    for path in re.findall(r"`(output/\S+)`", TUTORIAL.read_text(encoding="utf-8")):
+        assert Path(path).exists(), path
+    assert read("output/first/results.json")["baseline"]["mR@100"] > 85
+
+
+def test_predicting_with_the_demos_model(demo, monkeypatch, capsys):
+    monkeypatch.chdir(demo[0])
+    (example,) = [text for kind, text in blocks(ROOT / "docs/predicting.md") if kind == "python" and "/demo/" in text]
     exec(example, {})
     assert capsys.readouterr().out.startswith("[('person', ")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "$DIR")], ids=lambda page: page.stem)
+def follow(page, data):
+    """Give the page's commands as they are printed, but with small models."""
+    for language, text in blocks(page):
+        if not save_if_named(text) and language in ("sh", "console"):
+            for command in commands(text):
+                small = as_arguments(QUICK) * ("--config-file" in command)
+                nicest(*(part.replace("$DIR", str(data)) for part in command), *small).succeeded()
+
+
+def reads_ones_own_data(page):
+    return page != README and any("$DIR" in text for language, text in blocks(page) if language == "sh")
+
+
+@pytest.mark.parametrize("page", list(filter(reads_ones_own_data, PAGES)), ids=lambda page: page.stem)
 def test_the_commands_on_ones_own_data(page, scenes, tmp_path, monkeypatch, downloads):
-    """As they are printed, but with small models."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for command in commands(page, ""):
-        if "output/demo/graphs" not in command:
-            small = as_arguments(QUICK) * ("--config-file" in command)
-            nicest(*(part.replace("$DIR", str(scenes)) for part in command), *small).succeeded()
+    follow(page, scenes)
+
+
+def test_the_readme(demo, scenes, tmp_path, monkeypatch, capsys):
+    """A stand-in takes the place of the pretrained detector."""
+    monkeypatch.setattr(object_finder, "load_detector", lambda name, classes, **options: Sees(classes))
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo[0] / "output/demo", "output/demo", ignore=shutil.ignore_patterns("cache"))
+    PHOTO.save("photo.jpg")
+    follow(README, scenes)
+    for language, text in blocks(README):
+        if language == "python":
+            exec(text, {})
+    assert "('person', 'riding', 'horse')" in capsys.readouterr().out
 
 
 def test_the_worked_example_of_the_metrics():
