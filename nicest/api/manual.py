@@ -19,6 +19,7 @@ results = nicest.train(nicest.load_config("configs/demo.yaml"))
 
 This page lists every public name. For examples, see [Predicting](predicting.md), [Working from Python](python.md) and
 [Extending](extending.md). Brackets give an array's shape: `[P, 2]` has a row of two numbers for each of P pairs.
+The longer paths that earlier releases gave for these names, such as `sgg.models.heads.Head`, still work.
 
 `python -m nicest.api.manual > docs/api.md` writes this page from the docstrings, which `help()` shows too.
 """

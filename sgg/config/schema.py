@@ -48,7 +48,7 @@ class Setting:
     """Declare one config key.
 
     Attributes:
-        default: Its value unless a config sets it. That fixes its type too, and an empty list is one of text.
+        default: Its value unless a config sets it. It also fixes the type. An empty list holds text.
         help: What it does, in a few words.
         within: The least and the most of a number, or of each in a list.
         read_by: The work that is done again when it changes. By default it is all that uses its part.

@@ -78,7 +78,7 @@ def _names(values: Iterable[object], kind: str, fewest: int) -> tuple[str, ...]:
 
 
 class Origin(IntEnum):
-    """Where a relation's label came from. A DROPPED row is left out of the loss, and is no background either."""
+    """Where a relation's label came from. A DROPPED row is trained neither as its label nor as background."""
 
     ANNOTATED = 0
     MINED = 1

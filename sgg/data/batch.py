@@ -24,7 +24,7 @@ class Regions:
         counts: [B] the number of objects in each image. It is on the host, so reading it waits for no device.
         image_sizes: [B, 2] width and height.
         boxes: [N, 4] corners inside those sizes.
-        labels: [N] the classes that are given, or that training aims at. A detection of nothing has 0.
+        labels: [N] the classes that are given, or that training aims at. A false detection has 0.
         scores: [N] how sure a given class is, or None.
         class_logits: [N, classes] a first guess if the model is to predict the classes, and otherwise None.
         class_boxes: [N, classes, 4] a detection's box for each class, or None.
@@ -154,7 +154,7 @@ class Batch:
     has_soft_labels: bool = True
 
     def pair_mean(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Average [P] values over the step's pairs. Name any `weights` [predicates] that they were multiplied by."""
+        """Average [P] values over the step's pairs. If they are weighted by predicate, give those `weights` too."""
         due = self.due_labels if weights is None else self.due_labels * weights
         if self.row_weights is not None:
             values = values.movedim(0, -1) * self.row_weights

@@ -28,7 +28,7 @@ class Contextual:
         edge_inputs: [N, input_width] what those were made from.
         labels: [N] the classes that the head is to assume.
         class_logits: [N, classes] the refined logits, or None if the classes were given.
-        counterfactual: For TDE: the same, had every object looked like the mean one.
+        counterfactual: For TDE: the result if every object had the mean features.
         extras: Any tensors for the context's own `losses`.
         first_guess: [N, classes] the logits that `class_logits` refine. The model fills it in.
         pair_vectors: [cells, D] for each of `regions.pairs`, if the head is to read these in place of the encoder's.
