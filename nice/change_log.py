@@ -47,8 +47,10 @@ def change_entries(ledger: Ledger, trained_on: Annotations) -> Iterator[Entry]:
         }
         if kind == Kind.CORRECTED:
             entry["share"] = float(changes.shares[row])
-        if decision:
+        if ledger.seen[row]:
             entry["decision"] = decision.name.lower()
+        elif decision:
+            entry |= {"decision": f"{decision.name.lower()}_with_group", "group": ledger.group_name(row)}
         proposed = ledger.proposals.new[row]
         if decision == Decision.RELABEL or (changes.new[row] != proposed and proposed != changes.old[row]):
             entry["proposed"] = None if proposed == changes.old[row] else predicates[proposed]

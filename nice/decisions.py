@@ -4,7 +4,7 @@ The page checks a file by the same rules and in the same words, in review_file.j
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nice.changes import NO_RELATION, Changes
-from nice.ledger import DISPUTED, UNDECIDED, Ledger
+from nice.ledger import DISPUTED, NO_GROUP, UNDECIDED, Group, Ledger
+from sgg.data.annotations import Annotations
 from sgg.data.documents import Document
 from sgg.data.readers.ids import as_id
 from sgg.errors import UserError, blame, check_format, some_of
@@ -22,6 +23,7 @@ from sgg.files import read_json
 FORMAT_VERSION = 1
 _NOT_PROPOSED = "decided in a review, though this run does not propose it"
 _ENDS = ("subject", "object")
+_MEMBER_IDS = ("image_id", "subject_id", "object_id", "relation")
 _CHOSEN_FIELD = {"accept": "proposed", "reject": "old", "relabel": "predicate"}  # by the decision
 
 Entry = dict[str, Any]
@@ -32,8 +34,11 @@ Key = tuple[int, ...]  # what a decision is about; see `_keys`
 class Decisions:
     """Each says what one label or addition is to be, so it holds whatever a later run proposes."""
 
-    about: Changes  # [D] the proposals as the reviewer saw them
+    about: Changes  # [D] the proposals as they were on the reviewer's page
     chosen: np.ndarray  # [D] a predicate, 0 for no label, or DISPUTED
+    decided_with: np.ndarray  # [D] these three are as in the Ledger
+    drawn_from: np.ndarray
+    groups: tuple[Group, ...]
     not_applied: tuple[str, ...]  # names each conflict, and each decision that does not fit the data
 
 
@@ -41,6 +46,16 @@ class _Choice(NamedTuple):
     proposed: int
     chosen: int
     source: str
+    decided_with: Group | None
+    drawn_from: Group | None
+
+
+class _Part(NamedTuple):
+    """Of a file: one card's decision, or a group's."""
+
+    source: str  # its place, in words for a message
+    entries: list[Entry]
+    group: Group | None = None
 
 
 class _MisfitError(Exception):
@@ -48,44 +63,92 @@ class _MisfitError(Exception):
 
 
 def read_decisions(paths: Sequence[Path], document: Document) -> Decisions:
-    """Those of all the files that fit the training split. Decisions that disagree leave their label as it is."""
+    """Those of all the files that fit the training split. Decisions that disagree leave their label as it is.
+
+    A decision on a single card wins over that of its group.
+    """
     reader, misfits, left_open = _Reader(document), [], []
     choices: dict[Key, list[_Choice]] = defaultdict(list)
     for path in dict.fromkeys(paths):
-        entries, has_conflicts = _read_file(path)
+        parts, has_conflicts = _read_file(path)
         if has_conflicts:
             left_open.append(f"{path}: the other side of the conflicts that were left open on the page")
-        for source, entry in entries.items():
-            try:
-                keys, proposed, chosen = reader.follow(entry)
-            except _MisfitError as misfit:
-                misfits.append(f"{source}: {misfit}")
-                continue
-            for key in keys:
-                choices[key].append(_Choice(proposed, chosen, source))
+        for part in parts:
+            if causes := _add_choices(part, reader, choices):
+                share = f"{len(causes):,} of its {len(part.entries):,} members; for the first, " if part.group else ""
+                misfits.append(f"{part.source}: {share}{causes[0]}")
     if misfits and not choices:
         raise UserError(
             f"no decision fits, so they may be for other data ({some_of(misfits, 2)}); "
             "give the DATASETS settings of the run that was reviewed"
         )
-
-    disputes = {key: reader.conflict(key, own) for key, own in choices.items() if len({one.chosen for one in own}) > 1}
-    rows = [(*key, own[0].proposed, DISPUTED if key in disputes else own[0].chosen) for key, own in choices.items()]
-    table = np.array(rows, np.int64).reshape(-1, 6)
-    labels, additions = table[table[:, 0] != NO_RELATION], table[table[:, 0] == NO_RELATION]
-    about = Changes.of_labels(document.split, labels[:, 0], labels[:, 4], _NOT_PROPOSED)
-    about += Changes.additions(additions[:, 1:3], additions[:, 4], _NOT_PROPOSED)
-    return Decisions(about, np.concatenate([labels[:, 5], additions[:, 5]]), (*disputes.values(), *left_open, *misfits))
+    settled, disputes = _settled(choices, reader)
+    return _as_arrays(settled, document.split, (*disputes, *left_open, *misfits))
 
 
-def with_decisions(ledger: Ledger, decisions: Decisions) -> Ledger:
+def with_decisions(ledger: Ledger, decisions: Decisions, label_chances: np.ndarray) -> Ledger:
     """The ledger with the reviewer's choices, and with a new row for each that none of its proposals is about."""
     proposed = set(_keys(ledger.proposals))
-    is_new = np.array([key not in proposed for key in _keys(decisions.about)], bool)
-    proposals = ledger.proposals + decisions.about[is_new]
-    choices = dict(zip(_keys(decisions.about), decisions.chosen.tolist(), strict=True))
-    chosen = np.array([choices.get(key, UNDECIDED) for key in _keys(proposals)], np.int64)
-    return replace(ledger, proposals=proposals, chosen=chosen, not_applied=decisions.not_applied)
+    new = decisions.about[np.array([key not in proposed for key in _keys(decisions.about)], bool)]
+    chances = np.append(label_chances, np.nan).astype(np.float32)  # NO_RELATION picks the last
+    proposals = ledger.proposals + replace(new, old_chances=chances[new.relations])
+    places = {key: place for place, key in enumerate(_keys(decisions.about))}
+    rows = np.array([places.get(key, -1) for key in _keys(proposals)], np.int64)
+    return replace(
+        ledger,
+        proposals=proposals,
+        chosen=np.append(decisions.chosen, UNDECIDED)[rows],
+        decided_with=np.append(decisions.decided_with, NO_GROUP)[rows],
+        drawn_from=np.append(decisions.drawn_from, NO_GROUP)[rows],
+        groups=decisions.groups,
+        not_applied=decisions.not_applied,
+    )
+
+
+def _add_choices(part: _Part, reader: "_Reader", choices: dict[Key, list[_Choice]]) -> list[str]:
+    """Gives the cause for each of its entries that does not fit the data."""
+    causes = []
+    for entry in part.entries:
+        try:
+            keys, proposed, chosen = reader.follow(entry)
+        except _MisfitError as misfit:
+            causes.append(str(misfit))
+            continue
+        drawn_from = None if part.group or entry.get("drawn_from") is None else _group_of(entry["drawn_from"])
+        for key in keys:
+            choices[key].append(_Choice(proposed, chosen, part.source, part.group, drawn_from))
+    return causes
+
+
+def _settled(choices: dict[Key, list[_Choice]], reader: "_Reader") -> tuple[dict[Key, _Choice], list[str]]:
+    """The choice in force for each key, and words for the conflicts."""
+    settled, disputes, between_groups = {}, [], Counter[str]()
+    for key, every in choices.items():
+        own = [one for one in every if not one.decided_with] or every
+        settled[key] = next((one for one in own if one.drawn_from), own[0])
+        if len({one.chosen for one in own}) > 1:
+            settled[key] = own[0]._replace(chosen=DISPUTED, decided_with=None, drawn_from=None)
+            if own[0].decided_with:
+                between_groups[" and ".join(one.source for one in own)] += 1
+            else:
+                disputes.append(reader.conflict(key, own))
+    held = "which are held back until they are decided again"
+    return settled, disputes + [f"{who} disagree on {count:,} members, {held}" for who, count in between_groups.items()]
+
+
+def _as_arrays(settled: dict[Key, _Choice], split: Annotations, not_applied: tuple[str, ...]) -> Decisions:
+    groups = dict.fromkeys(group for one in settled.values() for group in (one.drawn_from, one.decided_with) if group)
+    numbers = {None: NO_GROUP} | {group: number for number, group in enumerate(groups)}
+    rows = [
+        (*key, one.proposed, one.chosen, numbers[one.decided_with], numbers[one.drawn_from])
+        for key, one in settled.items()
+    ]
+    table = np.array(rows, np.int64).reshape(-1, 8)
+    labels, additions = table[table[:, 0] != NO_RELATION], table[table[:, 0] == NO_RELATION]
+    about = Changes.of_labels(split, labels[:, 0], labels[:, 4], _NOT_PROPOSED)
+    about += Changes.additions(additions[:, 1:3], additions[:, 4], _NOT_PROPOSED)
+    chosen, decided_with, drawn_from = np.concatenate([labels, additions])[:, 5:].T
+    return Decisions(about, chosen, decided_with, drawn_from, tuple(groups), not_applied)
 
 
 def _keys(changes: Changes) -> list[Key]:
@@ -94,38 +157,72 @@ def _keys(changes: Changes) -> list[Key]:
     return list(map(tuple, np.column_stack([changes.relations, changes.pairs, added]).tolist()))
 
 
-def _read_file(path: Path) -> tuple[dict[str, Entry], bool]:
-    """Its entries by their place, in words for a message, and whether it lists open conflicts."""
-    contents = read_json(path)
+def _read_file(path: Path) -> tuple[list[_Part], bool]:
+    """Its parts, and whether it lists open conflicts."""
+    contents, parts = read_json(path), []
     with blame(path, KeyError):
         if not isinstance(contents, dict) or not isinstance(contents.get("decisions"), list):
             raise UserError("it is not a file of decisions from the label review")
         check_format(contents["format"], FORMAT_VERSION)
-    entries = {f"{path}: decision number {number}": entry for number, entry in enumerate(contents["decisions"], 1)}
-    for source, entry in entries.items():
-        with blame(source, KeyError):
+        _require({"groups": []} | contents, "groups", (list,), "a list")
+    for number, entry in enumerate(contents["decisions"], 1):
+        with blame(source := f"{path}: decision number {number}", KeyError):
             _check_fields(entry)
-    return entries, bool(contents.get("conflicts"))
+            parts.append(_Part(source, [entry]))
+    for number, record in enumerate(contents.get("groups", []), 1):
+        with blame(source := f"{path}: group number {number}", KeyError):
+            parts.append(_Part(source, group=_group_of(record), entries=_members(record)))
+    return parts, bool(contents.get("conflicts"))
+
+
+def _group_of(record: Any) -> Group:
+    _require_object(record)
+    _require(record, "name", (str,), "text")
+    _require(record, "size", (int,), "a whole number")
+    return Group(record["name"], record["size"])
+
+
+def _members(group: Entry) -> list[Entry]:
+    """Each as a decision of its own. The file lists what members share once, with the `ids` of each."""
+    if group["decision"] not in ("accept", "reject"):
+        raise UserError(f"'decision' must be accept or reject, not {_shown(group['decision'])}")
+    _require(group, "members", (list,), "a list")
+    entries = []
+    for shared in group["members"]:
+        _require_object(shared)
+        _require(shared, "ids", (list,), "a list")
+        for ids in shared["ids"]:
+            _require({"ids": ids}, "ids", (list,), "a list of lists")
+            entries.append(shared | dict(zip(_MEMBER_IDS, ids, strict=False)) | {"decision": group["decision"]})
+            _check_fields(entries[-1])
+    return entries
 
 
 def _check_fields(entry: Any) -> None:
-    if not isinstance(entry, dict):
-        raise UserError(f"it must be an object, not {_shown(entry)}")
-
-    def require(field: str, types: tuple[type, ...], wanted: str) -> None:
-        if type(entry[field]) not in types:
-            raise UserError(f"{field!r} must be {wanted}, not {_shown(entry[field])}")
-
+    _require_object(entry)
     if entry["decision"] not in list(_CHOSEN_FIELD):
         raise UserError(f"'decision' must be accept, reject or relabel, not {_shown(entry['decision'])}")
     for field in ("old", "proposed", _CHOSEN_FIELD[entry["decision"]]):
-        require(field, (str, type(None)), "a predicate's name or null")
+        _require(entry, field, (str, type(None)), "a predicate's name or null")
     ids = {"subject_id": True, "object_id": True, "relation": entry["old"] is not None}
     for field, is_needed in (ids | {"image_id": entry.get("image_id") is not None}).items():
         if is_needed:
-            require(field, (str, int, float), "a number or text")
+            _require(entry, field, (str, int, float), "a number or text")
     if entry["old"] is None and entry["proposed"] is None:
         raise UserError("'old' and 'proposed' cannot both be null")
+    if entry.get("drawn_from") is not None:
+        _require(entry, "drawn_from", (dict,), "a group's name and size")
+        _group_of(entry["drawn_from"])
+
+
+def _require_object(value: Any) -> None:
+    if not isinstance(value, dict):
+        raise UserError(f"it must be an object, not {_shown(value)}")
+
+
+def _require(record: Entry, field: str, types: tuple[type, ...], wanted: str) -> None:
+    if type(record[field]) not in types:
+        raise UserError(f"{field!r} must be {wanted}, not {_shown(record[field])}")
 
 
 def _shown(value: Any) -> str:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from nice.changes import Kind
-from nice.ledger import REVIEWS, Ledger, review_of, rounded_chance
+from nice.ledger import REVIEWS, Decision, Ledger, review_of, rounded_chance
 from sgg.data.documents import Document
 from sgg.data.readers.ids import as_id
 
 Record = dict[str, Any]
 
-_OF_THE_LAST_CHANGE = ("second_predicate_id", "second_share", "chance", "reviewed")
+_OF_THE_LAST_CHANGE = ("second_predicate_id", "second_share", "chance", "reviewed", "accepted_with_group")
 
 
 def cleaned_contents(ledger: Ledger, contents: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +24,9 @@ def cleaned_contents(ledger: Ledger, contents: dict[str, Any]) -> dict[str, Any]
             edited[id(document.relations[changes.relations[row]])] = None
             continue
         facts: Record = {"predicate_id": document.predicate_ids[names[changes.new[row]]]}
-        if ledger.decided[row]:
+        if (group := ledger.group_name(row)) is not None:
+            facts["accepted_with_group"] = group
+        if ledger.seen[row]:
             facts["reviewed"] = True
         elif chance := rounded_chance(changes.chances[row]):
             facts["chance"] = chance
@@ -45,12 +47,14 @@ def cleaned_contents(ledger: Ledger, contents: dict[str, Any]) -> dict[str, Any]
 def _reviews(ledger: Ledger) -> list[Record]:
     """The decisions that leave no mark on a relation: a label that stays as it was, and one that is not to be."""
     proposals, changes, reviews = ledger.proposals, ledger.changes, []
-    for row in np.flatnonzero(ledger.decided):
+    # What a group turned down is remembered too. What it accepted is no person's word, and stays open to change.
+    for row in np.flatnonzero(ledger.seen | (ledger.decisions == Decision.REJECT)).tolist():
         pair, old, new, chosen = proposals.pairs[row], proposals.old[row], proposals.new[row], ledger.chosen[row]
+        mark = {} if ledger.seen[row] else {"with_group": ledger.group_name(row)}
         if old > 0:
-            reviews.append(review_of(ledger.document, pair, old, holds=bool(chosen == old)))
+            reviews.append(review_of(ledger.document, pair, old, holds=bool(chosen == old)) | mark)
         if new > 0 and new not in (old, chosen):
-            reviews.append(review_of(ledger.document, pair, new, holds=False))
+            reviews.append(review_of(ledger.document, pair, new, holds=False) | mark)
         if chosen not in (0, old) and not (changes.exported[row] and changes.new[row] == chosen):  # the pair had it
             reviews.append(review_of(ledger.document, pair, chosen, holds=True))
     return reviews

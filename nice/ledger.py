@@ -1,9 +1,10 @@
 """What becomes of each proposal, in the data set's own ids. The log, the export and the review all read this."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from sgg.errors import blame
 from sgg.files import fingerprint
 
 UNDECIDED, DISPUTED = -1, -2
-NO_PARTNER = -1
+NO_PARTNER = NO_GROUP = -1
 REVIEWS = "rel_reviews"  # a list in an export: the triplets that a reviewer upheld or turned down
 
 
@@ -34,11 +35,21 @@ class State(IntEnum):
     REJECTED = 2  # a decision leaves the input as it was
 
 
+class Group(NamedTuple):
+    """The proposals that passed some filters of the review. Under another size, the same name is another group."""
+
+    name: str
+    size: int
+
+
 @dataclass(frozen=True)
 class Ledger:
     document: Document  # of the training split
     proposals: Changes  # [C]
     chosen: np.ndarray  # [C] the predicate that a reviewer chose: 0 for no label, UNDECIDED or DISPUTED
+    decided_with: np.ndarray  # [C] which of `groups` it was accepted or rejected with, unseen; or NO_GROUP
+    drawn_from: np.ndarray  # [C] which of `groups` has it in its random sample; or NO_GROUP
+    groups: tuple[Group, ...] = ()
     not_applied: tuple[str, ...] = ()  # names the decisions that were given and left out, and says why
 
     @classmethod
@@ -50,9 +61,9 @@ class Ledger:
         )
         reviewed |= _against_reviews(document, proposals)
         reasons = proposals.reasons.copy()
-        reasons[reviewed] += "; but a person has reviewed this"
+        reasons[reviewed] += "; but an earlier review decided this"
         proposals = replace(proposals, exported=proposals.exported & ~reviewed, reasons=reasons)
-        return cls(document, proposals, np.full(len(proposals), UNDECIDED))
+        return cls(document, proposals, *(np.full(len(proposals), none) for none in (UNDECIDED, NO_GROUP, NO_GROUP)))
 
     @property
     def split(self) -> Annotations:
@@ -61,6 +72,15 @@ class Ledger:
     @cached_property
     def decided(self) -> np.ndarray:
         return self.chosen >= 0
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """[C] whether it was decided on its own card, which alone makes it a person's word."""
+        return self.decided & (self.decided_with == NO_GROUP)
+
+    def group_name(self, row: int) -> str | None:
+        """Of the group that it was decided with."""
+        return None if self.decided_with[row] == NO_GROUP else self.groups[self.decided_with[row]].name
 
     @cached_property
     def decisions(self) -> np.ndarray:
@@ -75,6 +95,7 @@ class Ledger:
         proposals, adopted = self.proposals, np.isin(self.decisions, [Decision.ACCEPT, Decision.RELABEL])
         opposed = (self.chosen != UNDECIDED) & (self.decisions != Decision.ACCEPT)
         lacks_partner = (self.partners != NO_PARTNER) & opposed[self.partners]
+        adopted &= self.seen | ~lacks_partner
         reasons = proposals.reasons.copy()
         reasons[self.chosen == DISPUTED] += "; held back, as decisions on it disagree"
         changes = replace(
@@ -121,10 +142,12 @@ class Ledger:
     def order(self) -> np.ndarray:
         """Rows by the likeliest error: labels by their rising chance of being right, then the surest additions.
 
-        The halves of a swap stand together.
+        The halves of a swap stand together. Labels of equal chance keep their order, as in the list of all chances.
         """
         proposals, kinds = self.proposals, self.proposals.kinds
-        places = np.argsort(np.lexsort((-proposals.chances, proposals.old_chances, kinds == Kind.MINED)))
+        label_rows = np.where(np.isnan(proposals.old_chances), 0, proposals.relations)
+        keys = -proposals.chances, label_rows, ten_thousandths(proposals.old_chances), kinds == Kind.MINED
+        places = np.argsort(np.lexsort(keys))
         turned = (kinds == Kind.MINED) & (self.partners != NO_PARTNER)
         places[turned] = places[self.partners[turned]]
         return np.lexsort((kinds == Kind.MINED, places))
@@ -154,7 +177,8 @@ class Ledger:
             kinds[kind.name.lower()] = {
                 "proposed": int(own.sum()),
                 **{state.name.lower(): int((own & (self.states == state)).sum()) for state in State},
-                "exported_by_decision": int((made & self.decided).sum()),
+                "exported_by_decision": int((made & self.seen).sum()),
+                "exported_with_group": int((made & self.decided & ~self.seen).sum()),
                 "expected_right": round(chances.sum()) if is_judged else None,
                 "mean_chance": rounded_chance(chances.mean()) if len(chances) else None,
                 "never_in_training": int((own & unseen).sum()),
@@ -166,16 +190,34 @@ class Ledger:
             "labels_after": before + kinds["mined"]["exported"] - kinds["dropped"]["exported"],
             "unchanged": before - kinds["corrected"]["exported"] - kinds["dropped"]["exported"],
             "changes": kinds,
-            "decisions": {one.name.lower(): int((self.decisions == one).sum()) for one in Decision if one},
+            "decisions": {one.name.lower(): int((self.decisions[self.seen] == one).sum()) for one in Decision if one},
+            "groups": self._group_counts(),
             "not_applied": list(self.not_applied),
         }
+
+    def _group_counts(self) -> list[dict[str, Any]]:
+        """For each group, what its random sample showed, and what became of the rest."""
+        drawn, unseen = (
+            Counter(zip(groups.tolist(), self.decisions.tolist(), strict=True))
+            for groups in (self.drawn_from, self.decided_with)
+        )
+        return [
+            {
+                **group._asdict(),
+                "checked": sum(drawn[number, decision] for decision in Decision),
+                "right": drawn[number, Decision.ACCEPT],
+                "accepted_unseen": unseen[number, Decision.ACCEPT],
+                "rejected_unseen": unseen[number, Decision.REJECT],
+            }
+            for number, group in enumerate(self.groups)
+        ]
 
     def _without_repeats(self, changes: Changes) -> Changes:
         """Where the export would have a change's new triplet anyway, a correction only drops and an addition lapses."""
         labels = self.split.relations
         kept = np.setdiff1d(np.arange(len(labels)), changes.relations[changes.exported])
         rows = np.flatnonzero(changes.exported & (changes.new > 0))
-        rows = rows[np.lexsort((~self.decided[rows], changes.old[rows] == 0))]  # labels first, and then a person's word
+        rows = rows[np.lexsort((~self.seen[rows], changes.old[rows] == 0))]  # labels first, and then a person's word
         staying = triplet_numbers(self.split, labels.pairs[kept], labels.predicates[kept])
         brought = triplet_numbers(self.split, changes.pairs[rows], changes.new[rows])
         repeats = np.zeros(len(changes), bool)
@@ -188,6 +230,11 @@ class Ledger:
             exported=changes.exported & ~(repeats & (changes.old == 0)),
             reasons=reasons,
         )
+
+
+def ten_thousandths(chances: np.ndarray) -> np.ndarray:
+    """What `rounded_chance` gives of each, times 10,000. It stays NaN where there is no chance."""
+    return (10_000 * chances.astype(np.float64)).round().clip(1, 9_999)
 
 
 def rounded_chance(chance: float) -> float | None:

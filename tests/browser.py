@@ -17,6 +17,16 @@ def with_odd_names(scenes, folder):
     return data
 
 
+def ready(page):
+    """The review unpacks its cards after the page has loaded."""
+    page.wait_for_selector("#loading", state="detached")
+
+
+def reload(page):
+    page.reload()
+    ready(page)
+
+
 @contextmanager
 def opened(chromium, path, may_read=".html"):
     """In a new profile, 1,024 pixels wide. It fails if the page logs anything, alerts or asks for another file."""
@@ -26,5 +36,6 @@ def opened(chromium, path, may_read=".html"):
             page.on(kind, lambda event: events.append(event))
         page.on("request", lambda request: request.url.endswith((path.name, may_read)) or events.append(request.url))
         page.goto(path.as_uri())
+        ready(page)
         yield page
     assert events == []

@@ -32,11 +32,11 @@ def random_proposals(train, seed=0):
     return labels + Changes.additions(pairs, added, "likely", evidence={"confidence": 0.75}, **verdict(len(pairs)))
 
 
-def clean(data, output, propose=random_proposals, settings=None, decisions=(), train=None, flags=()):
+def clean(data, output, propose=random_proposals, settings=None, decisions=(), train=None, flags=(), label_chances=0.5):
     train, given = train or load_dataset(data).train, output.with_name(f"{output.name}-given")
     changes = propose(train)
     save_labels(given / "labels.safetensors", apply_changes(train, changes), train)
-    save_proposals(given / "proposals.npz", changes, np.full(len(train.relations), 0.5), train)
+    save_proposals(given / "proposals.npz", changes, np.resize(label_chances, len(train.relations)), train)
     flags = [*flags, *(word for file in decisions for word in ("--decisions", file))]
     return run_tiny(
         "clean_labels", data, output, {"NICE.LABELS": given / "labels.safetensors", **(settings or {})}, flags=flags
@@ -49,8 +49,21 @@ def decision(line, word, **more):
     return about | {f"{end}_id": line[end]["id"] for end in ("subject", "object")} | {"decision": word} | more
 
 
-def decisions_file(path, *entries):
-    path.write_text(json.dumps({"format": 1, "decisions": entries}))
+def group(lines, word, name="some"):
+    """A group in a file of decisions, whose members are lines of the log."""
+    members = [
+        {
+            "old": one["old"],
+            "proposed": one["new"],
+            "ids": [[one["image_id"], one["subject"]["id"], one["object"]["id"], one["relation"]]],
+        }
+        for one in lines
+    ]
+    return {"name": name, "size": len(lines), "decision": word, "members": members}
+
+
+def decisions_file(path, *entries, **more):
+    path.write_text(json.dumps({"format": 1, "decisions": entries, **more}))
     return path
 
 
@@ -75,8 +88,23 @@ def damaged_decisions(good):
         (good | {"subject_id": True}, "'subject_id' must be a number or text, not true"),
         (good | {"relation": None}, "'relation' must be a number or text, not null"),
         (good | {"image_id": {}}, "'image_id' must be a number or text"),
+        (good | {"drawn_from": "all"}, "'drawn_from' must be a group's name and size"),
+        (good | {"drawn_from": {"name": "all"}}, "'size' is missing"),
     ]:
         files.append(({"format": 1, "decisions": [good, entry]}, f"decision number 2: {words}"))
+    files.append(({"format": 1, "decisions": [good], "groups": None}, "'groups' must be a list, not null"))
+    empty = {"name": "some", "size": 1, "decision": "accept", "members": []}
+    for record, words in [
+        ([], "it must be an object, not []"),
+        (empty | {"name": 1}, "'name' must be text"),
+        (empty | {"size": 1.5}, "'size' must be a whole number"),
+        (empty | {"decision": "relabel"}, "'decision' must be accept or reject"),
+        (empty | {"members": {}}, "'members' must be a list"),
+        (empty | {"members": [good]}, "'ids' is missing"),
+        (empty | {"members": [good | {"ids": [1]}]}, "'ids' must be a list of lists"),
+        (empty | {"members": [{"old": None, "proposed": "on", "ids": [[1, 2]]}]}, "'object_id' is missing"),
+    ]:
+        files.append(({"format": 1, "decisions": [good], "groups": [empty, record]}, f"group number 2: {words}"))
     return [(json.dumps(contents), words) for contents, words in files]
 
 

@@ -7,7 +7,7 @@ from base64 import b64decode
 
 import numpy as np
 import pytest
-from browser import ODD, opened, with_odd_names
+from browser import ODD, opened, reload, with_odd_names
 from cleaning_helpers import (
     clean,
     damaged_decisions,
@@ -16,11 +16,11 @@ from cleaning_helpers import (
     document,
     log_of,
     misfit_decisions,
-    random_proposals,
     relations_by_id,
 )
 from helpers import copy_of, editing, load_dataset, read
 from PIL import Image
+from review_helpers import card_of, download, focused, load, press, shown_decisions, shown_relations, words_of
 
 from nice.changes import Changes
 from nicest.display.report import page as report_page
@@ -38,51 +38,6 @@ def data(scenes, tmp_path_factory):
 def output(data):
     clean(data, data.with_name("out"), settings=REPORT).succeeded()
     return data.with_name("out")
-
-
-def shown_relations(page):
-    """On every page of cards."""
-    relations = []
-    while True:
-        relations += page.locator(".card").evaluate_all("cards => cards.map(card => +card.dataset.relation)")
-        if page.is_disabled("[name=next]"):
-            return relations
-        page.click("[name=next]")
-
-
-def download(page, path):
-    with page.expect_download() as started:
-        page.click("text=Download decisions")
-    started.value.save_as(path)
-    return path
-
-
-def load(page, path):
-    """What the page says of the file."""
-    page.evaluate("document.getElementById('notice').textContent = ''")
-    page.set_input_files("[name=file]", path)
-    return page.locator("#notice", has_text=path.name).inner_text()
-
-
-def card_of(page, line):
-    return page.locator(f".card[data-relation='{line['relation']}']")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def shown_decisions(page):
-    return page.locator(".card").evaluate_all("cards => cards.map(card => card.dataset.decision ?? null)")
-
-
-def focused(page):
-    return page.evaluate("+document.activeElement.dataset.relation || document.activeElement.name || null")
-
-
-def words_of(file, key="decisions"):
-    return {int(entry["relation"]): entry["decision"] for entry in read(file)[key]}
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +71,7 @@ def test_from_a_click_to_the_changed_export(chromium, data, output, tmp_path):
         card(additions[-1]).locator("h4").click()
         page.keyboard.press("a")
 
-        page.reload()
+        reload(page)
         page.select_option("[name=change]", "")
         page.select_option("[name=state]", "decided")
         assert page.locator(".card[data-decision]").count() == page.locator(".card").count() == 6
@@ -256,7 +211,7 @@ def test_the_filter_bar_works_by_keyboard(chromium, output, corrections):
         page.focus("[name=order]")
         press(page, "Tab", "ArrowDown", "ArrowDown")
         assert focused(page) == "change" and shown_relations(page) == [line["relation"] for line in corrections]
-        press(page, "Tab", "Tab", "Tab", "Space", "Enter")
+        press(page, *["Tab"] * 7, "Space", "Enter")
         assert page.is_checked("[name=unseen]") and page.url.endswith(".html")
         press(page, "Space", "j")
         assert focused(page) == corrections[0]["relation"]
@@ -272,7 +227,7 @@ def test_undo_takes_back_the_last_decision(chromium, output, corrections):
         assert shown_decisions(page)[:4] == ["accept", "accept", None, None]
         press(page, "k", "k", "u")  # on a card that the reviewer went to, it is that card's
         assert shown_decisions(page)[:4] == [None, "accept", None, None]
-        page.reload()
+        reload(page)
         press(page, "r", "u", "u")
         assert shown_decisions(page)[:4] == [None, "accept", None, None]
 
@@ -288,12 +243,12 @@ def test_the_place_survives_a_reload_a_tall_card_and_the_last_card(chromium, out
         for key in "jjjjk":
             press(page, key)
             assert 0 <= room_above_the_card() <= 12
-        page.reload()
+        reload(page)
         assert page.input_value("[name=change]") == "corrected" and focused(page) == corrections[2]["relation"]
         assert 0 <= room_above_the_card() <= 12
 
         press(page, *"j" * len(corrections), "a", "r", "r")
-        page.reload()
+        reload(page)
         press(page, "r", "r")
         assert shown_decisions(page) == [None] * (len(corrections) - 1) + ["accept"]
         press(page, "k")
@@ -302,7 +257,7 @@ def test_the_place_survives_a_reload_a_tall_card_and_the_last_card(chromium, out
         page.select_option("[name=change]", "")
         page.click("[name=next]")
         on_the_second_page = focused(page)
-        page.reload()
+        reload(page)
         assert focused(page) == on_the_second_page and page.inner_text("[name=shown]").startswith("49 to")
 
 
@@ -313,7 +268,7 @@ def test_a_colleagues_file_replaces_no_decision(chromium, data, output, correcti
         page.select_option("[name=change]", "corrected")
         press(page, "j", "a", "a")
         assert load(page, theirs) == "Loaded 1 decision from theirs.json, and 2 in conflict."
-        page.reload()
+        reload(page)
         both = download(page, tmp_path / "both.json")
         assert words_of(both) == {first: "accept", second: "accept", third: "reject"}
         assert words_of(both, "conflicts") == {first: "reject", second: "reject"}
@@ -355,20 +310,20 @@ def test_applied_and_new_decisions_are_told_apart(chromium, data, corrections, t
         press(page, "j", "a", "j", "a")
         file = decisions_file(tmp_path / "d.json", *(decision(line, "reject") for line in corrections[:2]))
         clean(data, tmp_path / "out", settings=REPORT, decisions=[file]).succeeded()
-        page.reload()
+        reload(page)
         assert page.inner_text("[name=decided]") == "3 decided: 2 applied, 1 new"
         assert "Conflict: this browser chose" in card_of(page, corrections[0]).inner_text()
         assert words_of(download(page, file)) == {first: "reject", second: "reject", third: "accept"}
 
         card_of(page, corrections[1]).get_by_role("button", name="Accept").click()
-        page.reload()
+        reload(page)
         page.select_option("[name=state]", "not applied yet")
         assert shown_relations(page) == [second, third]
         assert words_of(download(page, file)) == {first: "reject", second: "accept", third: "accept"}
 
         page.evaluate("confirm = () => true")
         page.click("[name=clear]")
-        page.reload()
+        reload(page)
         assert words_of(download(page, file)) == {first: "reject", second: "reject"}
 
 
@@ -380,7 +335,7 @@ def test_the_browsers_decisions_outlive_an_edit_of_the_data(chromium, scenes, tm
         with editing(data, "train") as file:
             file["annotations"][0]["bbox"][0] += 1
         clean(data, tmp_path / "out", settings=REPORT).succeeded()
-        page.reload()
+        reload(page)
         assert "holds 2 decisions" in page.inner_text("#strays")
         page.click("#strays button")
         assert shown_decisions(page)[:3] == ["accept", "reject", None] and not page.is_visible("#strays")
@@ -454,20 +409,47 @@ def test_without_pixels_the_boxes_are_drawn_with_their_names(chromium, data, tmp
 
 def test_a_page_without_room_says_so_and_reads_photos_on_request(chromium, data, tmp_path, monkeypatch):
     sizes = []
-    for more in (0, 14_000):  # than a page without any card
+    for more in (0, 2_500):  # than a page without any card
         monkeypatch.setattr(report_page, "MOST_BYTES", sum(sizes) + more)
         clean(data, tmp_path / "out", settings=REPORT).succeeded()
         sizes.append((tmp_path / "out/report.html").stat().st_size)
-    assert sizes[0] + 9_000 < sizes[1] <= sizes[0] + 14_000
-    proposals = len(random_proposals(load_dataset(data).train))
+    assert sizes[0] + 1_000 < sizes[1] <= sizes[0] + 2_500
+    log = {line["relation"]: line for line in log_of(tmp_path / "out/cleaned")}
     with opened(chromium, tmp_path / "out/report.html", may_read=".jpg") as page:
         shown = shown_relations(page)
-        assert f"a sample of {len(shown)} of the {proposals} proposals" in page.inner_text("#sample")
-        assert len(set(page.locator(".card").evaluate_all("cards => cards.map(card => card.dataset.change)"))) == 4
-        line = log_of(tmp_path / "out/cleaned")[0]
-        said = load(page, decisions_file(tmp_path / "d.json", decision(line, "accept")))
+        assert f"room for {len(shown)} of the {len(log)} proposals" in page.inner_text("#sample")
+        assert {log[relation]["change"] for relation in shown} == {"mined", "corrected", "dropped", "doubted"}
+        line = log[shown[-1]]
+        card_of(page, line).locator("[name=accept]").click()
+        (entry,) = read(download(page, tmp_path / "d.json"))["decisions"]
+        assert {key: str(value) for key, value in decision(line, "accept").items()}.items() <= {
+            key: str(value) for key, value in entry.items()
+        }.items()
+        said = load(page, tmp_path / "d.json")
         assert said.startswith("Loaded 1 decision") and "too large for the page to check" in said
-        assert 0 < page.locator(".card > .drawn").count() < len(shown)
+        assert page.locator(".card > .drawn").count()
         with page.expect_event("requestfinished"):
             page.get_by_text("from disk").first.click()
         assert not page.locator(".card > .drawn").count()
+
+
+def test_every_label_has_a_card_in_the_order_of_its_chance(chromium, scenes, tmp_path):
+    data, chances = copy_of(scenes, tmp_path), np.random.default_rng(0).random(10_000).round(2)
+    with editing(data, "train") as file:
+        for record in file["rel_annotations"]:
+            record["id"] = f"00{record['id']}"
+
+    def propose(train):
+        return Changes.of_labels(train, [5], 0, "", old_chances=chances[5])
+
+    clean(data, tmp_path / "out", propose, REPORT, label_chances=chances).succeeded()
+    lines = map(json.loads, (tmp_path / "out/cleaned/label_chances.jsonl").read_text().splitlines())
+    ids = [line["relation"] for line in sorted(lines, key=lambda line: line["chance"])]
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        page.select_option("[name=change]", "label")
+        press(page, "j", "a", "r")
+        assert page.locator(".card").first.get_attribute("data-relation") == ids[0]
+        assert shown_relations(page) == list(map(int, ids))
+        file = download(page, tmp_path / "d.json")
+    clean(data, tmp_path / "out", propose, decisions=[file]).succeeded()
+    assert set(relations_by_id(data)) - set(relations_by_id(tmp_path / "out/cleaned")) == {ids[0]}

@@ -47,6 +47,8 @@ class Cleaned:
     ledger: Ledger
     labels: Annotations  # what the nice stage trains on
     label_chances: np.ndarray  # [R] that each label of the input is right; NaN if it was not judged
+    habits: tuple[Any, ...]
+    habit_of: np.ndarray  # [R] which of `habits` each label falls under, or -1
 
     @classmethod
     def load(cls, evidence: Path, train: Document, decisions: Decisions | None = None) -> Self:
@@ -59,9 +61,9 @@ class Cleaned:
             chances = np.full(len(train.split.relations), np.nan)
         ledger = Ledger.of(train, proposals)
         if decisions:
-            ledger = with_decisions(ledger, decisions)
+            ledger = with_decisions(ledger, decisions, chances)
             labels = apply_changes(train.split, ledger.changes)
-        return cls(evidence, ledger, labels, chances)
+        return cls(evidence, ledger, labels, chances, (), np.full(len(chances), -1))
 
 
 @collector_paused()
@@ -124,8 +126,10 @@ def _write_export(cleaned: Cleaned, documents: dict[str, Document], folder: Path
 
 def _decisions_in(folder: Path) -> int:
     """How many were applied to the export there."""
-    with suppress(UserError, KeyError, TypeError):
-        return int(sum(read_json(folder / SUMMARY_FILE)["decisions"].values()))
+    with suppress(UserError, KeyError, TypeError, AttributeError):
+        summary = read_json(folder / SUMMARY_FILE)
+        unseen = sum(group["accepted_unseen"] + group["rejected_unseen"] for group in summary.get("groups", []))
+        return int(sum(summary["decisions"].values()) + unseen)
     return 0
 
 
@@ -137,8 +141,12 @@ def _summary_text(ledger: Ledger) -> str:
         f"= {summary['labels_after']:,} in the export, of which {corrected['exported']:,} are corrected; "
         f"{(ledger.states == State.HELD_BACK).sum():,} proposals are held back for review"
     )
-    if decided := ledger.decided.sum():
-        text += f"; {decided:,} decisions are applied, and reject {(ledger.states == State.REJECTED).sum():,} proposals"
+    if seen := ledger.seen.sum():
+        rejected = (ledger.states[ledger.seen] == State.REJECTED).sum()
+        text += f"; {seen:,} decisions are applied, and reject {rejected:,} proposals"
+    accepted, rejected = (sum(one[key] for one in summary["groups"]) for key in ("accepted_unseen", "rejected_unseen"))
+    if accepted or rejected:
+        text += f"; {accepted:,} proposals are accepted and {rejected:,} rejected with their groups, unseen"
     return text
 
 

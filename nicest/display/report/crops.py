@@ -1,4 +1,7 @@
-"""The parts of photos that the review's cards show, cut so that even the smallest box keeps its own pixels."""
+"""The parts of photos that the review's cards show, cut so that even the smallest box keeps its own pixels.
+
+The review has too many cards to be sent their windows, so `framed` in review_data.js finds them by the same rules.
+"""
 
 import io
 from base64 import b64encode

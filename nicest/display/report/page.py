@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -83,7 +84,7 @@ def write_page(
     )
     page = render(cards={"shown": 0, "data": {}})
     if cleaned:  # its cards alone grow with the data set, so they get the room that the rest of the page leaves
-        page = render(cards=review_cards(cleaned.ledger, folder, room=MOST_BYTES - len(page.encode(errors="replace"))))
+        page = render(cards=review_cards(cleaned, folder, room=MOST_BYTES - len(page.encode(errors="replace"))))
     report = folder / REPORT_FILE
     with OutputFolder(workspace.output).publishing(companions=[report]) as new:
         write_text(new / report.relative_to(workspace.output), page)
@@ -132,7 +133,8 @@ def _review(cleaned: Cleaned, *, has_export: bool) -> dict[str, Any]:
     neighbourhoods = load_neighbourhoods(path) if path.exists() else []
     maps = [_embedded(figures.corrections(samples, train.vocabulary)) for samples in neighbourhoods]
     status = {"has_export": has_export, "awaits_judge": not has_export and awaits_verdicts(cleaned.evidence, train)}
-    return review_labels(cleaned.ledger, cleaned.labels) | status | {"maps": maps}
+    judged = {"habits": cleaned.habits, "has_chances": not np.isnan(cleaned.label_chances).all()}
+    return review_labels(cleaned.ledger, cleaned.labels) | status | judged | {"maps": maps}
 
 
 def _best_steps(workspace: Workspace, stages: Iterable[str]) -> dict[str, Any]:

@@ -1,25 +1,32 @@
-// The reviewer's decisions: those that this export was made with, new ones, and rivals, which disagree with either.
+// The reviewer's decisions on single cards: those that this export was made with, new ones, and rivals, which disagree with either.
 // The browser keeps each under its own key, so that two tabs do not write over each other.
 
 const OF_ANY_DATA = "nicest decision ";
 const OWN = `${OF_ANY_DATA}${review.fingerprint} `, RIVALS = `nicest rivals ${review.fingerprint} `;
 const agree = (one, other) => chosenName(one) === chosenName(other);
 
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    document.getElementById("unkept").hidden = false;
+  }
+}
+
 class Decisions {
-  #applied = new Map(review.applied.map(values => decisionOf(...values)).map(entry => [keyOf(entry), entry]));
+  #applied = new Map(review.applied.filter(([group]) => group === null).map(([, sample, ...values]) => {
+    const entry = { ...decisionOf(...values), drawn_from: review.groups[sample] };
+    return [keyOf(entry), entry];
+  }));
   #own = new Map();  // { entry, replaces }, where `replaces` is the applied choice that the reviewer saw and changed
   #rivals = new Map();  // lists of { entry, source }
   #strays = [];  // entries that were made before the data changed
   #undoable = [];
-  #warn;
 
-  constructor(warn) {
-    this.#warn = warn;
-    this.restore();
-  }
+  constructor() { this.restore(); }
 
   restore() {
-    this.#withStorage(storage => {
+    withStorage(storage => {
       const stored = Object.entries(storage), strays = [];
       this.#own.clear();
       this.#rivals.clear();
@@ -30,7 +37,7 @@ class Decisions {
         if (name.startsWith(OWN)) this.#own.set(keyOf(entry), { entry, replaces, name });
         else strays.push(entry);
       }
-      const fitting = review.index ? thoseThatFit(strays) : [];
+      const fitting = review.whole ? thoseThatFit(strays) : [];
       this.#strays = [...new Map(fitting.map(entry => [keyOf(entry) + chosenIn(entry), entry])).values()];
     });
   }
@@ -60,6 +67,8 @@ class Decisions {
   get strays() { return this.#strays.filter(entry => !this.get(keyOf(entry))); }
 
   get lastKey() { return this.#undoable.at(-1)?.key; }
+
+  get steps() { return this.#undoable.length; }
 
   // It settles any conflict.
   decide(key, entry) {
@@ -98,9 +107,9 @@ class Decisions {
     this.#undoable = [];
   }
 
-  download() {
+  download(groups) {
     const rivals = this.keysInConflict.flatMap(key => this.rivals(key).map(rival => rival.entry));
-    const file = new Blob([fileText(this.all, rivals)], { type: "application/json" });
+    const file = new Blob([fileText(this.all, groups, rivals)], { type: "application/json" });
     element("a", { href: URL.createObjectURL(file), download: "decisions.json" }).click();
   }
 
@@ -108,17 +117,9 @@ class Decisions {
     const name = this.#own.get(key)?.name ?? OWN + key;  // an earlier page may have spelled its ids otherwise
     own ? this.#own.set(key, { ...own, name }) : this.#own.delete(key);
     rivals ? this.#rivals.set(key, rivals) : this.#rivals.delete(key);
-    this.#withStorage(storage => {
+    withStorage(storage => {
       own ? storage.setItem(name, JSON.stringify({ ...own.entry, replaces: own.replaces })) : storage.removeItem(name);
       rivals ? storage.setItem(RIVALS + key, JSON.stringify(rivals)) : storage.removeItem(RIVALS + key);
     });
-  }
-
-  #withStorage(use) {
-    try {
-      use(localStorage);
-    } catch {
-      this.#warn("This browser cannot keep your decisions. Download them before you leave the page.");
-    }
   }
 }
