@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -18,10 +19,12 @@ from zipfile import BadZipFile
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from sgg import distributed
 from sgg.errors import UserError, blame
 
 # What reading a damaged .npz archive raises.
 ARCHIVE_DAMAGE = (BadZipFile, zlib.error, EOFError, RuntimeError, TokenError, OverflowError, MemoryError)
+_SECONDS_TO_APPEAR = 120  # NFS trusts what it last saw of a folder for up to 60
 
 
 @contextmanager
@@ -46,6 +49,22 @@ def remove_half_written(*folders: Path) -> None:
     for folder in folders:
         for file in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
             file.unlink()
+
+
+def wait_until_visible(file: Path) -> None:
+    """Wait until this rank reads a small file as rank 0 does. NFS may hide a new file from other machines at first."""
+    if distributed.world_size() == 1:
+        return
+    expected, deadline = distributed.on_main(file_fingerprint, file), time.monotonic() + _SECONDS_TO_APPEAR
+    while time.monotonic() < deadline:
+        with suppress(UserError):
+            if file_fingerprint(file) == expected:
+                return
+        for folder in (file.parent.parent, file.parent):
+            with suppress(OSError):
+                os.listdir(folder)  # which makes NFS ask the server again
+        time.sleep(0.2)
+    raise UserError(f"rank {distributed.rank()} does not see {file}; all machines must share OUTPUT_DIR and CACHE_DIR")
 
 
 def write_bytes(path: Path, contents: bytes | memoryview) -> None:

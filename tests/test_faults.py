@@ -14,7 +14,7 @@ import torch
 from children import free_port, start, start_ranks, start_training, training_command
 from helpers import EVERYTHING, HEAD, MODELS, ROOT, made, read, same_weights, train, weights
 from torch.distributed.run import main as torchrun
-from under_ranks import wait_for_rank_0
+from under_ranks import hang_in_ddp, see_the_cache_late, wait_for_rank_0
 
 STAGES = ("baseline", "nice", "nist")
 WHOLE_RUN = EVERYTHING | {
@@ -146,6 +146,23 @@ def test_a_rank_that_hangs_in_a_step_is_named(scenes, tmp_path):
         r"error: no progress for 4 s: rank 1 \(.+\) is stuck in step 30 of baseline, at \S+mishap.py", last
     )
     assert "rank 0" not in last
+
+
+def test_a_hang_in_the_first_exchange_of_weights_names_every_rank(scenes, tmp_path):
+    children = start_ranks(2, training_command(scenes, tmp_path / "out"), tmp_path, IMPATIENT, program=hang_in_ddp)
+    first, second = (child.result(60) for child in children)
+    assert first.code == second.code == 1
+    assert re.findall(r"rank (\d) \([^)]+\) is stuck in sharing the first weights", first.err) == ["0", "1"]
+
+
+def test_a_machine_waits_until_it_sees_finished_work(tmp_path):
+    children = start_ranks(2, [tmp_path, True], tmp_path, program=see_the_cache_late)
+    assert [child.result().succeeded().out for child in children] == ["made\n"] * 2
+
+
+def test_machines_that_share_no_cache_are_told_so(tmp_path):
+    _, second = (child.result() for child in start_ranks(2, [tmp_path, False], tmp_path, program=see_the_cache_late))
+    assert second.code == 1 and "all machines must share OUTPUT_DIR and CACHE_DIR" in second.err
 
 
 def test_a_rank_that_dies_before_its_backward_pass_gives_the_other_one_line(scenes, tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 from unittest.mock import patch
@@ -13,8 +14,11 @@ import torch
 
 from nice import local_density
 from nicest.cli import main
+from nicest.dependencies.artifact import Artifact, alone
 from nicest.display.logs import logging_to_terminal
-from sgg import distributed
+from nicest.run.cache import Cache, CachePolicy
+from sgg import distributed, files
+from sgg.data.file_memo import FileMemo, facts_of
 from sgg.engine.totals import Totals
 from sgg.engine.trainer import Trainer
 from sgg.evaluation.evaluator import Evaluator
@@ -78,3 +82,28 @@ def wait_for_rank_0(arguments):
     with logging_to_terminal(everything=os.environ["RANK"] == "0"), distributed.process_group():
         distributed.barrier()
         distributed.on_main(work)
+
+
+def read_files(paths):
+    """Prints which rank read each."""
+    with distributed.process_group(), FileMemo().in_use():
+        print([facts["reader"] for facts in facts_of(paths, {"reader": lambda *_: distributed.rank()})])
+
+
+def see_the_cache_late(arguments):
+    """Each rank has its own folder, as if on its own machine. Rank 1's gets rank 0's files late, if at all."""
+    folder, arrives, rank = Path(arguments[0]), arguments[1] == "True", os.environ["RANK"]
+    (folder / rank).mkdir()
+    os.chdir(folder / rank)
+    files._SECONDS_TO_APPEAR = 60 if arrives else 1
+    artifact = Artifact("work", {}, alone(lambda entry: (entry / "result").write_text("made")))
+    with distributed.process_group():
+        if arrives and rank == "1":
+            threading.Timer(0.5, os.symlink, [folder / "0/cache", folder / "1/cache"]).start()
+        print((Cache(Path("cache"), Path("notes"), CachePolicy()).run(artifact) / "result").read_text())
+
+
+def hang_in_ddp(arguments):
+    """Every rank stays in its constructor, as when NCCL cannot connect."""
+    with patch("sgg.engine.trainer.DistributedDataParallel", lambda *_, **__: time.sleep(600)):
+        return main(arguments)

@@ -45,6 +45,7 @@ _NOT_FOLLOWED = (
     "nicest.run.scoring",  # only a test pass depends on it, and a schedule that validation steers
     "nicest.run.workspace",
     "sgg.config",
+    "sgg.data.file_memo",
     "sgg.data.readers",
     "sgg.engine.metric_logger",
     "sgg.errors",

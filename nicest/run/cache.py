@@ -15,6 +15,7 @@ from nicest.dependencies.plugin_code import with_files_run_later
 from nicest.run.changed_code import Entries, Outdated, all_code, changed_files
 from nicest.run.holds import Holds
 from nicest.run.records import (
+    RECORD,
     UNFINISHED,
     Record,
     checksums,
@@ -28,7 +29,7 @@ from nicest.run.records import (
 from sgg import distributed
 from sgg.config.schema import SCHEMA
 from sgg.errors import UserError, blame, some_of
-from sgg.files import file_fingerprint, read_json, remove_half_written, write_json
+from sgg.files import file_fingerprint, read_json, remove_half_written, wait_until_visible, write_json
 
 CHANGED = "changed"  # for --force: whatever only the code has changed for
 _MOST_SECONDS_REDONE = 600  # without being told to
@@ -66,6 +67,7 @@ class Cache:
         if (artifact.name, artifact.key) not in self.visited:
             distributed.on_main(self._note_changes, artifact)
             entry = self._skipped(artifact) or self._made(artifact)
+            wait_until_visible(entry / RECORD)
             self.visited[artifact.name, artifact.key] = entry
             self._sources[entry.name] = set(distributed.on_main(read_record, entry).sources)
         entry = self.visited[artifact.name, artifact.key]
@@ -165,7 +167,7 @@ class Cache:
                 self.entries = Entries(self.folder)
             if finished_meanwhile := self._skipped(artifact):
                 return finished_meanwhile
-            if entry.exists() and not is_forced and not outdated:
+            if distributed.on_main(entry.exists) and not is_forced and not outdated:
                 logger.info("%s: files of %s are missing or damaged, so it is made again", artifact.name, entry)
             self._make(artifact, entry)
             self.holds.add(entry)

@@ -20,11 +20,13 @@ from nicest.model.frozen import FrozenHalf, frozen_half_class
 from nicest.run.cache import Cache, CachePolicy
 from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts
 from sgg.data.dataset import Dataset
-from sgg.data.images import images_fingerprint, require_readable
+from sgg.data.file_memo import FileMemo
+from sgg.data.images import images_fingerprint
 from sgg.data.readers import split_file
 from sgg.data.readers.detections import DetectedObjects
 from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError
+from sgg.files import fingerprint
 
 TRAIN_AS_TEST = "train-as-test"  # the training images with test-time regions, which have no help from the truth
 
@@ -47,34 +49,50 @@ class Workspace:
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
         self.is_demo, self.data_folder = not folder, folder or self._draw(_demo_scenes(cfg))
         self._tested, self.given = tested, given_headers(cfg, tested)
-        self.data = self._read_data()
+        memo = self.cache.folder / f"{fingerprint(str(self.data_folder.resolve()))}.images"
+        self._files = FileMemo(memo, read_only=self.cache.is_dry)
+        with self._files.in_use():
+            self.data = self._read_data()
         self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
             self.predicate_counts = recorded_counts(self.given.get(tested, {}), self.predicate_counts)
         self.groups = predicate_groups(cfg, self.data, self.predicate_counts)
         self.name_vectors = NameVectors(cfg, self.data.vocabulary)
-        self.pixels_fingerprint = cache(lambda split: images_fingerprint(self.data[split]))
+        # Images that are read online are decoded as they are hashed, which spares reading them again.
+        is_online = not (cfg.MODEL.RELATION_ON and frozen_half_class(cfg).stores_features())
+        self.pixels_fingerprint = cache(partial(self._read_images, decode=is_online and not self.cache.is_dry))
         self.detections = cache(self._read_detections)
 
     @cached_property
     def trained_on(self) -> TrainedOn:
-        return TrainedOn.of(self.cfg, self.data.train, self.given, trains=not self._tested)
+        """Rank 0 may be alone in asking for it."""
+        with self._files.in_use(shared=False):
+            return self._find_trained_on()
 
     @cached_property
     def test_overlap(self) -> dict[str, int]:
         """The counts of test images that were trained on. A split that is empty, or has too many, is refused."""
         split_to_score(self.data, self.test_split, self.data_folder)
         dealt_anew = split_file.is_in(self.data_folder)
-        return self.trained_on.overlap(self.cfg, self.data, self.test_split, dealt_anew=dealt_anew)
+        with self._files.in_use():
+            self.trained_on = self._find_trained_on()
+            return self.trained_on.overlap(self.cfg, self.data, self.test_split, dealt_anew=dealt_anew)
 
     def starting_frozen_half(self) -> FrozenHalf:
         return starting_frozen_half(self.cfg, self.data.vocabulary).to(self.runtime.device)
 
     def require_images(self, split: str) -> None:
         """Refuse a damaged image now, and not hours into training."""
-        inputs = {"readable": self.pixels_fingerprint(split), "code": code_of(require_readable)}
-        self.cache.run(Artifact(f"images-{split}", inputs, lambda folder: require_readable(self.data[split])))
+        if not self.cache.is_dry:
+            self._read_images(split, decode=True)
+
+    def _read_images(self, split: str, *, decode: bool) -> str:
+        with self._files.in_use():
+            return images_fingerprint(self.data[split], decode=decode)
+
+    def _find_trained_on(self) -> TrainedOn:
+        return TrainedOn.of(self.cfg, self.data.train, self.given, trains=not self._tested)
 
     def _open_cache(self, folder: Path, policy: CachePolicy) -> Cache:
         return Cache(folder, self.output / "stages", policy)

@@ -1,24 +1,25 @@
-"""Reading pixels."""
+"""Reading pixels, and checking and hashing the files that hold them."""
 
+import hashlib
 import os
 import struct
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import imagesize
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from sgg import distributed
 from sgg.data.annotations import Annotations
+from sgg.data.file_memo import Questions, facts_of
 from sgg.errors import UserError, blame
-from sgg.files import file_fingerprint, fingerprint
-from sgg.process.progress import progress
+from sgg.files import fingerprint
 
+_TAIL_BYTES = 8192
+_COMPRESSED = (".jpg", ".jpeg", ".png", ".webp")
 MAX_PIXELS = 150_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS takes its place
 
@@ -71,42 +72,77 @@ def _as_8_bits(picture: Image.Image) -> Image.Image:
     raise UserError(f"its values run from {darkest:g} to {brightest:g}, so white is unknown; save it with 8 bits")
 
 
-def header_size(path: str, *, upright: bool = False) -> tuple[int, int] | None:
-    """Width and height from a file's header, if it can be read. Pillow would take three times as long."""
-    with suppress(OSError, ValueError, struct.error), open(path, "rb") as file:
-        size = imagesize.get(file, exif_rotation=upright)
-        return size if min(size) > 0 else None
-    return None
-
-
-def require_readable(split: Annotations) -> None:
-    """Decode this rank's share of the images."""
-    own = range(len(split))[distributed.rank() :: distributed.world_size()]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(progress(pool.map(lambda image: read_image(split, image).size, own), "checking images", len(own)))
-
-
-def images_fingerprint(split: Annotations) -> str:
-    """A hash of the image files' contents, and of which way up they are read."""
-
-    def of_file(path: Path) -> str:
-        turn_ignored = split.ignores_exif and _is_turned(path)
-        return file_fingerprint(path) + (" as stored" if turn_ignored else "")
-
-    with ThreadPoolExecutor() as pool:
-        own = np.array_split(split.files, distributed.world_size())[distributed.rank()]
-        return fingerprint(list(chain(*distributed.all_gather(list(pool.map(of_file, map(Path, own)))))))
-
-
-def _is_turned(path: Path) -> bool:
-    """By half a turn or a mirror, which leave the image's shape alone."""
-    with opened(path) as image:
-        return image.getexif().get(ExifTags.Base.Orientation) in (2, 3, 4)
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    with blame(path), _opened(path) as image:
+        yield image
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
-    with blame(path, Image.DecompressionBombError, SyntaxError, struct.error), Image.open(path) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise UserError(f"it has over {MAX_PIXELS:,} pixels")
-        yield image
+def _opened(source: Path | BinaryIO) -> Iterator[Image.Image]:
+    try:
+        with Image.open(source) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise UserError(f"it has over {MAX_PIXELS:,} pixels")
+            yield image
+    except UnidentifiedImageError as error:
+        raise UserError("cannot identify image file") from error
+    except (Image.DecompressionBombError, SyntaxError, struct.error) as error:
+        raise UserError(str(error)) from error
+
+
+def header_size(path: str, *, upright: bool = False) -> tuple[int, int] | None:
+    """Width and height from a file's header, if it can be read."""
+    with suppress(OSError, ValueError), open(path, "rb") as file:
+        return _size(file, upright)
+    return None
+
+
+def header_sizes(paths: Sequence[str], *, upright: bool = False) -> list[Sequence[int] | None]:
+    """The `header_size` of many files."""
+    name = "upright size" if upright else "size"
+    questions: Questions = {name: lambda file, _: _size(file, upright), "mark": _mark}
+    return [facts.get(name) for facts in facts_of(paths, questions)]
+
+
+def content_marks(split: Annotations) -> list[int]:
+    """A quick 64-bit hash of each image's file. It is 0 for one that is empty or cannot be read."""
+    return [facts.get("mark", 0) for facts in facts_of(split.files.tolist(), {"mark": _mark})]
+
+
+def images_fingerprint(split: Annotations, *, decode: bool = False) -> str:
+    """Hash the image files' contents, and which way up they are read. With `decode`, a damaged image is refused."""
+    questions: Questions = {
+        "hash": lambda file, _: hashlib.sha256(file.read()).hexdigest()[:16],
+        "mark": _mark,
+        **({"turned": _is_turned} if split.ignores_exif else {}),
+        **({"decodes": _decodes} if decode else {}),
+    }
+    files = facts_of(split.files.tolist(), questions, whole=True)
+    return fingerprint([one["hash"] + (" as stored" if split.ignores_exif and one["turned"] else "") for one in files])
+
+
+def _size(file: BinaryIO, upright: bool) -> tuple[int, int] | None:
+    """Pillow would take three times as long."""
+    size = imagesize.get(file, exif_rotation=upright)
+    return size if min(size) > 0 else None
+
+
+def _mark(file: BinaryIO, path: str) -> int:
+    """A compressed image's size and last bytes tell it apart, which spares reading it all."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - _TAIL_BYTES, 0) if path.lower().endswith(_COMPRESSED) else 0)
+    return int.from_bytes(hashlib.sha256(b"%d " % size + file.read()).digest()[:8]) if size else 0
+
+
+def _is_turned(file: BinaryIO, _: str) -> bool:
+    """By half a turn or a mirror, which leave the image's shape alone."""
+    with _opened(file) as image:
+        return image.getexif().get(ExifTags.Base.Orientation) in (2, 3, 4)
+
+
+def _decodes(file: BinaryIO, _: str) -> bool:
+    with _opened(file) as image:
+        image.draft(None, (1, 1))  # at an eighth of its size, a JPEG is still read to its end, but sooner
+        read_picture(image)
+    return True

@@ -1,7 +1,6 @@
 """Finding the test images that a model was trained on, whatever split or data set they came from."""
 
 import base64
-import hashlib
 import os
 import zlib
 from collections import Counter
@@ -13,6 +12,7 @@ import numpy as np
 
 from sgg import boxes as box_ops
 from sgg.data.annotations import Annotations
+from sgg.data.images import content_marks
 from sgg.errors import UserError
 from sgg.ragged import owners_of, spans
 
@@ -27,8 +27,6 @@ _MOST_COPIES = 3  # a file that training has more often is a placeholder, and su
 _STRANGERS, _RARE_LAYOUT, _TIMES_CHANCE = 256, 0.02, 10
 _FEWEST_SHARED_BOXES = 2
 _FEWEST_RENAMED = 5  # images. A tiny made-up set reuses its ids and boxes without copying any image
-_TAIL_BYTES = 8192
-_COMPRESSED = (".jpg", ".jpeg", ".png", ".webp")
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class ImageMarks:
         shares = split.clipped_boxes / box_ops.per_corner(split.sizes)[split.object_images]
         sums = np.stack([np.bincount(split.object_images, column, len(split)) for column in shares.T], axis=1)
         marks["layout"] = np.rint(255 * sums / counts.clip(min=1)[:, None])
-        marks["contents"] = list(map(_contents, split.files))
+        marks["contents"] = content_marks(split)
         return cls(marks, split)
 
     @classmethod
@@ -134,15 +132,3 @@ def _has_same_id_and_boxes(split: Annotations, seen: Annotations) -> np.ndarray:
 def _box_hashes(split: Annotations) -> np.ndarray:
     """[N] a number that differs for any two boxes within 65,536 pixels."""
     return np.rint(split.boxes).astype(np.int64).astype(np.uint16, order="C").view(np.uint64).ravel()
-
-
-def _contents(path: str) -> int:
-    """A hash of a file. A compressed image's size and last bytes tell it apart, which spares reading it all."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(size - _TAIL_BYTES, 0) if path.lower().endswith(_COMPRESSED) else 0)
-            digest = hashlib.sha256(b"%d " % size + file.read()).digest()
-    except (OSError, ValueError):
-        return 0
-    return int.from_bytes(digest[:8]) if size else 0

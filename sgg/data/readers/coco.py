@@ -16,7 +16,7 @@ import numpy as np
 from sgg.config import Config
 from sgg.data.annotations import BACKGROUND, Annotations, Origin, Relations, Vocabulary, is_name
 from sgg.data.dataset import Dataset
-from sgg.data.images import header_size
+from sgg.data.images import header_sizes
 from sgg.data.readers.box_forms import BoxFormat, from_corners, to_corners
 from sgg.data.readers.ids import Id, as_id
 from sgg.data.readers.splits import dataset_of
@@ -198,13 +198,15 @@ def corners(records: Records, section: str, box_format: BoxFormat, dtype: type =
     return to_corners(boxes, box_format.name)
 
 
-def _size(image: dict[str, Any], file: str, ignores_exif: bool) -> tuple[float, float]:
-    """The listed size, or else that of the file."""
-    if image.get("width") or image.get("height"):  # converters that do not know it write null or 0
-        return image["width"], image["height"]
-    if size := header_size(file, upright=not ignores_exif):
-        return size
-    raise UserError(f"image {image['id']} has no width and height, and {file} does not give them")
+def _sizes(images: Records, files: list[str], ignores_exif: bool) -> np.ndarray:
+    """[I, 2] the listed sizes, or else those of the files. Converters that do not know a size write null or 0."""
+    sizes = [(one["width"], one["height"]) if one.get("width") or one.get("height") else () for one in images]
+    rows = [row for row, size in enumerate(sizes) if not size]
+    for row, stored in zip(rows, header_sizes([files[row] for row in rows], upright=not ignores_exif), strict=True):
+        if not stored:
+            raise UserError(f"image {images[row]['id']} has no width and height, and {files[row]} does not give them")
+        sizes[row] = stored[0], stored[1]
+    return np.array(sizes, np.float32).reshape(-1, 2)
 
 
 def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary, box_format: BoxFormat) -> Annotations:
@@ -238,7 +240,7 @@ def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary, box_f
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
         files=np.array(files, dtype=object),
-        sizes=np.array(list(map(_size, images, files, repeat(ignores_exif))), np.float32).reshape(-1, 2),
+        sizes=_sizes(images, files, ignores_exif),
         object_counts=np.bincount(object_images, minlength=len(images)),
         boxes=corners(objects, "annotations", box_format)[by_image],
         labels=look_up(objects, "category_id", class_ids, "annotations")[by_image],

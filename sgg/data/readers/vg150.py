@@ -13,7 +13,7 @@ import numpy as np
 from sgg.config import Config
 from sgg.data.annotations import BACKGROUND, Annotations, Relations, Vocabulary
 from sgg.data.dataset import Dataset, carve_validation, takes_most_of_a_predicate
-from sgg.data.images import header_size
+from sgg.data.images import header_sizes
 from sgg.data.readers.box_forms import SETTING, count_outside
 from sgg.data.readers.coco import Records
 from sgg.data.readers.ids import as_id
@@ -153,9 +153,10 @@ def find_images(folder: Path, listed: Records, is_visual_genome: bool) -> tuple[
         name = f"{image_ids[-1]}.jpg"
         path = on_disk.get(name) or on_disk.get(image.get("file_name") or f"{image['image_id']}.jpg")
         paths.append(path or os.path.join(first_place, name))
+    for image, stored in zip(listed, header_sizes(paths), strict=True):
         # Some of Visual Genome's listed sizes are wrong. In another set, a file of another shape was turned or
         # squashed after its boxes were drawn, so that they still belong to the listed size.
-        size, stored = (image["width"], image["height"]), header_size(path) if path else None
+        size = image["width"], image["height"]
         sizes.append(stored if stored and (is_visual_genome or have_one_shape(size, stored)) else size)
     return np.array(image_ids, dtype=str), np.array(paths, dtype=object), np.array(sizes, np.float32).reshape(-1, 2)
 
