@@ -1,5 +1,6 @@
 """--dry-run lists the work that the real run then does, and changes nothing."""
 
+import gc
 import re
 import shutil
 from collections import Counter
@@ -49,6 +50,7 @@ def left(run):
 
 
 def state_of(folder):
+    gc.collect()  # a finished run lists its holds in the cache until it is collected
     return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")] if path.exists()}
 
 
