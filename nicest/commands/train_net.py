@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(
-    config_file: Path | None, settings: list[str], skip_test: bool, force: list[str], reuse: bool, dry_run: bool
+    config_file: Path | None, settings: list[str], skip_test: bool, force: list[str], reuse: bool, dry_run: bool = False
 ) -> None:
     cfg = load_config(config_file, settings)
     start_log(None if dry_run else Path(cfg.OUTPUT_DIR), cfg, config_file)
