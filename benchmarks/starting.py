@@ -10,11 +10,11 @@ from benchmarks.measure import cost_of_command
 from benchmarks.throughput import PAPERS, random_detector
 from nicest.display.terminal import Cell, format_table
 
-# A plug-in.
+# A plug-in. A step begins by running the detector on its batch, before `Trainer.step`.
 _EXIT_AT_THE_FIRST_STEP = """
 import os
 from sgg.engine.trainer import Trainer
-Trainer.step = lambda *_: os._exit(0)
+Trainer._train = lambda *_: os._exit(0)
 """
 
 

@@ -1,6 +1,7 @@
 """NICE's equations against worked values, and its steps through `train_net`."""
 
 import json
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from math import exp, log
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import nice
+from nice import distances, pos_nsd
 from nice.neg_nsd import ConfidenceObjective, candidate_pairs, confidence_loss
 from nice.nsc import Kernel, Votes
 from nice.record import load_labels
@@ -287,3 +289,15 @@ def test_an_empty_tail_is_told_and_trains_no_miner(scenes, tmp_path):
 def test_a_config_with_a_retired_setting_still_opens(tmp_path):
     (tmp_path / "config.yaml").write_text("NICE: {NEG_NSD: {IN_TURNS: true, MAX_MINED_SHARE: 0.8}}")
     assert load_config(tmp_path / "config.yaml").NICE.NEG_NSD.MAX_MINED_SHARE == 0.8
+
+
+def test_pos_nsd_copies_no_predicates_features_whole(monkeypatch):
+    """Every rank would hold such a copy."""
+    monkeypatch.setattr(distances, "BLOCK", 128)
+    features = np.random.default_rng(0).standard_normal((1200, 4096), np.float32)
+    expected = pos_nsd.density_subsets(pos_nsd.local_density(features[1:], 0.25))  # and sklearn is now imported
+    tracemalloc.start()
+    _, subsets = pos_nsd.screen(features, np.sign(np.arange(1200)), np.array([0.5, 0.25]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(subsets[1:], expected) and peak < features.nbytes / 2

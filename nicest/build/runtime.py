@@ -29,11 +29,12 @@ def choose_device(name: str) -> torch.device:
     name = name or "cuda"
     if name.startswith("cuda") and distributed.world_size() > 1:
         name = _own_gpu(name)
-    with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError, ImportError):
-        device = torch.empty(0, device=name).device  # it launches no kernel
-    if device.type == "cuda":
-        require_kernels_for(device)
-        torch.cuda.set_device(device)
+    with distributed.watched(f"starting {name}"):  # a faulty GPU hangs here
+        with blame(f"MODEL.DEVICE {name} cannot be used", RuntimeError, AssertionError, ImportError):
+            device = torch.empty(0, device=name).device  # it launches no kernel
+        if device.type == "cuda":
+            require_kernels_for(device)
+            torch.cuda.set_device(device)
     return device
 
 

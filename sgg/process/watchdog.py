@@ -1,7 +1,8 @@
 """Notices a rank that has stalled, names it, and ends the job.
 
-A timeout on the collectives cannot do that. It names nobody, and ranks rightly wait for hours while rank 0 works alone
-or waits for another run's work. So each rank reports how far it has come, and every rank judges the reports.
+torch's timeouts cannot do that. They name no host or line, run on while a job is suspended, and miss a hang while NCCL
+connects. Nor can one be short, since ranks rightly wait for hours while rank 0 works alone or waits for another run's
+work. So each rank reports how far it has come, and every rank judges the reports.
 """
 
 import json
