@@ -83,6 +83,7 @@ def snapshot() -> None:
     """Read this project's files now, so that an edit during a run cannot give old results the new code's hash."""
     _contents.clear()
     run_id.cache_clear()
+    _behind_own.cache_clear()
     remember_own_files()
 
 
@@ -144,6 +145,18 @@ def file_of(module: str) -> Path | None:
 
 def files_behind(modules: Iterable[str], without: Sequence[str] = ()) -> set[Path]:
     """The files of the modules and of all that they import, at any depth. Those under `without` are not entered."""
+    modules = tuple(modules)
+    if all(is_under(module, *OWN_PACKAGES) for module in modules):
+        return set(_behind_own(modules, tuple(without)))
+    return _behind(modules, without)
+
+
+@cache  # each row of a table asks dozens of times
+def _behind_own(modules: tuple[str, ...], without: tuple[str, ...]) -> set[Path]:
+    return _behind(modules, without)
+
+
+def _behind(modules: Iterable[str], without: Sequence[str]) -> set[Path]:
     pending, files = list(modules), set()
     packages = {module.partition(".")[0] for module in pending}  # a plug-in may itself be installed
     seen = set(pending)

@@ -59,7 +59,7 @@ class DetectorTraining:
         cfg, train, model = self.workspace.cfg, self.workspace.data.train, self._sketch
         if cfg.MODEL.WEIGHT:  # a file that does not fit is refused
             model = detector_to_fine_tune(Path(cfg.MODEL.WEIGHT), train.vocabulary, cfg)
-        return training_cost(model, model, step_count(cfg, np.count_nonzero(train.object_counts)))
+        return training_cost(model, model, step_count(cfg, int(np.count_nonzero(train.object_counts))))
 
     def read_images(self, split: str) -> None:
         self.workspace.require_images(split)

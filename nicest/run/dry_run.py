@@ -20,6 +20,7 @@ from nicest.run.plan import DryCache, Plan, State
 from nicest.run.workspace import Workspace
 from sgg.config.node import keys_used, note_as_read, values_of
 from sgg.data.dataset import Dataset
+from sgg.data.file_memo import FileMemo
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 from sgg.files import fingerprint, read_json
@@ -68,6 +69,9 @@ class DryWorkspace(Workspace):
 
     def _open_cache(self, folder: Path, policy: CachePolicy) -> DryCache:
         return DryCache(folder, policy, self.plan)
+
+    def _open_memo(self, path: Path) -> FileMemo:
+        return self._once(path, lambda: FileMemo(path, read_only=True))
 
     def _draw(self, scenes: Artifact) -> Path:
         if self.cache.piece(scenes).state is State.CACHED:

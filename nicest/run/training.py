@@ -193,7 +193,7 @@ class Training:
 
     @usage_recorded()
     def cost(self) -> Cost:
-        """Of training one model of this config."""
+        """Give the steps and disk of training one model of this config, for --dry-run."""
         for split in splits_read(self.workspace, self.cfg):
             self.read_images(split)
         sketch = self._sketch()

@@ -49,8 +49,9 @@ class Workspace:
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
         self.is_demo, self.data_folder = not folder, folder or self._draw(_demo_scenes(cfg))
         self._tested, self.given = tested, given_headers(cfg, tested)
-        memo = self.cache.folder / f"{fingerprint(str(self.data_folder.resolve()))}.images"
-        self._files = FileMemo(memo, read_only=self.cache.is_dry)
+        source = split_file.source_of(self.data_folder) if split_file.is_in(self.data_folder) else self.data_folder
+        memo = self.cache.folder / f"{fingerprint(str(source.resolve()))}.images"  # one for all splits of a data set
+        self._files = self._open_memo(memo)
         with self._files.in_use():
             self.data = self._read_data()
         self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
@@ -96,6 +97,9 @@ class Workspace:
 
     def _open_cache(self, folder: Path, policy: CachePolicy) -> Cache:
         return Cache(folder, self.output / "stages", policy)
+
+    def _open_memo(self, path: Path) -> FileMemo:
+        return FileMemo(path)
 
     def _draw(self, scenes: Artifact) -> Path:
         return self.cache.run(scenes)

@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,11 +56,15 @@ class Evaluator(ParallelMetric):
         self.predicates = train.vocabulary.predicates
         self._commonest_first = np.argsort(-predicate_counts(train)[1:], kind="stable")
         self._knows_training = len(train.relations) > 0  # or else zero-shot recall is undefined
-        # The last entry is no triplet: it gives a search past the end something to find.
-        self._seen = np.append(np.unique(triplet_types(train)), np.iinfo(np.int64).max)
+        self._train = train
         self._boxes = BoxPrecision(len(train.vocabulary.classes)) if task is Task.SGDET else None
         self._images = 0
         self._columns: dict[str, array[int]] = defaultdict(lambda: array("i"))  # one row for each true relation
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        """The training triplets. The last entry is none: it gives a search past the end something to find."""
+        return np.append(np.unique(triplet_types(self._train)), np.iinfo(np.int64).max)
 
     def measure(self, truth: Annotations, predictions: Predictions) -> _Batch:
         types = triplet_types(truth)

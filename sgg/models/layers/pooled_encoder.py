@@ -20,6 +20,13 @@ def box_masks(regions: Regions, side: int) -> Tensor:
     return (rows[:, :, None] & columns[:, None]).float()
 
 
+def _trainable_copy(module: nn.Module) -> nn.Module:
+    """A model that is built on the meta device, only to be inspected, copies no weights."""
+    is_sketch = torch.get_default_device().type == "meta"
+    in_their_place = {id(weight): nn.Parameter(weight.to("meta")) for weight in module.parameters() if is_sketch}
+    return deepcopy(module, in_their_place).requires_grad_(True)
+
+
 class PooledEncoder(RegionEncoder):
     pairs_per_chunk = 1024
 
@@ -30,7 +37,7 @@ class PooledEncoder(RegionEncoder):
         """
         super().__init__()
         self.pooler, fc6 = box_head.pooler, box_head.mlp.fc6
-        self.object_mlp, self.union_mlp = (deepcopy(box_head.mlp).requires_grad_(True) for _ in range(2))
+        self.object_mlp, self.union_mlp = _trainable_copy(box_head.mlp), _trainable_copy(box_head.mlp)
         self.merge_levels = None
         if every_level:
             self.merge_levels = nn.Conv2d(channels * len(self.pooler.scales), channels, 3, padding=1)
