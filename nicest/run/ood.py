@@ -7,10 +7,12 @@ import numpy as np
 
 from nicest.build.data import pooled, read_source
 from nicest.config import Config
+from sgg import distributed
 from sgg.data.dataset import Dataset, carve_validation
 from sgg.data.ood import divergences, is_test_image
 from sgg.data.readers import split_file
 from sgg.errors import UserError
+from sgg.files import wait_until_visible
 
 STATISTICS = ["data", "split", "images", "triplets", "KL", "KL-mean"]
 
@@ -32,7 +34,9 @@ def make_ood_split(
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(~in_test))
     train, val = carve_validation(whole.select(shuffled), cfg.DATASETS.NUM_VAL_IMAGES, from_start=True)
     made = Dataset(train, val, whole.select(np.flatnonzero(in_test)), original.class_ids)
-    split_file.write_split(folder, source, {name: made[name] for name in split_file.SPLITS}, into=into)
+    if distributed.is_main():
+        split_file.write_split(folder, source, {name: made[name] for name in split_file.SPLITS}, into=into)
+    wait_until_visible((into or folder) / split_file.FILE_NAME)
     return {"original": original, "OOD (generated)": made}
 
 

@@ -5,13 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from nicest.run.file_names import METRICS_FILE
+from nicest.config.settings import DETECTOR_STAGE
+from nicest.run.file_names import HITS_FILE, METRICS_FILE
 from nicest.run.records import read_record
 from nicest.tables.runner import Runner
 from nicest.tables.spec import Row
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
-from sgg.files import read_json
+from sgg.files import read_json, wait_until_visible
 from sgg.tasks import Task
 
 _OF_THE_DATA = ("features-", "images-", "scenes")  # the names of the cached work that any method would need
@@ -28,6 +29,8 @@ def run_seeds(runner: Runner, row: Row, task: Task, seeds: Sequence[int], *, wit
     results = RowResults([], [])
     for seed in seeds:
         folder = runner.run(row, task, seed, with_model=with_model)
+        for name in (METRICS_FILE, HITS_FILE) if row.stage != DETECTOR_STAGE else (METRICS_FILE,):
+            wait_until_visible(folder / name)  # every rank reads what rank 0 has just published
         metrics = read_json(folder / METRICS_FILE)
         cache = Path(runner.config(row, task, seed).CACHE_DIR or folder.with_name("cache"))
         results.folders.append(folder)

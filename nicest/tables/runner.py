@@ -24,7 +24,7 @@ from nicest.tables.spec import Row
 from sgg.data.dataset import Dataset
 from sgg.data.readers import split_file
 from sgg.errors import UserError
-from sgg.files import fingerprint
+from sgg.files import fingerprint, wait_until_visible
 from sgg.tasks import Task
 
 logger = logging.getLogger(__name__)
@@ -101,10 +101,9 @@ class Runner:
             teacher = self.workspace(self.config(Row(row.name, row.tail_teacher, ood=row.ood), task, seed))
             self.pipeline(teacher, test=False).run()
             self._holds.add(*teacher.cache.holds)
-            distilled = {
-                "NIST.TAIL_TEACHER": teacher.output / "baseline" / MODEL_FILE,
-                "PIPELINE.STAGES": "baseline,nist",
-            }
+            checkpoint = teacher.output / "baseline" / MODEL_FILE
+            wait_until_visible(checkpoint)
+            distilled = {"NIST.TAIL_TEACHER": checkpoint, "PIPELINE.STAGES": "baseline,nist"}
             row = replace(row, settings=row.settings | distilled)
         workspace = self.workspace(self.config(row, task, seed))
         self.pipeline(workspace, test=True).score(row.stage, with_model=with_model)
