@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test faults gpu lint
+.PHONY: install demo test faults rehearsal gpu lint
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ test: install
 
 faults: install
 	$(PYTEST) -m faults
+
+rehearsal: install
+	$(BIN)/python -m benchmarks.rehearsal
 
 gpu: install
 	@$(BIN)/python -W ignore -c 'import sys; from nicest.build.runtime import choose_device; sys.tracebacklimit = 0; choose_device("cuda")'

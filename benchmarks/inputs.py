@@ -67,18 +67,28 @@ def write_random_dataset(folder: Path, train: int, test: int = 1, val: int = 0, 
 
 def write_visual_genome(folder: Path, images: int, boxes: int = 11) -> None:
     """The same in VG150's files."""
-    split, rows = random_split(images, boxes), np.arange(images)
+    split = random_split(images, boxes)
     link_photos([folder / "VG_100K" / file for file in split.files])
-    write_json(folder / "image_data.json", [{"image_id": n, "width": WIDTH, "height": HEIGHT} for n in range(images)])
-    names = {"label_to_idx": CLASSES, "predicate_to_idx": PREDICATES}
-    write_json(folder / "VG-SGG-dicts.json", {key: {n: n + 1 for n in range(count)} for key, count in names.items()})
+    write_vg150(folder, split, is_test=np.arange(images) >= 0.7 * images)
+
+
+def write_vg150(folder: Path, whole: Annotations, is_test: np.ndarray) -> None:
+    """The annotations alone. Each image belongs in VG_100K, under its id."""
+    sizes, names = whole.sizes.astype(int).tolist(), whole.vocabulary
+    listed = zip(whole.image_ids.astype(int).tolist(), sizes, strict=True)
+    write_json(folder / "image_data.json", [{"image_id": n, "width": w, "height": h} for n, (w, h) in listed])
+    sections = {"label_to_idx": names.classes, "predicate_to_idx": names.predicates}
+    labels = {key: {name: n for n, name in enumerate(of_kind) if n} for key, of_kind in sections.items()}
+    write_json(folder / "VG-SGG-dicts.json", labels)
     with h5py.File(folder / "VG-SGG.h5", "w") as file:
-        file["split"] = 2 * (rows >= 0.7 * images)
-        for kind, each in (("box", boxes), ("rel", RELATIONS_PER_IMAGE)):
-            file[f"img_to_first_{kind}"], file[f"img_to_last_{kind}"] = rows * each, (rows + 1) * each - 1
-        file["boxes_1024"] = (np.hstack([centres(split.boxes), sides(split.boxes)]) * 1024 / WIDTH).astype(np.int32)
-        file["labels"], file["predicates"] = split.labels[:, None], split.relations.predicates[:, None]
-        file["relationships"] = split.relations.pairs
+        file["split"] = 2 * is_test
+        for kind, offsets in (("box", whole.object_offsets), ("rel", whole.relation_offsets)):
+            file[f"img_to_first_{kind}"], file[f"img_to_last_{kind}"] = offsets[:-1], offsets[1:] - 1
+        longer_sides = whole.sizes.max(axis=1, keepdims=True)[whole.object_images]
+        boxes = np.hstack([centres(whole.boxes), sides(whole.boxes)])
+        file["boxes_1024"] = (boxes * 1024 / longer_sides).astype(np.int32)
+        file["labels"], file["predicates"] = whole.labels[:, None], whole.relations.predicates[:, None]
+        file["relationships"] = whole.relations.pairs
 
 
 def link_photos(paths: list[Path]) -> None:
