@@ -81,7 +81,7 @@ def differing(first, second):
 def test_it_learns_a_predicate_that_shows_in_the_pixels_alone(tmp_path):
     data = write_marked_scenes(tmp_path / "data", train=200, val=2, test=50)
     settings = {"DATASETS.DIR": data, "REPORT": False, "SOLVER.MAX_ITER": 100, "FEATURES.IMAGE_SIZE": 128}
-    settings |= {"FEATURES.BACKBONE": "test_resnet", "FEATURES.FROZEN_STAGES": 0, "FEATURES.LR_FACTOR": 1}
+    settings |= {"FEATURES.BACKBONE": "test_resnet", "FEATURES.FROZEN_STAGES": 0, "FEATURES.LR_FACTOR": 0.3}
     recalls = {}
     for mode in ("backbone", "none"):
         options = as_arguments(settings | {"FEATURES.MODE": mode, "OUTPUT_DIR": tmp_path / mode})
