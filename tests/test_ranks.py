@@ -129,8 +129,7 @@ def assert_close(first, second, start):
     """The two sets of weights moved alike from `start`."""
     moved = max((first[name] - start[name]).abs().max().item() for name in first if name in start)
     assert moved > 1e-3
-    for name, tensor in first.items():
-        torch.testing.assert_close(second[name], tensor, atol=1e-4 * moved + 1e-6, rtol=0, msg=name)
+    torch.testing.assert_close({name: second[name] for name in first}, first, atol=1e-4 * moved + 1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(
