@@ -128,6 +128,7 @@ RELATION_MODEL = {
         Work.MODEL,
         WIDTH=Setting(0, "the region encoder's width, except online; 0 takes the box head's MLP_HEAD_DIM", (0, 2**14)),
         DROPOUT=Setting(0.0, "the region encoder's dropout, except online", SHARE),
+        RESIDUAL=Setting(False, "after training, add stored features to the logits as far as validation supports"),
     ),
     **section(
         HEAD,

@@ -10,7 +10,7 @@ from nicest.build.relation import HeadBuilder, build_context, build_head, task_o
 from nicest.build.whole import build_whole_model, refuse_other_methods
 from nicest.config import Config, settings_under
 from nicest.config.settings import STRIDE_IN_1X1, is_whole
-from nicest.model.frozen import FrozenHalf, build_frozen_half
+from nicest.model.frozen import FrozenHalf, StoredVectors, build_frozen_half
 from sgg.data.annotations import Annotations, Vocabulary
 from sgg.detector.detector import Detector
 from sgg.engine.checkpoint import Checkpoint, Effort
@@ -23,6 +23,7 @@ from sgg.files import write_bytes
 from sgg.models.context import Context
 from sgg.models.layers.encoders import NoEncoder, RegionEncoder
 from sgg.models.model import RelationModel
+from sgg.models.pixel_residual import PixelResidual
 from sgg.process.runtime import Runtime
 from sgg.registry import Usage, usage_recorded
 from sgg.tasks import Task
@@ -85,6 +86,8 @@ class SceneGraphModel(Model):
             self.relation = RelationModel(
                 encoder, context, head(cfg, context, vocabulary), predicts_classes=self.predicts_classes
             )
+        if isinstance(frozen, StoredVectors) and cfg.FEATURES.RESIDUAL:
+            self.relation.pixels = PixelResidual(frozen.width, len(vocabulary.predicates))
 
     @property
     def trusts_its_objects(self) -> bool:
@@ -99,6 +102,11 @@ class SceneGraphModel(Model):
     def takes_steps(self) -> bool:
         """Whether it has weights to train. FREQ only counts."""
         return self.relation.context.trains
+
+    @property
+    def trains_without_pixels(self) -> bool:
+        """Whether only its residual reads the stored features, so that mirror images need none."""
+        return bool(self.relation.pixels) and not (self.relation.context.reads_vectors or self.frozen.names_boxes)
 
     @property
     def takes_new_classes(self) -> bool:
@@ -127,7 +135,7 @@ class WholeSceneGraphModel(SceneGraphModel):
     """Its trained half, `relation`, is all there is: a plug-in's WholeModel. Its frozen half only resizes images."""
 
     relation: WholeModel  # type: ignore[assignment]
-    takes_steps, takes_new_classes = True, False
+    takes_steps, takes_new_classes, trains_without_pixels = True, False, False
 
     def __init__(self, cfg: Config, vocabulary: Vocabulary, frozen: FrozenHalf) -> None:
         Model.__init__(self, cfg, vocabulary, frozen)

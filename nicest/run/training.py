@@ -70,6 +70,7 @@ class Training:
         require_memory_for_priors(sketch, self.data.vocabulary, predictor, workspace.runtime.device)
         self.usage = sketch.usage
         self._takes_steps = sketch.takes_steps
+        self._reads_mirror_images = cfg.INPUT.FLIP and not sketch.trains_without_pixels
         self._name_vectors = workspace.name_vectors.fingerprint(sketch.relation)
         self._stages: dict[str, Stage] = {}
 
@@ -106,7 +107,7 @@ class Training:
         cfg, labels = self.cfg, labels or self.data.train
         sampler = build_sampler(cfg, labels)
         images = sampler.epoch(self._usable_images(labels))
-        source = inference_on(self.workspace, model, "train", flips=cfg.INPUT.FLIP).source
+        source = inference_on(self.workspace, model, "train", flips=self._reads_mirror_images).source
         order = TrainingOrder(labels, images, cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.FLIP, cfg.SEED, source.pads)
         return TrainingLoader(order, source, sampler, self.workspace.runtime, self._steps(sampler))
 
@@ -189,7 +190,8 @@ class Training:
 
     def read_images(self, split: str) -> None:
         """Make the split's stores, or check its images."""
-        read_images(self.workspace, self.frozen, split, self.task, flips=split == "train" and self.cfg.INPUT.FLIP)
+        flips = split == "train" and self._reads_mirror_images
+        read_images(self.workspace, self.frozen, split, self.task, flips=flips)
 
     @usage_recorded()
     def cost(self) -> Cost:

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from sgg import distributed
-from sgg.data.batch import Batch
+from sgg.data.annotations import Annotations, Relations
+from sgg.data.batch import Batch, Regions
 from sgg.data.batching.loading import Microbatch, training_microbatches
 from sgg.data.batching.order import TrainingOrder
 from sgg.data.batching.sampling import PairSampler, PerImageRNG
@@ -21,6 +22,7 @@ from sgg.models.heads import Head
 from sgg.models.model import RelationModel
 from sgg.objectives import Losses, Objective
 from sgg.process.runtime import Runtime
+from sgg.ragged import owners_of
 from sgg.transfers import to_host
 
 
@@ -95,20 +97,24 @@ class TrainingLoader:
             yield [(one.batch(whole, step / max(self.steps, 1)), one.share) for one in drawn]
 
 
+def draw_pairs(
+    sampler: PairSampler, truth: Annotations, regions: Regions, rng: PerImageRNG, *, detected: bool
+) -> tuple[Relations, np.ndarray]:
+    """What `sampler` draws among the regions of `truth`'s images, which are its objects unless they are `detected`."""
+    if not detected:
+        return sampler(truth, rng)
+    sizes, boxes, labels = (tensor.numpy() for tensor in to_host(regions.image_sizes, regions.boxes, regions.labels))
+    return sampler.among_detections(truth, replace(truth.with_objects(regions.counts, boxes, labels), sizes=sizes), rng)
+
+
 class _Drawn:
     """A part of a step with its pairs chosen. It becomes a Batch once the other parts' counts are known."""
 
     def __init__(self, part: Microbatch, source: RegionSource, sampler: PairSampler, rng: PerImageRNG) -> None:
         self.scenes, self.share, self.regions = part.scenes, part.share, source.regions(part.scenes, part.loaded)
-        objects = truth = part.scenes.annotations
-        if source.detects:
-            found = (self.regions.image_sizes, self.regions.boxes, self.regions.labels)
-            sizes, boxes, labels = (tensor.numpy() for tensor in to_host(*found))
-            objects = replace(truth.with_objects(self.regions.counts, boxes, labels), sizes=sizes)
-            self.sampled, self.related = sampler.among_detections(truth, objects, rng)
-        else:
-            self.sampled, self.related = sampler(truth, rng)
-        self.draws = rng(objects.object_images[self.sampled.pairs[:, 0]]).astype(np.float32)
+        truth = part.scenes.annotations
+        self.sampled, self.related = draw_pairs(sampler, truth, self.regions, rng, detected=source.detects)
+        self.draws = rng(owners_of(self.regions.counts)[self.sampled.pairs[:, 0]]).astype(np.float32)
         self.weights = None
         if sampler.all_labels:
             self.weights = sampler.row_weights(self.sampled)

@@ -11,6 +11,7 @@ from sgg.models.context import Context, Contextual
 from sgg.models.heads import Head, PairScores
 from sgg.models.layers.encoders import RegionEncoder
 from sgg.models.layers.labelling import likeliest_classes
+from sgg.models.pixel_residual import PixelResidual
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class RelationModel(nn.Module):
         """Unless it `predicts_classes`, it takes the regions' labels as given."""
         super().__init__()
         self.encoder, self.context, self.head, self.predicts_classes = encoder, context, head, predicts_classes
+        self.pixels: PixelResidual | None = None
 
     def forward(self, regions: Regions, pairs: Tensor) -> Outputs:
         contextual = self.contextualise(regions, pairs)
@@ -61,8 +63,11 @@ class RelationModel(nn.Module):
     def score(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> PairScores:
         if contextual.pair_vectors is None:
             prepared = regions if contextual.regions is None else contextual.regions
-            return self.head(contextual, regions, pairs, self.encoder.pairs(prepared, pairs, contextual.labels))
-        return self.head(contextual, regions, pairs, contextual.pair_vectors.index_select(0, regions.cells(pairs)))
+            pair_vectors = self.encoder.pairs(prepared, pairs, contextual.labels)
+        else:
+            pair_vectors = contextual.pair_vectors.index_select(0, regions.cells(pairs))
+        scores = self.head(contextual, regions, pairs, pair_vectors)
+        return replace(scores, logits=self.pixels(scores.logits, regions, pairs)) if self.pixels else scores
 
     def score_in_chunks(self, contextual: Contextual, regions: Regions, pairs: Tensor) -> Iterator[PairScores]:
         """As `score`, in memory that does not grow with the number of pairs. There is always one chunk."""
