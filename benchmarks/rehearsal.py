@@ -33,8 +33,6 @@ _TRAIN_IMAGES, _TEST_IMAGES, _EMBEDDING_WIDTH = 20, 4, 8
 
 # Sizes and two thresholds. The optimizer, the schedule, the precision and the methods stay those of configs/vg.
 _OF_ALL = {
-    "REPORT": False,
-    "DATALOADER.NUM_WORKERS": 0,
     **{f"INPUT.MIN_SIZE_{phase}": 64 for phase in ("TRAIN", "TEST")},
     "MODEL.BACKBONE.CONV_BODY": "R-50-FPN",
     "MODEL.RESNETS.NUM_GROUPS": 2,
@@ -135,7 +133,8 @@ def _run_on_ranks(title: str, command: list[str], log: Path) -> None:
 
 
 def _typeset(output: Path) -> None:
-    tables = "".join(f"\\input{{{file.name}}}\\clearpage\n" for file in sorted(output.glob("[nc]*.tex")))
+    files = [file for script in TABLES for file in sorted(output.glob(f"{script.stem}*.tex"))]
+    tables = "".join(f"\\input{{{file.name}}}\\clearpage\n" for file in files)
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     write_text(output / "all.tex", f"{start}\n{tables}\\end{{document}}\n")
     if not shutil.which("pdflatex"):

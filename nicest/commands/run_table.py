@@ -183,8 +183,9 @@ def _checked_cells(table: Table, runner: Runner, seed: int, only: int | None) ->
 
 def _scoring_note(runs: list[Metrics], seeds: list[int]) -> str:
     splits = sorted({metrics["protocol"]["split"] for metrics in runs})
-    tasks = dict.fromkeys(TASK_NAMES[metrics["protocol"]["task"]] for metrics in runs)
-    note = f"On the {' or '.join(splits)} split, under {' and '.join(tasks)}; " if runs else ""
+    tasks = list(dict.fromkeys(TASK_NAMES[metrics["protocol"]["task"]] for metrics in runs))
+    under = " and ".join(filter(None, [", ".join(tasks[:-1]), *tasks[-1:]]))
+    note = f"On the {' or '.join(splits)} split, under {under}; " if runs else ""
     listed = ", ".join(map(str, seeds))
     note += f"mean and standard deviation over the seeds {listed}." if len(seeds) > 1 else f"seed {listed}."
     protocols = sorted(set(map(protocol_name, runs)))
