@@ -18,7 +18,7 @@ class _Gpu(NamedTuple):
 
 
 class _Build(NamedTuple):
-    index: str
+    tag: str  # the name of its package index
     oldest_driver: int
     capabilities: range
 
@@ -74,11 +74,11 @@ def _remedy(gpu: _Gpu) -> str:
     installed = f"cu{torch.version.cuda}".replace(".", "")
     for build in builds:
         if not gpu.driver or gpu.driver >= build.oldest_driver:
-            if build.index == installed:
+            if build.tag == installed:
                 return "This build suits it, so look for the fault in the driver, with nvidia-smi"
             return (
                 "Install a build that can: pip uninstall -y torch torchvision && "
-                f"pip install torch torchvision --index-url https://download.pytorch.org/whl/{build.index}"
+                f"pip install torch torchvision --index-url https://download.pytorch.org/whl/{build.tag}"
             )
     return f"Update the NVIDIA driver to {builds[0].oldest_driver} or later"
 

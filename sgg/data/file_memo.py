@@ -96,7 +96,7 @@ class FileMemo:
         if len(paths) >= _MANY_FILES and self._path:
             logger.info("%s: %s files, which later runs will remember", title, f"{len(paths):,}")
         step, saved_at = FILES_PER_ROUND * (distributed.world_size() if self._shared else 1), time.monotonic()
-        with progress((), title, len(paths)) as bar:
+        with progress(paths, title) as bar:
             for start in range(0, len(paths), step):
                 some = paths[start : start + step]
                 yield from zip(some, self._map(partial(_answers, questions, whole), some), strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sgg.config import Config
 from sgg.data.dataset import Dataset
-from sgg.data.images import header_size
+from sgg.data.images import header_sizes
 from sgg.data.readers.box_forms import require_plausible
 from sgg.data.readers.records import name_at, read_splits
 from sgg.data.readers.splits import dataset_with_ids_from_zero
@@ -40,9 +40,12 @@ def _images(folder: Path, split: str, names: dict[str, list[str]]) -> list[dict[
     }
     images = []
     with blame(path, *MALFORMED):
+        files = {name: photos.get(Path(name).stem, folder / f"sg_{split}_images" / name) for name in annotations}
+        unlisted = [name for name in files if name not in listed]
+        stored = dict(zip(unlisted, header_sizes([str(files[name]) for name in unlisted]), strict=True))
         for name, triplets in annotations.items():
-            file = photos.get(Path(name).stem, folder / f"sg_{split}_images" / name)
-            size = (listed[name]["width"], listed[name]["height"]) if name in listed else header_size(str(file))
+            file = files[name]
+            size = (listed[name]["width"], listed[name]["height"]) if name in listed else stored[name]
             if not size:
                 raise UserError(f"it has no image sizes, and neither {file} nor {sizes_path.name} gives that of {name}")
             images.append({"file": file.absolute(), "width": size[0], "height": size[1], **_graph(triplets, names)})
