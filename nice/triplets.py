@@ -17,6 +17,20 @@ def positions(among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(np.isin(wanted, values), np.append(firsts, -1)[np.searchsorted(values, wanted)], -1)
 
 
+def groups_of(*columns: np.ndarray) -> np.ndarray:
+    """[M] a number from 0 for each distinct row of these columns [M] of integers, which are not negative."""
+    groups = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        _, groups = np.unique(groups * (int(column.max(initial=0)) + 1) + column, return_inverse=True)
+    return groups
+
+
+def group_sizes(*columns: np.ndarray) -> np.ndarray:
+    """[M] how many rows of these columns equal each, itself included."""
+    groups = groups_of(*columns)
+    return np.bincount(groups)[groups]
+
+
 class SeenTriplets:
     """How often people gave each predicate to each subject class and object class in a split.
 

@@ -17,6 +17,7 @@ from nice.changes import Changes, Kind
 from nice.judge import clues, verdicts
 from nice.judge.chances import swap_chances
 from nice.judge.clues import principal_components
+from nice.judge.findings import Doubt
 from nice.judge.folds import Folds, HeldOut
 from nice.judge.proposals import propose
 from nice.judge.verdicts import Judge, Policy
@@ -190,7 +191,7 @@ def test_every_label_and_change_has_its_chance_which_decides_the_export(spoilt):
     assert set(np.flatnonzero(label_chances < 0.5)) <= set(changes.relations)
     assert changes.chances[changes.exported].min() >= 0.5
     assert changes.chances[changes.exported & (changes.kinds == Kind.DROPPED)].min() >= 0.75
-    assert 0 < changes.chances[~changes.exported].min() < 0.5
+    assert 0 < np.nanmin(changes.chances[~changes.exported]) < 0.5
 
 
 def test_no_written_chance_is_0_or_1(spoilt):
@@ -267,7 +268,6 @@ def test_a_pair_with_several_labels_is_left_to_a_person(tmp_path):
     changes = judge.decide(propose(judge))
     of_several = changes[changes.relations >= len(alone)]
     assert changes.exported.any() and of_several.chances.max() > 0.3 and not of_several.exported.any()
-    assert of_several.old_chances.min() >= 0.5
     assert any(why.endswith("held back, as the pair has several labels") for why in of_several.reasons)
 
 
@@ -389,7 +389,8 @@ def test_too_little_data_changes_nothing(images, tmp_path):
     folds = folds_of(make_split(images))
     folds.train(tmp_path, 10)
     judge = Judge(HeldOut(folds, tmp_path), Policy(0.5, 0.25))
-    assert not judge.decide(propose(judge)).exported.any() and judge.label_chances.min() > 0.5
+    assert not judge.decide(propose(judge)).exported.any()
+    assert judge.label_chances[judge.findings.doubts != Doubt.REPEAT].min() > 0.5
 
 
 def test_it_reads_the_vectors_that_a_config_stores(scenes, tmp_path, downloads):

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from sgg.errors import UserError
 
@@ -64,6 +64,11 @@ def predictability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def hedged(chances: np.ndarray) -> np.ndarray:
     """The chances in the same order, and at least LEAST_CHANCE away from 0 and 1."""
     return (LEAST_CHANCE + (1 - 2 * LEAST_CHANCE) * chances).astype(np.float32)
+
+
+def unhedged_log_odds(chances: np.ndarray) -> np.ndarray:
+    """The log odds behind `hedged` chances."""
+    return logit(((chances.astype(np.float64) - LEAST_CHANCE) / (1 - 2 * LEAST_CHANCE)).clip(1e-5, 1 - 1e-5))
 
 
 def _with_fitted_noise(expected: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -55,14 +55,23 @@ class Chunk:
         """[M] which of the whole split's pairs [M, 2] are here."""
         return (pairs[:, 0] >= self.first_object) & (pairs[:, 0] < self.first_object + len(self.images.labels))
 
-    def clues(self, pairs: np.ndarray, *, hide_reverse: bool = False) -> Clues:
-        """Of the whole split's `pairs` [M, 2]. With `hide_reverse`, as if the reverse of each had no label."""
+    def layouts(self, pairs: np.ndarray) -> np.ndarray:
+        """[M, ...] how the boxes of the whole split's `pairs` [M, 2] lie, to each other and among their rivals."""
         images, own = self.images, pairs - self.first_object
         geometry = pair_geometry(Regions.annotated(images, torch.device("cpu")), torch.from_numpy(own)).numpy()
-        roles, in_image = _labels_around(images, own, hide_reverse)
+        return np.column_stack([geometry, _among_rivals(images)[images.grid.cells(own)]]).astype(np.float32)
+
+    def clues(self, pairs: np.ndarray, *, blind: bool = False) -> Clues:
+        """Of the whole split's `pairs` [M, 2].
+
+        `blind` hides the reverse pair's labels and the predicates of all others. One person wrote an image's labels,
+        so they vouch for each other's mistakes.
+        """
+        roles, in_image = _labels_around(self.images, pairs - self.first_object, hide_reverse=blind)
         counts = np.column_stack([*(role.sum(axis=1) for role in roles), in_image])
-        measures = np.column_stack([geometry, _among_rivals(images)[images.grid.cells(own)], np.log1p(counts)])
-        return Clues(pairs, measures.astype(np.float32), sparse.hstack(roles, format="csr").sqrt())
+        measures = np.column_stack([self.layouts(pairs), np.log1p(counts)])
+        neighbours = sparse.hstack(roles, format="csr").sqrt()
+        return Clues(pairs, measures.astype(np.float32), neighbours * 0 if blind else neighbours)
 
 
 def chunks_of(split: Annotations) -> Iterator[Chunk]:

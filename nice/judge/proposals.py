@@ -4,8 +4,8 @@ import numpy as np
 
 from nice.changes import Changes
 from nice.judge.clues import Chunk
+from nice.judge.findings import DOUBTFUL
 from nice.judge.verdicts import Judge
-from nice.triplets import triplet_numbers
 from sgg.data.batching.sampling import unlabelled_pairs
 from sgg.ragged import rank_within
 
@@ -16,40 +16,10 @@ _PAIRS_PER_BLOCK = 100_000
 
 
 def propose(judge: Judge) -> Changes:
-    """Swaps, corrections, drops and additions, with the near misses that a person might accept."""
-    swapped = judge.swapped >= judge.policy.min_drop_chance
-    turned, removed = _swaps(judge, np.flatnonzero(swapped))
-    missing, cells = _missing(judge), judge.split.grid.cells
-    unlikely = np.flatnonzero((judge.doubtful | (judge.label_chances < 1 - judge.policy.min_chance)) & ~swapped)
-    return missing[~np.isin(cells(missing.pairs), cells(turned.pairs))] + turned + removed + _mended(judge, unlikely)
-
-
-def _swaps(judge: Judge, rows: np.ndarray) -> tuple[Changes, Changes]:
-    """Each is an addition on the reverse pair, and a drop."""
-    labels, reason = judge.split.relations[rows], "its subject and object seem to be swapped"
-    _, distinct = np.unique(triplet_numbers(judge.split, labels.pairs, labels.predicates), return_index=True)
-    turned = Changes.additions(
-        labels.pairs[distinct, ::-1], labels.predicates[distinct], "a person wrote this the other way round"
-    )
-    return turned, Changes.of_labels(judge.split, rows, 0, reason)
-
-
-def _mended(judge: Judge, rows: np.ndarray) -> Changes:
-    """The likeliest other predicate for each label, or a drop where only that could be exported."""
-    split, policy, labels = judge.split, judge.policy, judge.split.relations
-    others = judge.chances[rows]
-    others[:, 0] = others[np.arange(len(rows)), labels.predicates[rows]] = 0
-    best = others.argmax(axis=1)
-    is_there = np.isin(
-        triplet_numbers(split, labels.pairs[rows], best), triplet_numbers(split, labels.pairs, labels.predicates)
-    )
-    unclear = (others.max(axis=1) < policy.min_chance) & (judge.chances[rows, 0] >= policy.min_drop_chance)
-    corrects, unlikely = ~is_there & ~unclear, "unlikely for such a pair"
-    return (
-        Changes.of_labels(split, rows[corrects], best[corrects], f"{unlikely}, and another predicate fits")
-        + Changes.of_labels(split, rows[is_there], 0, f"{unlikely}, which has the likeliest predicate already")
-        + Changes.of_labels(split, rows[unclear & ~is_there], 0, f"{unlikely}, and no other predicate is clear")
-    )
+    """A mend for each doubtful label, and additions, with the near misses that a person might accept."""
+    unlikely = judge.label_chances < max(DOUBTFUL, 1 - judge.policy.min_chance)
+    mends, missing, cells = judge.findings.proposals(np.flatnonzero(unlikely)), _missing(judge), judge.split.grid.cells
+    return missing[~np.isin(cells(missing.pairs), cells(mends.pairs))] + mends
 
 
 def _missing(judge: Judge) -> Changes:

@@ -7,6 +7,7 @@ from sgg.registry import CONTEXTS, HEADS, HOOKS, METRICS, OBJECTIVES, READERS, S
 
 STRIDE_IN_1X1 = "MODEL.RESNETS.STRIDE_IN_1X1"
 DETECTOR_STAGE = "detector"  # the only one of a run with MODEL.RELATION_ON False
+ANNOTATOR_KEY = "annotator"
 TWO_HALVES = "GeneralizedRCNN"  # the built-in kind of model: a frozen half under a trained one
 PIXELS_ALONE = "pixels alone"  # the frozen half of every whole model, and so no FEATURES.MODE
 STEP_DECAY, COSINE, PLATEAU = "WarmupMultiStepLR", "WarmupCosineLR", "WarmupReduceLROnPlateau"
@@ -273,6 +274,7 @@ LABELS_AND_LOSS = {
         MAX_GROWTH=Setting(
             0.0, "most unreviewed additions of a predicate in the export, as a share of its labels", NOT_NEGATIVE
         ),
+        ANNOTATOR_KEY=Setting(ANNOTATOR_KEY, "the key of a relation, or else of its image, that names its annotator"),
     ),
 }
 

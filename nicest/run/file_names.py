@@ -10,6 +10,7 @@ MODEL_FILE = "model.safetensors"
 METRICS_FILE, HITS_FILE, SAMPLES_FILE = "metrics.json", "hits.npz", "samples.json"
 LABELS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE = "labels.safetensors", "changes.jsonl", "neighbourhoods.npz"
 PROPOSALS_FILE, SUMMARY_FILE, CHANCES_FILE = "proposals.npz", "changes_summary.json", "label_chances.jsonl"
+FINDINGS_FILE = "findings.npz"
 CALIBRATION_FILE, BEST_STEP_FILE = "calibration.json", "best_step.json"
 OF_A_TEST = (METRICS_FILE, HITS_FILE, SAMPLES_FILE, PREDICTIONS_FILE)
 # Beside the folders of a table's rows, whose names it holds.

@@ -1,5 +1,6 @@
 """The judge of a run's training split, and the cached training of its models."""
 
+import logging
 from functools import cached_property
 from pathlib import Path
 
@@ -8,18 +9,24 @@ import numpy as np
 from nice.judge.clues import principal_components
 from nice.judge.folds import Folds, HeldOut
 from nice.judge.verdicts import Judge, Policy
+from nicest.config.settings import ANNOTATOR_KEY
 from nicest.dependencies.artifact import Artifact, Cost, Digest, Inputs
 from nicest.dependencies.source_code import code_of
 from nicest.model.frozen import FrozenHalf
+from nicest.run.cleaned import documents_of
 from nicest.run.regions import features_inputs, read_images, region_source
 from nicest.run.workspace import Workspace
 from sgg.config import Config
 from sgg.data.batching.order import FileOrder
 from sgg.features.sources import StoreLoader
+from sgg.files import fingerprint
 from sgg.tasks import Task
 from sgg.transfers import to_host
 
 _IMAGES_PER_BATCH = 8
+_READERS_OF_THE_MODELS = ["nice.judge.verdicts", "nicest.run.cleaned"]
+
+logger = logging.getLogger(__name__)
 
 
 class Judging:
@@ -32,13 +39,27 @@ class Judging:
     def inputs(self) -> Inputs:
         """All that its verdicts depend on."""
         policy = {f"JUDGE.{key}": self._settings[key] for key in ("MIN_CHANCE", "MAX_GROWTH")}
-        return {"judge": self._models, "code of the judge": code_of(Judge), **policy}
+        annotators = fingerprint(self._annotators.tolist())
+        return {"judge": self._models, "code of the judge": code_of(Judge), "annotators": annotators, **policy}
 
     @cached_property
     def judge(self) -> Judge:
         """Its models are trained now, unless that was done before. All ranks must ask for it together."""
         held_out = HeldOut(self._folds, self._workspace.cache.run(self._models))
-        return Judge(held_out, Policy(self._settings.MIN_CHANCE, self._settings.MAX_GROWTH))
+        return Judge(held_out, Policy(self._settings.MIN_CHANCE, self._settings.MAX_GROWTH), self._annotators)
+
+    @cached_property
+    def _annotators(self) -> np.ndarray:
+        """[R] who wrote each training label, as the label or its image says, or else an empty text."""
+        train, key = documents_of(self._workspace)["train"], self._settings.ANNOTATOR_KEY
+        images = train.split.relation_images.tolist()
+        names = [
+            train.images[image].get(key) if label.get(key) is None else label[key]
+            for label, image in zip(train.relations, images, strict=True)
+        ]
+        if key not in ("", ANNOTATOR_KEY) and all(name is None for name in names):
+            logger.warning("no training image or relation has the key %r, which JUDGE.ANNOTATOR_KEY names", key)
+        return np.array(["" if name is None else str(name) for name in names], object)
 
     @cached_property
     def _models(self) -> Artifact:
@@ -49,7 +70,7 @@ class Judging:
             "train features": Digest(features),
             "SEED": self._seed,
             **{f"JUDGE.{key}": self._settings[key] for key in ("FOLDS", "EPOCHS")},
-            "code": code_of(Judging, without=["sgg.detector", "sgg.evaluation", "nice.judge.verdicts"]),
+            "code": code_of(Judging, without=["sgg.detector", "sgg.evaluation", *_READERS_OF_THE_MODELS]),
         }
         return Artifact("nice-judge", inputs, self._train, "nice", self._cost)
 

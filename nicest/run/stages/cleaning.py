@@ -15,7 +15,7 @@ from nicest.config.settings import TWO_HALVES
 from nicest.dependencies.artifact import Artifact, Cost, Digest, Inputs, alone
 from nicest.dependencies.source_code import code_of
 from nicest.registry import CLEANERS
-from nicest.run.file_names import CHANGES_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE, PROPOSALS_FILE
+from nicest.run.file_names import CHANGES_FILE, FINDINGS_FILE, LABELS_FILE, NEIGHBOURHOODS_FILE, PROPOSALS_FILE
 from nicest.run.judge import Judging
 from nicest.run.records import files_of
 from nicest.run.trained_models import TrainedModel
@@ -123,6 +123,7 @@ class CleanedLabels:
             for file in files_of(proposed):
                 write_bytes(folder / file.name, file.read_bytes())
             save_proposals(folder / PROPOSALS_FILE, changes, judge.label_chances, train)
+            judge.findings.save(folder / FINDINGS_FILE)
 
 
 def _proposed(training: Training, judging: Judging) -> Artifact:
@@ -167,7 +168,7 @@ def awaits_verdicts(folder: Path, train: Annotations) -> bool:
 
 def _copied(path: Path) -> Artifact:
     """Another run's labels, with their evidence if it lies beside them."""
-    beside = (PROPOSALS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE)
+    beside = (PROPOSALS_FILE, FINDINGS_FILE, CHANGES_FILE, NEIGHBOURHOODS_FILE)
     files = {LABELS_FILE: path} | {name: path.with_name(name) for name in beside}
     files = {name: file for name, file in files.items() if file.exists()}
 
