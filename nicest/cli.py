@@ -122,14 +122,29 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--checkpoint", type=Path, help="by default, the starter model in the package")
     predict.add_argument("--boxes", type=Path, metavar="COCO.json", help="the images' boxes: annotations, or results")
     predict.add_argument("--classes", metavar="NAME,NAME", help="what the detector is to find, with commas between")
+    predict.add_argument("--predicates", metavar="NAME,NAME", help="the only predicates to give, with commas between")
+    predict.add_argument(
+        "--converse",
+        nargs=2,
+        action="append",
+        default=[],
+        dest="converses",
+        metavar="PREDICATE",
+        help="two predicates that say one thing from its two ends, so that a graph needs only one",
+    )
     predict.add_argument("--detector", metavar="NAME", help="a Hugging Face detector or its folder; default: OWL-ViT")
     predict.add_argument(
         "--set", nargs=2, action="append", default=[], dest="changes", metavar=("KEY", "VALUE"), help="change a setting"
     )
     predict.add_argument("--output", type=Path, required=True, metavar="OUT")
     predict.add_argument(
-        "--draw", type=_whole_number, default=10, metavar="N", help="relations to draw; 0 for no picture"
+        "--format",
+        choices=("graphs", "coco", "label-studio"),
+        default="graphs",
+        dest="output_format",
+        help="a graph and a picture for each image, one data set, or tasks to correct in Label Studio",
     )
+    predict.add_argument("--draw", type=_whole_number, metavar="N", help="relations to draw; 0 for no picture")
     predict.add_argument("--names", type=Path, metavar="DICTS.json", help="VG150's dictionary, for a .pth checkpoint")
     predict.add_argument("--device", default="", help="as MODEL.DEVICE")
     predict.add_argument(

@@ -30,7 +30,6 @@ from sgg.evaluation.graphs import SceneGraph
 _INK, _FAINT_INK = "#30343b", "#757b85"
 _MARGIN, _GAP = 6, 20
 _SCORE_SIZE = 8
-_LEAST_SHARE = 0.1  # of the best score: every pair has some relation, and most are noise
 
 
 def graph_picture(image: Photo, graph: SceneGraph, relations: int = 10) -> Figure:
@@ -41,7 +40,7 @@ def graph_picture(image: Photo, graph: SceneGraph, relations: int = 10) -> Figur
     show, the surest objects are drawn alone. The figure's `savefig` writes PNG, PDF or SVG.
     """
     picture = as_picture(image)
-    shown = _worth_showing(graph.relations, relations)
+    shown = graph.likeliest(relations)
     things = things_of(graph, shown)
     photo_size = drawn_size(picture.size)
     nodes = {index: node for node, index in enumerate(things)}
@@ -63,19 +62,6 @@ def graph_picture(image: Photo, graph: SceneGraph, relations: int = 10) -> Figur
     # A notebook shows a figure by itself only once pyplot is in use.
     figure._repr_png_ = partial(rendered, figure, "png")  # type: ignore[attr-defined]
     return figure
-
-
-def _worth_showing(relations: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
-    """The weaker direction of a pair only says the other again, as "hat on man" does "man wearing hat"."""
-    shown: list[dict[str, Any]] = []
-    best_of_pair: dict[tuple[int, int], float] = {}
-    for one in relations:
-        if len(shown) == limit or one["score"] < _LEAST_SHARE * relations[0]["score"]:
-            break
-        if one["score"] >= best_of_pair.get((one["object"], one["subject"]), 0):
-            shown.append(one)
-            best_of_pair.setdefault((one["subject"], one["object"]), one["score"])
-    return shown
 
 
 def _draw_photo(axes: Axes, picture: Image.Image, size: np.ndarray, things: list[Thing]) -> None:

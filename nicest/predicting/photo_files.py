@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from nicest.predicting.label_studio_tasks import CONFIG_FILE
 from sgg.data.readers.coco import images_folder
 from sgg.data.readers.validation import MALFORMED
 from sgg.errors import UserError, blame, some_of
@@ -59,7 +60,7 @@ def _listed_elsewhere(boxes: Path) -> dict[Path, Path]:
 def _images_in(folder: Path) -> dict[Path, Path]:
     """By their paths within it. Other files are named, as they may be photos too, such as HEIC ones. Ours are not."""
     endings = {ending for ending, form in Image.registered_extensions().items() if form in _FORMS}
-    files = [file for file in _files_in(folder) if not file.name.endswith((PICTURE_ENDING, ".json"))]
+    files = [file for file in _files_in(folder) if not file.name.endswith((PICTURE_ENDING, ".json", CONFIG_FILE))]
     if others := [file.relative_to(folder) for file in files if file.suffix.lower() not in endings]:
         # One of each ending first, so that many sidecar files cannot hide a photo.
         samples = dict.fromkeys([*{file.suffix: file for file in reversed(others)}.values(), *others])

@@ -1,4 +1,6 @@
-"""Relations that say again what a better one says, because an object was boxed twice."""
+"""Relations that say again what a better one says, because an object was boxed twice or from their other end."""
+
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -14,11 +16,8 @@ def are_new(boxes: np.ndarray, labels: np.ndarray, pairs: np.ndarray, predicates
     An object has no relation with its own copy, and one relation at most with another object. Boxes of different
     classes may be two things, such as a pizza and its plate, so they are only kept from repeating a predicate.
     """
-    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-    iou = box_ops.iou(corners[:, None], corners[None])
-    copies = (iou >= _SAME_CLASS_IOU) & (labels[:, None] == labels[None])
+    copies, alike = _copies_and_alike(boxes, labels)
     new = ~copies[*pairs.T] & _are_first(pairs, copies)
-    alike = copies | (iou >= _ANY_CLASS_IOU)
     if (alike == copies).all():
         return new
     for predicate in np.unique(predicates):
@@ -27,13 +26,43 @@ def are_new(boxes: np.ndarray, labels: np.ndarray, pairs: np.ndarray, predicates
     return new
 
 
+def are_said_backwards(
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    pairs: np.ndarray,
+    predicates: np.ndarray,
+    converses: Mapping[str, Collection[str]],
+) -> np.ndarray:
+    """[T] whether a better relation has the same two objects the other way round, and a converse predicate.
+
+    The arrays are as for `are_new`, but `predicates` are names. `converses` has those of each name that has any.
+    """
+    said, (_, alike) = np.zeros(len(pairs), bool), _copies_and_alike(boxes, labels)
+    for predicate in converses.keys() & set(predicates.tolist()):
+        rows, others = (np.flatnonzero(np.isin(predicates, list(of))) for of in ([predicate], converses[predicate]))
+        said[rows] = _first_places(pairs[others], others, alike).T[*pairs[rows].T] < rows
+    return said
+
+
+def _copies_and_alike(boxes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[N, N] which boxes are one object, and [N, N] which may be."""
+    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    iou = box_ops.iou(corners[:, None], corners[None])
+    copies = (iou >= _SAME_CLASS_IOU) & (labels[:, None] == labels[None])
+    return copies, copies | (iou >= _ANY_CLASS_IOU)
+
+
 def _are_first(pairs: np.ndarray, alike: np.ndarray) -> np.ndarray:
     """[T] whether no earlier one of the distinct `pairs` has ends that are `alike` [N, N] to a pair's own."""
-    places = np.full(alike.shape, len(pairs))
-    places[*pairs.T] = np.arange(len(pairs))
-    over_subjects = _least_of_alike_rows(places, alike)
-    over_both = _least_of_alike_rows(over_subjects.T, alike).T
-    return over_both[*pairs.T] == np.arange(len(pairs))
+    places = np.arange(len(pairs))
+    return _first_places(pairs, places, alike)[*pairs.T] == places
+
+
+def _first_places(pairs: np.ndarray, places: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """[N, N] for any subject and object, the least of the `places` [T] of the distinct `pairs` with `alike` ends."""
+    table = np.full(alike.shape, np.inf)
+    table[*pairs.T] = places
+    return _least_of_alike_rows(_least_of_alike_rows(table, alike).T, alike).T
 
 
 def _least_of_alike_rows(table: np.ndarray, alike: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from sgg.data.dataset import Dataset
 from sgg.data.images import header_sizes
 from sgg.data.readers.box_forms import BoxFormat, from_corners, to_corners
 from sgg.data.readers.ids import Id, as_id
-from sgg.data.readers.splits import dataset_of
+from sgg.data.readers.splits import UNSPLIT_SETTINGS, carve_test, dataset_of
 from sgg.data.readers.validation import MALFORMED, require_usable, with_corners_in_order
 from sgg.errors import UserError, blame, some_of
 from sgg.files import read_json, relative_paths, start_of, write_json
@@ -27,7 +27,8 @@ from sgg.registry import register_dataset
 
 FILE_NAME = "_annotations.coco.json"
 IGNORE_EXIF = "ignore_exif"  # a key of the file, for boxes that were drawn on the pixels as they are stored
-_FOLDERS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
+UNSPLIT = "unsplit"  # a key of a file that lies alone in its folder, and holds the training images too
+SPLIT_FOLDERS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
 # Each list of labelled records, the key of their label, and the list that names it.
 LABELS = (("annotations", "category_id", "categories"), ("rel_annotations", "predicate_id", "rel_categories"))
 Records = list[dict[str, Any]]
@@ -38,7 +39,7 @@ logger = logging.getLogger(__name__)
 def split_files(folder: Path) -> dict[str, Path]:
     """The file of each split that `folder` has. One that lies in the folder itself is a test split alone."""
     files: dict[str, Path] = {}
-    for split, names in _FOLDERS.items():
+    for split, names in SPLIT_FOLDERS.items():
         places = [folder / name for name in names if (folder / name).is_dir()]
         if split == "test":  # many sets publish their test images without labels
             places = [place for place in places if any(place.glob("*.json"))]
@@ -66,10 +67,18 @@ def read_coco(path: Path) -> tuple[Annotations, dict[Id, int]]:
 
 
 def coco_dataset(
-    cfg: Config, documents: dict[str, dict[str, Any]], places: Mapping[str, tuple[object, Path]]
+    cfg: Config,
+    documents: dict[str, dict[str, Any]],
+    places: Mapping[str, tuple[object, Path]],
+    *,
+    unsplit: bool = False,
 ) -> Dataset:
-    """Of each split's document in the COCO form. `places` has its file and the folder of its images."""
-    data = dataset_of(cfg, *parse_splits(documents, places, BoxFormat(cfg.DATASETS.BOX_FORMAT)))
+    """Of each split's document in the COCO form. `places` has its file and the folder of its images.
+
+    Of `unsplit` data, the document of train has the test images too.
+    """
+    splits, class_ids = parse_splits(documents, places, BoxFormat(cfg.DATASETS.BOX_FORMAT))
+    data = dataset_of(cfg, carve_test(splits["train"], cfg.DATASETS.TEST_SHARE) if unsplit else splits, class_ids)
     roots = tuple(str(folder) for _, folder in places.values())
     return replace(data, box_format=cfg.DATASETS.BOX_FORMAT, image_roots=roots)
 
@@ -126,7 +135,7 @@ def complete(document: dict[str, Any], first: dict[str, Any]) -> list[str]:
             if twin := unlisted.get(_loosely(name)):
                 raise UserError(f"its {name!r} is {twin!r} in the training split; spell them alike")
         if new:
-            kept = _category_records(first, categories)
+            kept = category_records(first, categories)
             taken = set(_ids(kept, "id"))
             ids = [next(free_ids) if own in taken else own for own in new.values()]
             first[categories] = kept + [{"id": own, "name": name} for own, name in zip(ids, new, strict=True)]
@@ -234,8 +243,7 @@ def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary, box_f
         np.argsort(by_image)[pairs],
         look_up(relations, "predicate_id", predicate_ids, "rel_annotations"),
     )
-    is_mined = [relation.get("origin") == "mined" and relation.get("reviewed") is not True for relation in relations]
-    labelled.origins[is_mined] = Origin.MINED
+    labelled.origins[list(map(is_unchecked, relations))] = Origin.MINED
     return Annotations(
         vocabulary=vocabulary,
         image_ids=np.array([str(image_id) for image_id in image_rows], dtype=str),
@@ -249,7 +257,12 @@ def _parse(document: dict[str, Any], folder: Path, vocabulary: Vocabulary, box_f
     )
 
 
-def _category_records(document: dict[str, Any], section: str) -> Records:
+def is_unchecked(record: dict[str, Any]) -> bool:
+    """Whether a model gave this label, and no person has accepted it."""
+    return record.get("origin") == "mined" and record.get("reviewed") is not True
+
+
+def category_records(document: dict[str, Any], section: str) -> Records:
     records = document[section]
     if not isinstance(records, list):
         raise UserError(f"{section} is not a list")
@@ -263,7 +276,7 @@ def _category_records(document: dict[str, Any], section: str) -> Records:
 
 def category_names(document: dict[str, Any], section: str) -> dict[Id, str]:
     """Names by rising id, without a listed background."""
-    records = _category_records(document, section)
+    records = category_records(document, section)
     rows = _rows_by_id(records, section)
     for position, record in enumerate(records):
         if not is_name(record.get("name")):
@@ -311,12 +324,29 @@ def is_in(folder: Path) -> bool:
 
 
 def documents(folder: Path) -> dict[str, dict[str, Any]]:
-    return {split: read_json(path) for split, path in split_files(folder).items()}
+    return _files_and_documents(folder)[1]
 
 
-@register_dataset("coco", layout=f"the COCO form (train/{FILE_NAME})", recognises=is_in, documents=documents)
+@register_dataset(
+    "coco", UNSPLIT_SETTINGS, layout=f"the COCO form (train/{FILE_NAME})", recognises=is_in, documents=documents
+)
 def read(cfg: Config, folder: Path) -> Dataset:
+    files, contents = _files_and_documents(folder)
+    places = {split: (path, images_folder(path, contents[split])) for split, path in files.items()}
+    data = coco_dataset(cfg, contents, places, unsplit=files.get("train") == folder / FILE_NAME)
+    if unchecked := int((data.test.relations.origins == Origin.MINED).sum()):
+        logger.warning(
+            "%d of the %d test relations are a model's that no person has checked, so scores measure agreement with it",
+            unchecked,
+            len(data.test.relations),
+        )
+    return data
+
+
+def _files_and_documents(folder: Path) -> tuple[dict[str, Path], dict[str, dict[str, Any]]]:
     files = split_files(folder) or {"train": folder / "train" / FILE_NAME}
     contents = {split: read_json(path) for split, path in files.items()}
-    places = {split: (path, images_folder(path, contents[split])) for split, path in files.items()}
-    return coco_dataset(cfg, contents, places)
+    with suppress(*MALFORMED):  # reading it will name the damage
+        if files["test"] == folder / FILE_NAME and contents["test"][UNSPLIT] is True:
+            return {"train": files["test"]}, {"train": contents["test"]}
+    return files, contents

@@ -35,12 +35,12 @@ class GivenBoxes:
         """
         self.path, declared, document = path, BoxFormat(box_format), read_json(path)
         with blame(path, *MALFORMED):
-            document = {"annotations": document} if isinstance(document, list) else document
-            self._format, self.ignores_exif = declared.of_file(document), document.get(coco.IGNORE_EXIF) is True
-            records, self._lists_images = document["annotations"], "images" in document
+            self.document = document = {"annotations": document} if isinstance(document, list) else document
+            self.box_format, self.ignores_exif = declared.of_file(document), document.get(coco.IGNORE_EXIF) is True
+            records, self.lists_images = document["annotations"], "images" in document
             self._records: dict[Id, coco.Records] = defaultdict(list)
             for record in records:
-                name = None if self._lists_images else record.get("file_name")
+                name = None if self.lists_images else record.get("file_name")
                 self._records[key_of(name or record["image_id"])].append(record)
             self._entries = document.get("images", [{"id": key, "file_name": key} for key in self._records])
             self._match(images, Path(os.path.abspath(coco.images_folder(path, document))))
@@ -61,14 +61,21 @@ class GivenBoxes:
     def of(self, image: Path) -> tuple[np.ndarray, list[str], list[float], tuple[float, ...]]:
         """Corners [N, 4], class names, scores, and the listed size that the corners are in, or () if there is none."""
         with blame(self.path, *MALFORMED):
-            entry = self._entry_of(image)
-            records = self._records.get(key_of(entry["id"]), []) if entry else []
-            categories = [str(key_of(record.get("category_id"))) for record in records]
-            labels = [self._names.get(key, f"category_id {key}") for key in categories]
+            entry, records = self.records_of(image)
+            labels = [self.class_of(one) or f"category_id {key_of(one.get('category_id'))}" for one in records]
             scores = [float(record.get("score", 1)) for record in records]
             size = tuple(float(entry.get(side) or 0) for side in ("width", "height"))
-            corners = coco.corners(records, "annotations", self._format, np.float64)
+            corners = coco.corners(records, "annotations", self.box_format, np.float64)
             return corners, labels, scores, size if all(size) else ()
+
+    def records_of(self, image: Path) -> tuple[dict[str, Any], coco.Records]:
+        """The image's own record and those of its boxes, as the file has them. Results give it only an id."""
+        entry = self._entry_of(image)
+        records = self._records.get(key_of(entry["id"]), []) if entry else []
+        return entry if self.lists_images else {"id": records[0].get("image_id") if records else None}, records
+
+    def class_of(self, record: Mapping[str, Any]) -> str | None:
+        return self._names.get(str(key_of(record.get("category_id"))))
 
     def _match(self, images: Mapping[Path, Path], folder: Path) -> None:
         """Find the entries that fit each image, and the images that fit each entry best."""
@@ -109,7 +116,7 @@ class GivenBoxes:
 
     def _entry_of(self, image: Path) -> dict[str, Any]:
         rows = self._rows.get(image, {})
-        if not rows and not self._lists_images:
+        if not rows and not self.lists_images:
             return {}  # a detector lists nothing for an image in which it found nothing
         if len(rows) != 1:
             raise UserError(f"it lists {len(rows) or 'no'} images named {image.name} whose folders fit {image}")
@@ -128,7 +135,7 @@ class GivenBoxes:
                 if size := listed or header_size(str(image), upright=not self.ignores_exif):
                     boxes.append(corners)
                     sizes += [size] * len(corners)
-        self._format.require_fit(np.concatenate(boxes), np.reshape(sizes, (-1, 2)), self.path)
+        self.box_format.require_fit(np.concatenate(boxes), np.reshape(sizes, (-1, 2)), self.path)
 
 
 def _is_another_file(listed: PureWindowsPath, image: Path) -> bool:

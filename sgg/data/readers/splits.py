@@ -1,13 +1,23 @@
 """From the splits that a reader has read to a data set, with the validation split that the config asks for."""
 
 import logging
+import os
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
-from sgg.config import Config
+from sgg.config import Config, Setting, Work, section
+from sgg.config.schema import SHARE
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
+from sgg.files import fingerprint
+
+UNSPLIT_SETTINGS = section(
+    "DATASETS",
+    Work.DATA,
+    TEST_SHARE=Setting(0.2, "of the images of data without splits, such as Label Studio's, that are the test", SHARE),
+)
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +42,21 @@ def dataset_of(
     if count >= 0:
         logger.info("DATASETS.NUM_VAL_IMAGES is not used, since no validation split is carved from this data")
     return data
+
+
+def carve_test(images: Annotations, share: float) -> dict[str, Annotations]:
+    """Train and test. A photo's file name decides its side, so that it stays there as more photos are labelled."""
+    namesakes: Counter[str] = Counter()
+    draws = np.zeros(len(images))
+    for row, name in enumerate(map(os.path.basename, images.files)):
+        namesakes[name] += 1
+        draws[row] = int(fingerprint(name, namesakes[name])[:8], 16) / 16**8
+    is_test = draws < share
+    labelled = np.flatnonzero(images.relation_counts if len(images.relations) else images.object_counts)
+    if len(labelled) and 0 < share < 1:  # chance could leave either side of a small set without labels
+        is_test[labelled[draws[labelled].argmin()]] = True
+        is_test[labelled[draws[labelled].argmax()]] = False
+    return {"train": images.select(np.flatnonzero(~is_test)), "test": images.select(np.flatnonzero(is_test))}
 
 
 def dataset_with_ids_from_zero(cfg: Config, splits: Mapping[str, Annotations]) -> Dataset:
