@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from sgg.data.readers.file_names import FileNames
 from sgg.errors import UserError
 
-IMAGE_KEY, PATH_KEY = "image", "path"  # in a task's data: the photo's address, and where `predict` found it
+IMAGE_KEY, PATH_KEY = "image", "nicest_path"  # in a task's data: the photo's address, and where `predict` found it
 _UPLOAD = re.compile(r"(?:^|/)upload/\d+/(?:[0-9a-f]{8}-)?([^/]+)$")
 _PHOTO_ENDING = re.compile(r"\.(jpe?g|png|webp|bmp|gif|avif)\b", re.IGNORECASE)
 
