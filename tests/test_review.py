@@ -453,3 +453,12 @@ def test_every_label_has_a_card_in_the_order_of_its_chance(chromium, scenes, tmp
         file = download(page, tmp_path / "d.json")
     clean(data, tmp_path / "out", propose, decisions=[file]).succeeded()
     assert set(relations_by_id(data)) - set(relations_by_id(tmp_path / "out/cleaned")) == {ids[0]}
+
+
+def test_a_page_with_no_proposal_still_has_the_labels(chromium, scenes, tmp_path):
+    clean(scenes, tmp_path / "out", lambda train: Changes.additions([], [], ""), REPORT).succeeded()
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        press(page, "j", "a", "g", "u")
+        assert page.inner_text("[name=shown]") == "no cards" and not page.is_visible("#leads")
+        page.select_option("[name=change]", "label")
+        assert page.inner_text("[name=shown]").endswith(f" of {len(relations_by_id(scenes))}")

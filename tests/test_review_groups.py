@@ -1,14 +1,19 @@
 """Deciding in groups: from a random sample in a real browser, and from a file, to the export."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from browser import opened, reload
 from cleaning_helpers import clean, decision, decisions_file, document, group, log_of, relations_by_id
-from helpers import read
+from helpers import load_dataset, read, run_tiny
 from review_helpers import card_of, download, focused, load, press, shown_relations
 from scipy.stats import binomtest
 
 from nice.changes import Changes
+from nice.judge.findings import Findings
+from nice.judge.habits import NO_HABIT, Habit
 
 REPORT = {"REPORT": True}
 
@@ -84,6 +89,8 @@ def test_from_a_sample_to_the_export_by_keyboard(chromium, scenes, output, log, 
 
     # In another browser, the next page knows all that, and the group can still be undone.
     with opened(chromium, tmp_path / "out/report.html") as page:
+        press(page, "j")
+        assert focused(page) == log[150]["relation"]  # the first that is undecided
         trust = page.inner_text("#trust")
         assert all(part in trust for part in ("29 of 30", "118 accepted unseen, applied", "1 of 2 additions"))
         again = read(download(page, tmp_path / "again.json"))
@@ -166,3 +173,59 @@ def test_a_group_keeps_its_members_whatever_is_proposed_and_is_no_persons_word(s
 
     clean(tmp_path / "out/cleaned", tmp_path / "again", drop_all).succeeded()
     assert not relations_by_id(tmp_path / "again/cleaned")
+
+
+@pytest.fixture(scope="module")
+def judged(scenes, tmp_path_factory):
+    """The export of a real judge."""
+    folder = tmp_path_factory.mktemp("judged")
+    run_tiny("clean_labels", scenes, folder, config="configs/boxes/judge.yaml").succeeded()
+    return folder / "cleaned"
+
+
+def test_the_judge_learns_from_cards_and_not_from_groups(scenes, judged, tmp_path):
+    def chances_after(*entries, **more):
+        flags = ["--decisions", decisions_file(tmp_path / "d.json", *entries, **more)]
+        settings = {"NICE.LABELS": judged / "labels.safetensors"}
+        run_tiny("clean_labels", scenes, tmp_path / "out", settings, flags=flags).succeeded()
+        return chances_in(tmp_path / "out/cleaned")
+
+    def chances_in(folder):
+        lines = map(json.loads, (folder / "label_chances.jsonl").read_text().splitlines())
+        return {line["relation"]: line["chance"] for line in lines}
+
+    before, lines = chances_in(judged), [line for line in log_of(judged) if line["old"]][:10]
+    assert lines and chances_after(groups=[group(lines, "reject")]) == before
+    after = chances_after(*(decision(line, "reject") for line in lines))
+    assert all(after.pop(line["relation"]) > 0.95 for line in lines)
+    assert np.mean([after[key] - before[key] for key in after]) > 0
+    undecided = [line for line in log_of(tmp_path / "out/cleaned") if line["old"] and "decision" not in line]
+    assert [line["old_chance"] for line in undecided] == sorted(after[line["relation"]] for line in undecided)
+
+
+def test_a_habit_has_a_notice_and_is_a_group(chromium, scenes, judged, tmp_path):
+    train, given = load_dataset(scenes).train, tmp_path / "out-given"
+    habit = Habit(
+        ("<b>on</b>", "under"), False, "<i>ann</i>", "1", "9", images=9, labels=25, against=0.9, against_elsewhere=0.1
+    )
+    findings = Findings.load(judged / "findings.npz", train)
+    given.mkdir()
+    replace(findings, habits=(habit,), habit_of=np.where(np.arange(len(train.relations)) < 25, 0, NO_HABIT)).save(
+        given / "findings.npz"
+    )
+
+    def propose(train):
+        return Changes.of_labels(train, np.arange(40), 0, "", chances=0.7, old_chances=0.3)
+
+    run = clean(scenes, tmp_path / "out", propose, REPORT).succeeded()
+    assert (
+        habit.sentence in run.err and read(tmp_path / "out/cleaned/changes_summary.json")["habits"][0]["labels"] == 25
+    )
+    with opened(chromium, tmp_path / "out/report.html") as page:
+        assert habit.sentence in page.inner_text(".habit") and "under habit 1" in page.inner_text("#leads tbody tr")
+        page.click(".habit button")
+        press(page, *"a" * 20, "Enter")
+        file = download(page, tmp_path / "d.json")
+    first = [line["relation"] for line in log_of(tmp_path / "out/cleaned")[:25]]
+    clean(scenes, tmp_path / "out", propose, decisions=[file]).succeeded()
+    assert set(relations_by_id(scenes)) - set(relations_by_id(tmp_path / "out/cleaned")) == set(first)

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,13 +14,16 @@ from nice.change_log import change_entries, label_entries
 from nice.changes import Kind, apply_changes
 from nice.decisions import Decisions, with_decisions
 from nice.export import cleaned_contents
-from nice.ledger import NO_PARTNER, UNDECIDED, Ledger, State
+from nice.judge.findings import Findings
+from nice.judge.habits import NO_HABIT, Habit
+from nice.ledger import NO_GROUP, NO_PARTNER, UNDECIDED, Ledger, State
 from nice.record import load_labels, load_proposals, save_labels, save_proposals
 from nicest.build.data import reader_of
 from nicest.compat.earlier_labels import changes_between
 from nicest.run.file_names import (
     CHANCES_FILE,
     CHANGES_FILE,
+    FINDINGS_FILE,
     LABELS_FILE,
     NEIGHBOURHOODS_FILE,
     PROPOSALS_FILE,
@@ -47,23 +50,32 @@ class Cleaned:
     ledger: Ledger
     labels: Annotations  # what the nice stage trains on
     label_chances: np.ndarray  # [R] that each label of the input is right; NaN if it was not judged
-    habits: tuple[Any, ...]
-    habit_of: np.ndarray  # [R] which of `habits` each label falls under, or -1
+    habits: tuple[Habit, ...]
+    habit_of: np.ndarray  # [R] which of `habits` each label falls under, or NO_HABIT
 
     @classmethod
     def load(cls, evidence: Path, train: Document, decisions: Decisions | None = None) -> Self:
-        """With `decisions`, the labels to train on are those of the reviewed export."""
+        """With `decisions`, the labels to train on are those of the reviewed export, and the judge learns from them."""
         labels = load_labels(evidence / LABELS_FILE, train.split)
         if (evidence / PROPOSALS_FILE).exists():
             proposals, chances = load_proposals(evidence / PROPOSALS_FILE, train.split)
         else:
             proposals = changes_between(train.split, labels, evidence / CHANGES_FILE)
             chances = np.full(len(train.split.relations), np.nan)
+        habits: tuple[Habit, ...] = ()
+        habit_of = np.full(len(chances), NO_HABIT)
+        if (evidence / FINDINGS_FILE).exists():
+            findings = Findings.load(evidence / FINDINGS_FILE, train.split)
+            habits, habit_of = findings.habits, findings.habit_of
+            if decisions:
+                seen = decisions.decided_with == NO_GROUP  # of the rest, it would only learn its own guesses
+                proposals, findings = findings.taught(proposals, decisions.about[seen], decisions.chosen[seen])
+                chances = findings.chances
         ledger = Ledger.of(train, proposals)
         if decisions:
             ledger = with_decisions(ledger, decisions, chances)
             labels = apply_changes(train.split, ledger.changes)
-        return cls(evidence, ledger, labels, chances, (), np.full(len(chances), -1))
+        return cls(evidence, ledger, labels, chances, habits, habit_of)
 
 
 @collector_paused()
@@ -93,10 +105,12 @@ def publish_export(cleaned: Cleaned, documents: dict[str, Document], folder: Pat
     An export that differs from this one moves to earlier/<number>, with its `report`.
     """
     ledger, output, earlier_decisions = cleaned.ledger, OutputFolder(folder.parent), _decisions_in(folder)
-    stale = [folder / CHANCES_FILE, folder / NEIGHBOURHOODS_FILE]
+    stale = [folder / name for name in (CHANCES_FILE, FINDINGS_FILE, NEIGHBOURHOODS_FILE)]
     with output.publishing(stale=stale, companions=[report, folder / REPORT_FILE]) as new:
         _write_export(cleaned, documents, folder, into=new / folder.name)
     logger.info("%s", _summary_text(ledger))
+    for habit in cleaned.habits:
+        logger.warning("%s", habit.sentence)
     _warn_of_open_decisions(ledger, folder)
     if output.earlier and earlier_decisions > ledger.decided.sum():
         logger.warning(
@@ -165,7 +179,8 @@ def _warn_of_open_decisions(ledger: Ledger, folder: Path) -> None:
 
 def _log(cleaned: Cleaned) -> Iterator[tuple[str, bytes]]:
     yield CHANGES_FILE, _json_lines(change_entries(cleaned.ledger, cleaned.labels))
-    yield SUMMARY_FILE, json_text(cleaned.ledger.summary).encode(errors="backslashreplace")
+    summary = cleaned.ledger.summary | {"habits": list(map(asdict, cleaned.habits))}
+    yield SUMMARY_FILE, json_text(summary).encode(errors="backslashreplace")
     if not np.isnan(cleaned.label_chances).all():
         yield CHANCES_FILE, _json_lines(label_entries(cleaned.ledger.document, cleaned.label_chances))
 

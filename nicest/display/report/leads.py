@@ -1,12 +1,14 @@
 """The groups of proposals that are most worth a reviewer's time, each with the start of its random sample."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from nice.changes import Kind
-from nice.ledger import NO_PARTNER, State
+from nice.changes import Changes, Kind
+from nice.judge.habits import NO_HABIT
+from nice.ledger import NO_PARTNER
 from nicest.run.cleaned import Cleaned
 
 SAMPLE = 20  # cards, as in review_groups.js
@@ -15,43 +17,44 @@ _MOST_LEADS = 40
 # A group is accepted only if nearly all of it is right, so its sure members count for far more than its unsure ones.
 _SURENESS_POWER = 4
 
+_Group = tuple[dict[str, str], np.ndarray]  # its filters, and which changes pass them
+
 
 @dataclass(frozen=True)
 class Lead:
-    filters: dict[str, Any]  # values of the page's controls, by name
+    filters: dict[str, str]  # values of the page's controls, by name
     drawn: np.ndarray  # rows of the ledger, at random. They are drawn here so that they can have photos
 
 
 def leads(cleaned: Cleaned, rows: np.ndarray) -> list[Lead]:
     """Among the ledger's `rows`: habits, what the export changes unseen, and then those with the most to gain."""
-    ledger, changes = cleaned.ledger, cleaned.ledger.changes
-    turned = (changes.kinds == Kind.MINED) & (ledger.partners != NO_PARTNER)  # a swap is one member: its drop
+    ledger = cleaned.ledger
+    turned = (ledger.proposals.kinds == Kind.MINED) & (ledger.partners != NO_PARTNER)  # a swap counts as its drop
     rng = np.random.default_rng(int(ledger.decided.sum()))
     rows = rng.permutation(rows[~ledger.decided[rows] & ~turned[rows]])
-    changes, is_exported = changes[rows], ledger.states[rows] == State.EXPORTED
-    is_added, habits = changes.kinds == Kind.MINED, np.append(cleaned.habit_of, -1)[changes.relations]
+    changes = ledger.changes[rows]
+    habits = np.append(cleaned.habit_of, NO_HABIT)[changes.relations]
 
-    first: list[tuple[dict[str, Any], np.ndarray]] = [
-        *(({"habit": str(habit + 1)}, habits == habit) for habit in range(len(cleaned.habits))),
-        ({"state": "exported"}, is_exported),
-    ]
-    names, causes = (
-        ledger.split.vocabulary.predicates,
-        np.array([why.partition(";")[0] for why in changes.reasons], object),
-    )
-    held_changes = ~is_added & ~is_exported & (changes.kinds != Kind.DOUBTED)
-    others = [
-        *(
-            ({"change": "mined", "predicate": names[new]}, is_added & (changes.new == new))
-            for new in np.flatnonzero(np.bincount(changes.new[is_added]) > SAMPLE)
-        ),
-        *(
-            ({"why": why, "state": "held back"}, ~is_exported & (causes == why))
-            for why in dict.fromkeys(causes[held_changes & (habits < 0)])
-            if why
-        ),
-    ]
-    gains = np.nan_to_num(changes.chances, nan=0.5) ** _SURENESS_POWER * ~is_exported
-    others.sort(key=lambda group: -gains[group[1]].sum())
-    large = [(filters, members) for filters, members in first + others if members.sum() > SAMPLE]
-    return [Lead(filters, rows[members][:_DRAWN]) for filters, members in large[:_MOST_LEADS]]
+    groups: list[_Group] = [({"habit": str(habit + 1)}, habits == habit) for habit in range(len(cleaned.habits))]
+    groups.append(({"state": "exported"}, changes.exported))
+    gains = np.nan_to_num(changes.chances, nan=0.5) ** _SURENESS_POWER * ~changes.exported
+    others = [*_by_predicate(changes, ledger.split.vocabulary.predicates), *_by_reason(changes, habits == NO_HABIT)]
+    groups += sorted(others, key=lambda group: -gains[group[1]].sum())
+    large = [Lead(filters, rows[members][:_DRAWN]) for filters, members in groups if members.sum() > SAMPLE]
+    return large[:_MOST_LEADS]
+
+
+def _by_predicate(changes: Changes, names: Sequence[str]) -> Iterator[_Group]:
+    """Of additions."""
+    is_added = changes.kinds == Kind.MINED
+    for predicate in np.flatnonzero(np.bincount(changes.new[is_added]) > SAMPLE):
+        yield {"change": "mined", "predicate": names[predicate]}, is_added & (changes.new == predicate)
+
+
+def _by_reason(changes: Changes, has_no_habit: np.ndarray) -> Iterator[_Group]:
+    """Of the corrections and drops that are held back. After a semicolon, a reason only says why that is."""
+    causes = np.array([reason.partition(";")[0] for reason in changes.reasons], object)
+    waiting = np.isin(changes.kinds, [Kind.CORRECTED, Kind.DROPPED]) & ~changes.exported & has_no_habit
+    for cause, count in Counter(causes[waiting]).items():
+        if cause and count > SAMPLE:
+            yield {"why": cause, "state": "held back"}, ~changes.exported & (causes == cause)

@@ -98,7 +98,7 @@ function undoLast() {
 }
 
 const MOVES = {
-  j: () => goTo(current + 1),
+  j: () => goTo(current >= 0 && !grid.contains(document.activeElement) ? current : current + 1),
   k: () => goTo(Math.max(current - 1, 0)),
   n: () => goTo(listed.findIndex((card, place) => place > current && chosenFor(card) === null)),
   b: () => section.classList.toggle("bare"),
@@ -168,19 +168,27 @@ addEventListener("storage", () => { decisions.restore(); groupDecisions.restore(
 
 // A reload keeps the filters and the place.
 
-const PLACE = `nicest place ${location.pathname}`;
+const PLACE = `nicest review ${location.pathname}`;
 
 function rememberPlace() {
   const place = Math.min(Math.max(current, page * CARDS_PER_PAGE), listed.length - 1);
   const { top, bottom } = grid.getBoundingClientRect(), atCards = current >= 0 && top < innerHeight && bottom > 0;
   const list = { filters: filtersSet(), order: controls.order.value, drawn: sample && { filters: sample.group.filters, size: sample.size } };
   history.scrollRestoration = atCards ? "manual" : "auto";
-  sessionStorage.setItem(PLACE, JSON.stringify({ ...list, key: listed[place]?.key, atCards, pastEnd: current > place }));
+  sessionStorage.setItem(PLACE, JSON.stringify({ ...list, applied: review.applied.length, key: listed[place]?.key, atCards, pastEnd: current > place }));
 }
 
-function returnToPlace({ filters, order, drawn, key, atCards, pastEnd }) {
+// Applied decisions have sorted the cards anew, so the review goes on at the first that is undecided.
+function startRound() {
+  filter();
+  const first = listed.find(card => chosenFor(card) === null);
+  if (review.applied.length && first) filter(first);
+}
+
+function returnToPlace({ filters, order, drawn, applied, key, atCards, pastEnd }) {
   setFilters(filters);
   controls.order.value = order;
+  if (applied !== review.applied.length) return startRound();
   sample = drawn && { group: groupOf(drawn.filters), size: drawn.size };
   filter(key && (filters.change === EVERY_LABEL ? labelCards() : cards).find(card => card.key === key));
   if (atCards) goTo(current);
@@ -190,7 +198,7 @@ function returnToPlace({ filters, order, drawn, key, atCards, pastEnd }) {
 fillLists();
 form.hidden = false;
 byId("loading").remove();
-filter();
+startRound();
 try {
   const left = JSON.parse(sessionStorage.getItem(PLACE));
   if (left) returnToPlace(left);

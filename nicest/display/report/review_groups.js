@@ -51,7 +51,8 @@ class Group {
   // A card that the reviewer picked is never among them. Each group has its own lots, or one's sample would skew another's.
   draw(size) {
     const salt = [...this.tag.name].reduce((hash, letter) => scrambled(hash + letter.codePointAt(0)), this.tag.size);
-    const first = sent.leads[leadOf(this)]?.drawn ?? [];
+    // A lead was drawn among the cards that the export leaves undecided. An undone group adds to those.
+    const first = (!groupDecisions.undone.length && sent.leads[leadOf(this)]?.drawn) || [];
     const lots = new Map(first.map((place, turn) => [place, turn - first.length]));
     const byLot = list => list.map(card => [lots.get(card.place) ?? scrambled(salt + scrambled(card.place)), card]).sort((a, b) => a[0] - b[0]).map(([, card]) => card);
     const drawn = this.members.filter(card => sameGroup(decisions.get(card.key)?.drawn_from, this.tag));
@@ -160,9 +161,10 @@ function undoGroup(group) {
 // Words for the reviewer, and the name of the button that is advised.
 function advice({ checked, share, low, high }, waiting, rest, decided) {
   if (decided) return [`The other ${number(unseenIn(decided))} are ${decided.decision}ed with their group, and marked as unseen.`, "nextGroup"];
-  if (waiting) return [`Accept each card whose proposal is right, and reject the others: ${number(waiting)} to go.`];
+  const doubts = listed.some(card => card.isDoubt) ? " Where nothing is proposed, to accept is to drop the label." : "";
+  if (waiting) return [`Accept each card whose proposal is right, and reject the others: ${number(waiting)} to go.${doubts}`];
   if (!rest) return ["Every card of this group is decided.", "nextGroup"];
-  if (low >= GOOD_ENOUGH) return ["That is good enough to accept the rest.", "acceptRest"];
+  if (low >= GOOD_ENOUGH) return [`That is good enough to accept the rest.${doubts}`, "acceptRest"];
   if (share >= PROMISING && checked < LARGEST_ADVISED) return [`Draw more, to be sure of at least ${percent(GOOD_ENOUGH)}.`, "more"];
   if (high < 0.5) return ["Most are wrong, so reject the rest.", "rejectRest"];
   const exported = sample.group.open.some(willBeMade) ? " Those that are exported stay so, unless you reject them." : "";

@@ -1,6 +1,6 @@
 // The list of cards: its filters, its order and its pages.
 
-const CARDS_PER_PAGE = 48;
+const CARDS_PER_PAGE = 48, MOST_REASONS = 100;
 const GAP = 10;  // pixels that stay free around the card that the keys act on
 const FILTERS = ["habit", "change", "why", "subject", "predicate", "object", "chance", "state", "unseen"];
 const EVERY_LABEL = "label";  // a choice of "change"
@@ -20,7 +20,8 @@ const classAt = (card, end) => review.classes[boxes.label[card[end]]];
 function fillLists() {
   const valuesOf = { subject: card => classAt(card, "subject"), object: card => classAt(card, "object"), why: card => causes[card.reason] };
   for (const [name, valueOf] of Object.entries(valuesOf)) {
-    const counts = tally(cards, valueOf), values = name === "why" ? [...counts.keys()] : [...new Set(review.classes.slice(1))].sort();
+    const counts = tally(cards, valueOf), commonest = () => [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
+    const values = name === "why" ? commonest().slice(0, MOST_REASONS) : review.classes.slice(1).sort();
     for (const value of values.filter(Boolean)) controls[name].append(element("option", { value }, `${value} (${number(counts.get(value) ?? 0)})`));
   }
 }
