@@ -63,7 +63,8 @@ class Ledger:
         reasons = proposals.reasons.copy()
         reasons[reviewed] += "; but an earlier review decided this"
         proposals = replace(proposals, exported=proposals.exported & ~reviewed, reasons=reasons)
-        return cls(document, proposals, *(np.full(len(proposals), none) for none in (UNDECIDED, NO_GROUP, NO_GROUP)))
+        no_groups = np.full(len(proposals), NO_GROUP)
+        return cls(document, proposals, np.full(len(proposals), UNDECIDED), no_groups, no_groups)
 
     @property
     def split(self) -> Annotations:

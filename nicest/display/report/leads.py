@@ -47,7 +47,7 @@ def leads(cleaned: Cleaned, rows: np.ndarray) -> list[Lead]:
 def _by_predicate(changes: Changes, names: Sequence[str]) -> Iterator[_Group]:
     """Of additions."""
     is_added = changes.kinds == Kind.MINED
-    for predicate in np.flatnonzero(np.bincount(changes.new[is_added]) > SAMPLE):
+    for predicate in np.flatnonzero(np.bincount(changes.new[is_added]) > SAMPLE).tolist():
         yield {"change": "mined", "predicate": names[predicate]}, is_added & (changes.new == predicate)
 
 
