@@ -21,7 +21,7 @@ from sgg.files import read_arrays, write_arrays
 FORMAT_VERSION = 1
 DOUBTFUL = 0.6  # a label with less of a chance is put up for review, whatever the cleaner thinks of it
 # How far the log odds of one group of labels or additions are expected to be off. A habit stands or falls as one.
-_CLASS_SPREAD, _GROUP_SPREAD, _HABIT_SPREAD = 0.4, 0.7, 1.5
+_CLASS_SPREAD, _DOUBT_SPREAD, _GROUP_SPREAD, _HABIT_SPREAD = 0.25, 0.5, 0.7, 1.5
 
 
 class Doubt(IntEnum):
@@ -36,7 +36,7 @@ class Doubt(IntEnum):
 
 
 _REASONS = {
-    Doubt.UNLIKELY: "unlikely for such a pair, and there is no other predicate to offer",
+    Doubt.UNLIKELY: "it is unlikely between these two boxes, and there is no other predicate to offer",
     Doubt.NEAR_MISS: "unlikely for such a pair, and another predicate fits",
     Doubt.REVERSED: "its subject and object seem to be swapped",
     Doubt.REPEAT: "an earlier label says the same of the same objects",
@@ -143,7 +143,7 @@ class Findings:
         labels, has_habit = self.split.relations, self.habit_of != NO_HABIT
         groups = [
             *self._groups(labels.pairs, labels.predicates),
-            (self.doubts, _CLASS_SPREAD),
+            (self.doubts, _DOUBT_SPREAD),
             (self.habit_of * has_habit, _HABIT_SPREAD * has_habit),
         ]
         chances = hedged(expit(corrected(unhedged_log_odds(self.chances), rows, ~wrong, self.signs, groups)))

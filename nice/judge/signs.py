@@ -16,7 +16,8 @@ WEIGHTS = {
     "surprise": 0.35,
     "rare triplet": 0.18,
     "odd layout": 1.3,
-    "shared object": 1.5,
+    "shared object": 1.2,
+    "crowded image": 0.6,
     "labelled both ways": -0.35,
     "likelier reversed": 0.0,
     "repeat": 1.0,
@@ -51,8 +52,7 @@ class Signs:
         by_people = labels.origins != Origin.MINED
         here = groups_of(images, triplets)
         in_other_images = np.log1p(np.bincount(triplets, by_people)[triplets] - np.bincount(here, by_people)[here])
-        sharers = np.log(group_sizes(objects, triplets) / group_sizes(objects, triplets, subjects))
-        usual_sharers = _usual(sharers, triplets)  # a shirt has one wearer, but a boat has any number of riders
+        same = group_sizes(subjects, objects, predicates)
         copies = _earlier_copies(split, here)
         # Some data sets write what one object does, such as "standing", as its relation to itself.
         one_object = _are_one_object(split, subjects, objects)
@@ -61,7 +61,8 @@ class Signs:
             "surprise": np.log(group_sizes(predicates) / len(labels) / expected),
             "rare triplet": in_other_images.mean() - in_other_images,
             "odd layout": _oddness(layouts, triplets),
-            "shared object": (sharers - usual_sharers).clip(min=0) * np.exp(-3 * usual_sharers),
+            "shared object": _unusually_many(group_sizes(objects, triplets) / same, triplets),
+            "crowded image": _unusually_many(group_sizes(here) / same, triplets),
             "labelled both ways": np.isin(cells(labels.pairs[:, ::-1]), cells(labels.pairs)) & ~one_object,
             "likelier reversed": np.log1p(reversal.clip(min=0)),
             "repeat": copies > 0,
@@ -101,6 +102,12 @@ def _usual(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """[R] the mean of the others in each one's group."""
     others = np.bincount(groups, values)[groups] - values
     return (others + _PRIOR_LABELS * values.mean()) / (np.bincount(groups)[groups] - 1 + _PRIOR_LABELS)
+
+
+def _unusually_many(counts: np.ndarray, triplets: np.ndarray) -> np.ndarray:
+    """[R] how far counts exceed 1, where that is usual. A shirt has one wearer, but a boat has any number of riders."""
+    usual = _usual(np.log(counts), triplets)
+    return (np.log(counts) - usual).clip(min=0) * np.exp(-3 * usual)
 
 
 def _oddness(layouts: np.ndarray, triplets: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ _PLAIN_REVERSAL = 3  # log odds
 _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may change without a review
 # The share of its labels that look like noise may be at most this many times that of all labels, plus a margin.
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
+_BELIEF_IN_CLEAN_DATA = 0.4
 _LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
 
 
@@ -95,6 +96,7 @@ class Judge:
         self._is_noisy = (missed & (chances[own] < 0.5)).sum() >= _LEAST_NOISY_MISSES * missed.sum()
         self._alone = group_sizes(*self.split.relations.pairs.T) == 1
         belief = np.where(self._predictable & self._alone, 1, 0.5)
+        belief *= 1 if self._is_noisy else _BELIEF_IN_CLEAN_DATA
         chances *= belief[:, None]
         chances[own] += 1 - belief
         chances *= 1 - self._swapped[:, None]
