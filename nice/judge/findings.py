@@ -146,7 +146,7 @@ class Findings:
             (self.doubts, _DOUBT_SPREAD),
             (self.habit_of * has_habit, _HABIT_SPREAD * has_habit),
         ]
-        chances = hedged(expit(corrected(unhedged_log_odds(self.chances), rows, ~wrong, self.signs, groups)))
+        chances = hedged(expit(-corrected(-unhedged_log_odds(self.chances), rows, wrong, self.signs, groups)))
         chances[rows] = self.chances[rows]
         return chances
 

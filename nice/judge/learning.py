@@ -47,4 +47,7 @@ def corrected(
     lowest = np.full(features.shape[1], -np.inf)
     lowest[0] = (_FLATTEST_SLOPE - 1) / _SLOPE
     fitted = minimize(loss_and_gradient, np.zeros(len(lowest)), jac=True, method="L-BFGS-B", bounds=Bounds(lowest))
-    return log_odds + features @ fitted.x
+    shifts = features @ fitted.x
+    # Nor does a run of hits there say as much of rows far down the list.
+    reach = np.sqrt(expit(log_odds) / np.median(expit(log_odds[rows]))).clip(max=1)
+    return log_odds + np.where(shifts > 0, reach * shifts, shifts)
