@@ -186,25 +186,28 @@ class _Search:
         rows, evidence = suspicion.rows, self._weights[suspicion.rows] * suspicion.evidence
         if not len(rows):
             return None
-        run = _best_run(groups_of(self._split.relation_images[rows]), evidence)
-        cases = [_Case(suspicion, run, None, evidence[run].sum() - _RUN_COST)]
-        totals = np.bincount(self._annotators[rows], evidence)
-        cases += [
-            _Case(suspicion, self._annotators[rows] == number, str(self._names[number]), totals[number])
-            for number in np.flatnonzero(totals >= _LEAST_EVIDENCE)
-            if self._names[number]
-        ]
-
-        def stands_up(case: _Case) -> bool:
-            """An exchange must show in both predicates. In one alone it is a taste in words, or like scenes."""
-            if case.strength < _LEAST_EVIDENCE or case.inside.all():
-                return False
+        for case in self._cases(suspicion, evidence):
+            if case.inside.all():
+                continue
+            # An exchange must show in both predicates. In one alone it is a taste in words, or a run of like scenes.
             totals = np.bincount(self._predicates[rows], evidence * case.inside, len(self._rows_of))
             against, elsewhere = _shares_against(suspicion, case.inside)
-            shown = totals[list(suspicion.predicates)].min() >= _LEAST_PER_PREDICATE
-            return shown and against - elsewhere >= _LEAST_CONTRAST
+            shows = totals[list(suspicion.predicates)].min() >= _LEAST_PER_PREDICATE
+            if shows and against - elsewhere >= _LEAST_CONTRAST:
+                return case
+        return None
 
-        return max(filter(stands_up, cases), key=lambda case: case.strength, default=None)
+    def _cases(self, suspicion: _Suspicion, evidence: np.ndarray) -> Iterator[_Case]:
+        """The best run and each annotator, if they have enough of the weighted `evidence` [M]; the strongest first."""
+        annotators = self._annotators[suspicion.rows]
+        run = _best_run(groups_of(self._split.relation_images[suspicion.rows]), evidence)
+        totals = np.where(self._names == "", 0, np.bincount(annotators, evidence, len(self._names)))
+        strengths = np.append(totals, evidence[run].sum() - _RUN_COST)
+        for number in np.argsort(-strengths)[: (strengths >= _LEAST_EVIDENCE).sum()]:
+            if number == len(totals):
+                yield _Case(suspicion, run, None, strengths[number])
+            else:
+                yield _Case(suspicion, annotators == number, str(self._names[number]), strengths[number])
 
     def _scope(self, case: _Case) -> np.ndarray:
         """[R] which labels of any predicate are by the case's annotator, or in its run."""
