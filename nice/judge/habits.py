@@ -19,6 +19,7 @@ _MOST_PER_LABEL = 3  # of evidence, for or against, since a model can be sure an
 _LEAST_EVIDENCE, _LEAST_PER_PREDICATE = 20, 5
 _LEAST_CONTRAST = 0.3  # between the shares of labels that the models read otherwise, within a habit and elsewhere
 _RUN_COST = 5  # a run's ends are chosen to fit, so an annotator who explains nearly as much is the better account
+_MOST_NAMED = 4
 _STRENGTHS = np.array([0.6, 0.7, 0.8, 0.9, 0.97, 0.998])  # the share of its labels that a habit may affect
 
 
@@ -51,7 +52,8 @@ class Habit:
     @property
     def sentence(self) -> str:
         """The habit and its evidence, for a person."""
-        *others, last = (f'"{name}"' for name in self.predicates)
+        named, more = [f'"{name}"' for name in self.predicates[:_MOST_NAMED]], len(self.predicates) - _MOST_NAMED
+        *others, last = [*named, f"{more} more"] if more > 0 else named
         names = f"{', '.join(others)} and {last}" if others else last
         who = (
             f"The images from {self.first_image} to {self.last_image} seem"

@@ -25,6 +25,7 @@ _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may c
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
 _BELIEF_IN_CLEAN_DATA = 0.4
 _LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
+_NEEDS_A_PERSON = "only a person can confirm such a mistake"
 
 
 @dataclass(frozen=True)
@@ -188,15 +189,16 @@ class Judge:
         )
         chances = np.where(kinds == Kind.DOUBTED, np.nan, chances).astype(np.float32)
         judged = replace(changes, chances=chances, old_chances=findings.chances[rows], exported=chances >= least)
-        by_noise = (self._hidden[rows, changes.new] >= least) & ~self._in_habit[rows]
-        judged = _held_back(judged, ~by_noise, "only a person can confirm such a mistake")
+        of_a_person = ~np.isin(findings.doubts[rows], [Doubt.UNLIKELY, Doubt.NEAR_MISS, Doubt.REVERSED])
+        judged = _held_back(judged, of_a_person, _NEEDS_A_PERSON)
         judged = _held_back(judged, ~self._predictable[rows], "the models cannot predict this predicate")
 
         turned = drops & np.isin(self._reverses[rows], triplet_numbers(self.split, added.pairs, added.new))
         half_swaps = drops & ~turned & ((self.swapped[rows] > 1 - policy.min_drop_chance) | findings.turned[rows])
         judged = _held_back(judged, half_swaps, "its reverse may be right, and is not added")
         judged = _held_back(judged, ~turned & ~self._is_noisy, "so few labels look wrong that the models may be")
-        return _held_back(judged, ~self._alone[rows] & ~turned, "the pair has several labels")
+        judged = _held_back(judged, ~self._alone[rows] & ~turned, "the pair has several labels")
+        return _held_back(judged, self._hidden[rows, changes.new] < least, _NEEDS_A_PERSON)
 
     def _decide_additions(self, added: Changes) -> Changes:
         def read(said: Opinions, rows: np.ndarray) -> np.ndarray:
