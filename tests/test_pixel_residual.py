@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from children import start_ranks
 from helpers import (
     ROOT,
     TASKS,
@@ -118,3 +119,11 @@ def test_it_is_fitted_on_a_gpu(run, tmp_path):
     with simulated_gpu():
         run(tmp_path, PIXELS | {"MODEL.DEVICE": DEVICE, "SOLVER.MAX_ITER": 2})
     assert recall(tmp_path) > 50
+
+
+def test_two_ranks_save_a_fitted_one(marked, tmp_path):
+    settings = SHORT | {"FEATURES.RESIDUAL": True, "FEATURES.MODE": "colours", "DATASETS.DIR": marked}
+    options = ["--plugin", ROOT / "examples/colours.py", *as_arguments(settings | {"OUTPUT_DIR": tmp_path / "out"})]
+    for child in start_ranks(2, ["train_net", "--config-file", RECIPE, *options], tmp_path):
+        child.result().succeeded()
+    assert weights(tmp_path / "out")["relation.pixels.weight"].any()

@@ -31,6 +31,8 @@ logger = logging.getLogger("plain_train_net")
 def train(run: nicest.Training) -> nicest.Model:
     cfg = run.cfg  # the batch size may have been filled in from the data
     model = run.build_model()
+    if getattr(model.relation, "pixels", None):
+        raise nicest.UserError("this loop fits no residual; add FEATURES.RESIDUAL False, or use tools/train_net.py")
     loader = run.build_loader(model)
     criterion = run.build_losses(model)  # it holds all that trains: the model's trained half, and the objective
     optimizer = nicest.build_optimizer(cfg, criterion)

@@ -5,8 +5,7 @@ Whether a pair is related, and by which predicate, are two parts that are fitted
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,9 +22,8 @@ from sgg.models.pixel_residual import PixelResidual
 
 _MOST_IMAGES, _MOST_PAIRS = 2000, 128_000  # of a split: plenty for so few weights
 _PENALTIES = (30.0, 3.0, 0.3)  # on the squares of the weights
-_STRENGTHS = (0.25, 0.5, 1.0, 2.0)
+_STRENGTHS = (0.25, 0.5, 1.0, 2.0)  # over 1, since the model has partly learnt its training labels by heart
 _STANDARD_ERRORS = 2  # by which a part must beat the model alone
-_TRUST = 0.5  # in the model's logits for its own training pairs, whose labels it has partly learnt by heart
 
 
 @dataclass(frozen=True)
@@ -54,39 +52,39 @@ def fit_residual(
     (whether, which), (val_whether, val_which) = _rows(residual, on_train, train), _rows(residual, on_val, val)
     if not (len(which.cues) and len(val_which.cues)):  # no detection matched a relation
         return 0, 0
-    centre, shares = which.cues.mean(dim=0), which.logits.softmax(dim=1).mean(dim=0)
-    of_whether, whether_gain = _supported(_loss_among_pairs, whether, val_whether, centre, torch.zeros(1))
-    of_which, which_gain = _supported(_loss_among_predicates, which, val_which, centre, shares.clamp(min=1e-8).log())
+    centre = which.cues.mean(dim=0)  # so that related pairs keep their scores on average
+    of_whether, whether_gain = _supported(_loss_among_pairs, whether, val_whether, centre)
+    of_which, which_gain = _supported(_loss_among_predicates, which, val_which, centre)
     weight = torch.cat([of_whether, of_which], dim=1)
     residual.weight.copy_(weight)
     residual.bias.copy_(-centre @ weight)
     return whether_gain, which_gain
 
 
-def _supported(loss: _Loss, train: _Rows, val: _Rows, centre: Tensor, prior: Tensor) -> tuple[Tensor, float]:
+def _supported(loss: _Loss, train: _Rows, val: _Rows, centre: Tensor) -> tuple[Tensor, float]:
     """The weights [cues, outputs] with the surest gain on `val`, or zeros if none is sure, and their gain per label."""
-    weight = best = torch.zeros(len(centre), len(prior))
+    train, val = (replace(rows, cues=rows.cues - centre) for rows in (train, val))
+    weight = best = centre.new_zeros(len(centre), train.logits.shape[1])
     surest, gain = 0.0, 0.0
     before, images = loss(val, val.logits), val.images[val.predicates > 0]
-    cues, val_cues, doubted = train.cues - centre, val.cues - centre, prior.lerp(train.logits, _TRUST)
     for penalty in _PENALTIES:
-        weight = _minimised(partial(loss, train), doubted, cues, weight, penalty)
+        weight = _minimised(loss, train, weight, penalty)
         for strength in _STRENGTHS:
             # Images are the independent draws. So a handful of them, however well they agree, is never enough.
-            gains = images.bincount(before - loss(val, val.logits + val_cues @ (strength * weight)))
+            gains = images.bincount(before - loss(val, val.logits + val.cues @ (strength * weight)))
             if (sure := float(gains.sum() - _STANDARD_ERRORS * gains.norm())) > surest:
                 surest, gain, best = sure, float(gains.sum()) / len(images), strength * weight
     return best, gain
 
 
-def _minimised(loss: Callable[[Tensor], Tensor], logits: Tensor, cues: Tensor, start: Tensor, penalty: float) -> Tensor:
-    """The weights on `cues` that best correct `logits`."""
+def _minimised(loss: _Loss, rows: _Rows, start: Tensor, penalty: float) -> Tensor:
+    """The weights on the rows' cues that best make up for what their logits miss."""
     weight = start.clone().requires_grad_()
     optimizer = torch.optim.LBFGS([weight], max_iter=20, history_size=10, line_search_fn="strong_wolfe")
 
     def total() -> Tensor:
         optimizer.zero_grad()
-        value = loss(logits + cues @ weight).sum() + penalty / 2 * weight.square().sum()
+        value = loss(rows, rows.logits + rows.cues @ weight).sum() + penalty / 2 * weight.square().sum()
         value.backward()
         return value.detach()
 
@@ -123,7 +121,7 @@ def _rows(residual: PixelResidual, inference: Inference, split: Annotations) -> 
         parts.append([column.cpu() for column in columns])
     cues, related, logits, predicates, images = map(torch.cat, zip(*parts, strict=True))
     labelled = predicates > 0
-    which = _Rows(cues[labelled], logits.log_softmax(dim=1), predicates[labelled], images[labelled])
+    which = _Rows(cues[labelled], logits, predicates[labelled], images[labelled])
     return _Rows(cues, related, predicates, images), which
 
 
