@@ -11,6 +11,12 @@ def triplet_numbers(split: Annotations, pairs: np.ndarray, predicates: np.ndarra
     return split.grid.cells(pairs) * len(split.vocabulary.predicates) + predicates
 
 
+def is_labelled(split: Annotations, pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
+    """[M] whether the split gives each pair of boxes that predicate."""
+    labels = split.relations
+    return np.isin(triplet_numbers(split, pairs, predicates), triplet_numbers(split, labels.pairs, labels.predicates))
+
+
 def positions(among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """[M] where each `wanted` number first stands in `among`; -1 if it is absent."""
     values, firsts = np.unique(among, return_index=True)

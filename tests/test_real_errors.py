@@ -66,6 +66,14 @@ def test_reversing_several_predicates_is_one_habit():
     assert (habit.predicates, habit.reversed) == (("b", "c"), True) and not habits.meant.any()
 
 
+def test_a_label_that_is_written_both_ways_is_never_turned_round():
+    images = [(row_of_boxes(2), [1, 2], [(0, 1, 1), (1, 0, 1)][: 1 + number % 2]) for number in range(IMAGES)]
+    split = make_split(images)
+    inside, count = RUN[split.relation_images], len(split.relations)
+    habits = find_habits(split, np.full((count, 3), 1 / 3), np.where(inside, 2, -2), np.full(count, ""))
+    assert np.array_equal(habits.of_labels == 0, inside & (split.relation_images % 2 == 0))
+
+
 def test_a_run_that_only_favours_a_predicate_is_no_habit():
     assert not habits_in(lambda labels, reversal: (np.where(RUN & (labels == 2), 1, labels), reversal))[0].found
 

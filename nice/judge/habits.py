@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from nice.triplets import group_sizes, groups_of
+from nice.triplets import group_sizes, groups_of, is_labelled
 from sgg.data.annotations import Annotations
 from sgg.ragged import offsets_of
 
@@ -136,6 +136,7 @@ class _Search:
         self._weights = 1 / np.sqrt(group_sizes(split.relation_images, self._predicates))
         counts = np.bincount(self._predicates, minlength=len(split.vocabulary.predicates))
         self._rows_of = np.split(np.argsort(self._predicates, kind="stable"), offsets_of(counts)[1:-1])
+        self._one_way = ~is_labelled(split, split.relations.pairs[:, ::-1], self._predicates)
         self.unexplained = np.ones(len(self._predicates), bool)
 
     def exchanges(self, expected: np.ndarray) -> Iterator[_Suspicion]:
@@ -154,6 +155,7 @@ class _Search:
 
     def reversal_of(self, *predicates: int) -> _Suspicion:
         rows = self._labels_of(*predicates)
+        rows = rows[self._one_way[rows]]
         return _Suspicion(predicates, True, rows, _bounded(self._reversal[rows]))
 
     def case_of(self, suspicion: _Suspicion) -> _Case | None:
@@ -161,7 +163,7 @@ class _Search:
         case = self._strongest(suspicion)
         if case and suspicion.reversed:
             # Who reverses one predicate may reverse more, and that is one habit.
-            rows = np.flatnonzero(self._scope(case) & self.unexplained)
+            rows = np.flatnonzero(self._scope(case) & self.unexplained & self._one_way)
             totals = np.bincount(self._predicates[rows], self._weights[rows] * _bounded(self._reversal[rows]))
             return self._strongest(self.reversal_of(*np.flatnonzero(totals >= _LEAST_PER_PREDICATE).tolist())) or case
         return case

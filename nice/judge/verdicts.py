@@ -12,7 +12,7 @@ from nice.judge.findings import DOUBTFUL, Doubt, Findings
 from nice.judge.folds import HeldOut, Opinions
 from nice.judge.habits import NO_HABIT, Habits, find_habits
 from nice.judge.signs import Signs
-from nice.triplets import SeenTriplets, group_sizes, positions, triplet_numbers
+from nice.triplets import SeenTriplets, group_sizes, is_labelled, positions, triplet_numbers
 from sgg.data.annotations import Origin
 from sgg.ragged import rank_within
 
@@ -23,8 +23,8 @@ _PLAIN_REVERSAL = 3  # log odds
 _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may change without a review
 # The share of its labels that look like noise may be at most this many times that of all labels, plus a margin.
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
-_BELIEF_IN_CLEAN_DATA = 0.4
 _LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
+_BELIEF_IN_CLEAN_DATA = 0.4  # the chance of noise is multiplied by this where they do not
 _NEEDS_A_PERSON = "only a person can confirm such a mistake"
 
 
@@ -116,9 +116,9 @@ class Judge:
         related = related_chances(self._log_odds, self._log_odds)
         sure_drop = self._is_noisy & (self._hidden[:, 0] >= policy.min_drop_chance)  # which needs no review
         fits = by_noise | ((self._shares(rows, best) >= _CLEAR_SHARE) & (related >= _LEAST_RELATED) & ~sure_drop)
-        is_there = self._is_labelled(labels.pairs, best)
+        is_there = is_labelled(self.split, labels.pairs, best)
         plainly_reversed = (reversal > _PLAIN_REVERSAL) & (self._backward_shares > 0.5) & ~by_noise
-        can_turn = ~self._is_labelled(labels.pairs[:, ::-1], labels.predicates)
+        can_turn = ~is_labelled(self.split, labels.pairs[:, ::-1], labels.predicates)
         reversed_ = can_turn & ((self.swapped >= policy.min_drop_chance) | plainly_reversed)
 
         cases = {
@@ -131,7 +131,7 @@ class Judge:
         }
         found, mends = zip(*cases.values(), strict=True)
         doubts, mended = np.select(found, list(cases), Doubt.UNLIKELY), np.select(found, mends, labels.predicates)
-        turned = can_turn & (mended == 0) & np.isin(doubts, [Doubt.HABIT, Doubt.REVERSED])
+        turned = (mended == 0) & np.isin(doubts, [Doubt.HABIT, Doubt.REVERSED])
         shares = np.where(doubts == Doubt.NEAR_MISS, self._change_chances(rows, best, chances) / (1 - chances), 1)
         return Findings(
             self.split, chances, doubts, mended, turned, shares, signs.table, habits.of_labels, habits.found
@@ -147,12 +147,6 @@ class Judge:
         beyond_noise = (1 - label_chances[rows] - self._hidden[rows, 0]).clip(min=0)
         related = related_chances(self._log_odds[rows], self._log_odds)
         return self._hidden[rows, new] + beyond_noise * np.where(new == 0, 1, related * self._shares(rows, new))
-
-    def _is_labelled(self, pairs: np.ndarray, predicates: np.ndarray) -> np.ndarray:
-        labels = self.split.relations
-        return np.isin(
-            triplet_numbers(self.split, pairs, predicates), triplet_numbers(self.split, labels.pairs, labels.predicates)
-        )
 
     @cached_property
     def _backward_shares(self) -> np.ndarray:
@@ -189,7 +183,7 @@ class Judge:
         )
         chances = np.where(kinds == Kind.DOUBTED, np.nan, chances).astype(np.float32)
         judged = replace(changes, chances=chances, old_chances=findings.chances[rows], exported=chances >= least)
-        of_a_person = ~np.isin(findings.doubts[rows], [Doubt.UNLIKELY, Doubt.NEAR_MISS, Doubt.REVERSED])
+        of_a_person = np.isin(findings.doubts[rows], [Doubt.HABIT, Doubt.REPEAT, Doubt.SELF_RELATION])
         judged = _held_back(judged, of_a_person, _NEEDS_A_PERSON)
         judged = _held_back(judged, ~self._predictable[rows], "the models cannot predict this predicate")
 
