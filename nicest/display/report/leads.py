@@ -54,7 +54,8 @@ def _by_predicate(changes: Changes, names: Sequence[str]) -> Iterator[_Group]:
 def _by_reason(changes: Changes, has_no_habit: np.ndarray) -> Iterator[_Group]:
     """Of the corrections and drops that are held back. After a semicolon, a reason only says why that is."""
     causes = np.array([reason.partition(";")[0] for reason in changes.reasons], object)
-    waiting = np.isin(changes.kinds, [Kind.CORRECTED, Kind.DROPPED]) & ~changes.exported & has_no_habit
-    for cause, count in Counter(causes[waiting]).items():
-        if cause and count > SAMPLE:
-            yield {"why": cause, "state": "held back"}, ~changes.exported & (causes == cause)
+    for kind in (Kind.CORRECTED, Kind.DROPPED):
+        waiting = (changes.kinds == kind) & ~changes.exported
+        for cause, count in Counter(causes[waiting & has_no_habit]).items():
+            if cause and count > SAMPLE:
+                yield {"change": kind.name.lower(), "why": cause, "state": "held back"}, waiting & (causes == cause)
