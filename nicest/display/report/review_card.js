@@ -35,7 +35,7 @@ function whatAPersonSaid(card) {
 }
 
 function whatIsProposed(card) {
-  if (card.isDoubt) return ["nothing. Keep the label, drop it, or choose a better one"];
+  if (card.isDoubt) return ["nothing. Drop the label (A), keep it (R) or relabel it (L)"];
   if (isWholeSwap(card)) return ["turn it round: ", endName(card, 1), " ", bold(nameOf(card.old)), " ", endName(card, 0), " ", chanceNote(card.partner.chance)];
   const action = card.proposed ? [card.old ? "change to " : "add ", bold(nameOf(card.proposed))] : ["drop the label"];
   return [...action, " ", chanceNote(card.chance), " ", card.unseen && card.new === card.proposed && unseenMark()];
