@@ -4,5 +4,7 @@ MODEL:
     PREDICTOR: PrototypeEmbeddingNetwork
     CONTEXT_DROPOUT_RATE: 0
 PENET:
-  WIDTH: 64
+  WIDTH: 128
   EMBED_DIM: 64
+SOLVER:
+  BASE_LR: 0.004
