@@ -35,6 +35,11 @@ def test_seeds_widen_the_interval_by_students_t():
     assert difference == pytest.approx([10, 10 - 4.30 * 5.77, 10 + 4.30 * 5.77], abs=0.5)
 
 
+def test_an_interval_holds_only_possible_differences():
+    models = {"a": [finding(0, 500)] * 2, "b": [finding(0, last) for last in (500, 900)]}
+    assert Comparison(models, ["R@100"]).difference("R@100", "b", "a") == pytest.approx([20, -100, 100])
+
+
 @pytest.mark.parametrize(
     ("spans", "leaders"),
     [

@@ -86,12 +86,13 @@ def test_only_a_real_lead_is_in_bold_and_gains_sort(chromium, scenes, tmp_path):
     """The baseline has hardly begun to learn, and the nice stage goes on from it."""
     settings = {"PIPELINE.STAGES": "baseline,nice", "PIPELINE.WARM_START": 1, "SOLVER.MAX_ITER": 8, "REPORT": True}
     settings |= {f"{HEAD}.PREDICT_USE_BIAS": False, "NICE.NEG_NSD.ENABLED": False, "NICE.POS_NSD.ENABLED": False}
-    train(scenes, tmp_path, settings | {"SOLVER.WARMUP_ITERS": 0, "SOLVER.BASE_LR": 0.01}).succeeded()
+    settings |= {"NICE.LOSS": "class_balanced", "SOLVER.WARMUP_ITERS": 0, "SOLVER.BASE_LR": 0.01}
+    train(scenes, tmp_path, settings).succeeded()
     baseline, nice = read(tmp_path / "results.json").values()
     compared = nicest("compare_runs", tmp_path, "--output", tmp_path / "both").succeeded().out
     with opened(chromium, tmp_path / "report.html") as page:
         assert [row[-1] for row in cells(page, "#main tr")] == ["steps", "8", "16"]
-        assert page.is_visible("#unequal-steps")
+        assert page.is_visible("#unequal-steps") and page.is_visible("#reweighted")
         titles, row = cells(page, "#differences tr")
         assert row[titles.index("Mean")].startswith(f"{nice['Mean'] - baseline['Mean']:+.1f}")
         assert re.findall(r"\(.+? to .+?\)", compared) == [cell.split("\n")[1] for cell in row[1:7]]
@@ -112,7 +113,7 @@ def test_only_a_real_lead_is_in_bold_and_gains_sort(chromium, scenes, tmp_path):
 
 
 def test_the_terms_are_explained(page):
-    assert not page.locator("#unequal-steps").count() and "steps" not in cells(page, "#main tr")[0]
+    assert not page.locator("#unequal-steps, #reweighted").count() and "steps" not in cells(page, "#main tr")[0]
     terms = {"predcls", "baseline", "nice", "nist", "R@K", "mR@K", "F@K", "Mean", "head", "body", "tail"}
     assert terms <= set(page.locator("#terms dt").all_inner_texts())
     assert fits_the_window(page) and not page.locator("#no-images").count()

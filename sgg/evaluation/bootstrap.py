@@ -58,7 +58,8 @@ class Comparison(Generic[Name]):
         errors = self._errors[model][place] - self._errors[other][place]
         if len(gains) > 1:  # resampling so few seeds would understate their spread, so they add Student's t
             errors = errors + _students_t(len(gains) - 1) * gains.std(ddof=1) / np.sqrt(len(gains))
-        return Difference(*map(float, (gains.mean(), *(gains.mean() + np.percentile(errors, [2.5, 97.5])))))
+        low, high = np.clip(gains.mean() + np.percentile(errors, [2.5, 97.5]), -100, 100)  # percentages differ no more
+        return Difference(float(gains.mean()), float(low), float(high))
 
     def leaders(self, metric: str) -> list[Name]:
         """The best model and any that it does not lead, if they lead the first. The first must lead all the others."""

@@ -79,6 +79,7 @@ def write_page(
         review=_review(cleaned, has_export=has_export) if cleaned else None,
         best_steps=_best_steps(workspace, results),
         warm_stages=_warm_stages(workspace),
+        nice_is_reweighted="nice" in results and _nice_is_reweighted(workspace),
         costs=costs(workspace.cache),
         config=workspace.cfg.dump(),
     )
@@ -140,6 +141,12 @@ def _review(cleaned: Cleaned, *, has_export: bool) -> dict[str, Any]:
 def _best_steps(workspace: Workspace, stages: Iterable[str]) -> dict[str, Any]:
     files = {stage: workspace.output / stage / BEST_STEP_FILE for stage in stages}
     return {stage: read_json(file) for stage, file in files.items() if file.exists()}
+
+
+def _nice_is_reweighted(workspace: Workspace) -> bool:
+    """Whether the nice stage favours rare predicates by a loss that the baseline lacks."""
+    cfg = workspace.cfg
+    return cfg.LOSS.NAME == "cross_entropy" and cfg.NICE.LOSS in ("class_balanced", "reweighted")
 
 
 def _warm_stages(workspace: Workspace) -> list[str]:
