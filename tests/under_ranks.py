@@ -51,6 +51,11 @@ def noting(owner, name, note):
     return patch.object(owner, name, noted)
 
 
+def require_contiguous(tensor, *_):
+    """As NCCL does. gloo takes any tensor."""
+    assert tensor.is_contiguous()
+
+
 def every_command(arguments):
     """The commands in FOLDER/commands.json. What this rank saw goes into FOLDER/<rank>.json."""
     folder, events, scored = Path(*arguments), [], {}
@@ -60,6 +65,7 @@ def every_command(arguments):
         stack.enter_context(patch.object(distributed, "process_group", contextlib.nullcontext))
         stack.enter_context(noting(Trainer, "step", lambda _, step, __: events.append(f"step {step}")))
         stack.enter_context(noting(Evaluator, "measure", lambda _, truth, __: images.extend(truth.image_ids.tolist())))
+        stack.enter_context(noting(torch.distributed, "broadcast", require_contiguous))
         for collective in ("all_gather_object", "gather_object", "broadcast_object_list"):
             stack.enter_context(noting(torch.distributed, collective, lambda *_: events.append("pickle")))
         for name, command in json.loads((folder / "commands.json").read_text()).items():

@@ -152,7 +152,9 @@ class Trainer(Generic[Item]):
                 distributed.arrive()
                 with distributed.watched(f"sharing the running statistics of {self.name}"):
                     for buffer in self.module.buffers():
-                        torch.distributed.broadcast(buffer, 0)
+                        shared = buffer.contiguous()  # NCCL takes no other layout
+                        torch.distributed.broadcast(shared, 0)
+                        buffer.copy_(shared)
             undo = self.module.take_weights_to_score()
             metrics = self.validation.run()
             if self.validation.keep_best:
