@@ -1,5 +1,8 @@
 """Machines whose GPU this torch cannot use. A script stands in for nvidia-smi, and torch's answers are patched."""
 
+import re
+import sys
+
 import pytest
 import torch
 from helpers import train
@@ -45,6 +48,8 @@ def machine(tmp_path, monkeypatch):
     ("listing", "torch_says", "words"),
     [
         ("NVIDIA A100, 8.0, 550.54.15", {"error": TOO_OLD}, r"A100, driver 550.+too old.+whl/cu126"),
+        ("NVIDIA A100, 8.0, 550.54.15", {"error": TOO_OLD}, f"{re.escape(sys.executable)}'? -m pip install"),
+        ("Failed to initialize NVML: Driver/library version mismatch", {"error": RuntimeError("803")}, "Restart"),
         ("NVIDIA A100, 8.0, 515.65", {"error": TOO_OLD}, "whl/cu118"),
         ("NVIDIA B200, 10.0, 570.86", {"error": TOO_OLD}, "whl/cu128"),
         ("NVIDIA A100, 8.0, 440.33", {"error": TOO_OLD}, "Update the NVIDIA driver to 580"),

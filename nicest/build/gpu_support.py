@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 import subprocess
+import sys
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
@@ -30,6 +32,7 @@ _BUILDS = (
     _Build("cu128", 570, range(100, 130)),
     _Build("cu118", 450, range(50, 100)),
 )
+_OR_THE_CPU = "To run on the CPU, set MODEL.DEVICE cpu (in predict, --device cpu) or CUDA_VISIBLE_DEVICES=''"
 
 
 def require_no_idle_gpu() -> None:
@@ -61,7 +64,7 @@ def _refuse(gpu: _Gpu, cause: str) -> NoReturn:
     driver = f", driver {gpu.driver}" if gpu.driver else ""
     raise UserError(
         f"torch {torch.__version__} cannot use this machine's GPU ({gpu.name}{driver}): {cause}. {_remedy(gpu)}. "
-        "To run on the CPU, set MODEL.DEVICE cpu (in predict, --device cpu) or CUDA_VISIBLE_DEVICES=''"
+        + _OR_THE_CPU
     )
 
 
@@ -76,9 +79,10 @@ def _remedy(gpu: _Gpu) -> str:
         if not gpu.driver or gpu.driver >= build.oldest_driver:
             if build.tag == installed:
                 return "This build suits it, so look for the fault in the driver, with nvidia-smi"
+            pip = f"{shlex.quote(sys.executable)} -m pip"  # under make, a bare pip is another environment's
             return (
-                "Install a build that can: pip uninstall -y torch torchvision && "
-                f"pip install torch torchvision --index-url https://download.pytorch.org/whl/{build.tag}"
+                f"Install a build that can: {pip} uninstall -y torch torchvision && "
+                f"{pip} install torch torchvision --index-url https://download.pytorch.org/whl/{build.tag}"
             )
     return f"Update the NVIDIA driver to {builds[0].oldest_driver} or later"
 
@@ -90,6 +94,11 @@ def _first_visible_gpu() -> _Gpu | None:
     if first.isdecimal() or first.startswith(("GPU-", "MIG-")):  # CUDA stops at an entry that names no device
         with suppress(OSError, subprocess.SubprocessError, IndexError):
             listing = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+            if "version mismatch" in listing:  # only a machine with a GPU has the driver's module loaded
+                raise UserError(
+                    "torch cannot use this machine's GPU, since the NVIDIA driver that is running is not the one that "
+                    f"is installed, as after an update. Restart the machine. {_OR_THE_CPU}"
+                )
             gpus = re.findall(r"^(.+), (\d+)\.(\d), (\d+)\.", listing, re.MULTILINE)
             name, major, minor, driver = gpus[int(first) if first.isdecimal() else 0]
             return _Gpu(name, int(major + minor), int(driver))
