@@ -17,7 +17,9 @@ import pytest
 from helpers import ROOT, TINY, as_arguments, make_split, nicest, read, row_of_boxes
 from test_starter import PHOTO, Sees
 
-from nicest.config.manual import manual
+from nicest import public
+from nicest.api import manual as api_page
+from nicest.config import manual as settings_page
 from sgg.evaluation.evaluator import Evaluator
 from sgg.evaluation.predictions import Predictions
 from sgg.pretrained import object_finder
@@ -181,8 +183,15 @@ def test_the_worked_example_of_the_metrics():
     assert len(printed) == 11 and [(name, f"{evaluator.metrics()[name]:.1f}") for name, _ in printed] == printed
 
 
-def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == manual()
+@pytest.mark.parametrize(("name", "page"), [("settings", settings_page), ("api", api_page)], ids=["settings", "api"])
+def test_the_generated_pages_are_current(name, page):
+    written = (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+    assert written == page.manual(), f"run python -m {page.__name__} > docs/{name}.md"
+
+
+def test_the_api_page_has_every_public_name():
+    names = {f"`nicest.{name}`" for name in vars(public) if not name.startswith("_")}
+    assert not names - set(re.findall(r"`nicest\.\w+`", api_page.manual()))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
