@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from children import start_ranks
-from helpers import copy_of, train
+from helpers import ROOT, copy_of, nicest, train
 from PIL import Image
 from under_ranks import read_files
 
+from benchmarks.rehearsal import draw_data
 from sgg.data import file_memo
 from sgg.data.file_memo import FileMemo, facts_of
 from sgg.data.images import images_fingerprint
@@ -114,3 +115,16 @@ def test_a_run_reads_each_training_image_once_and_the_next_run_none(scenes, tmp_
     shutil.copytree(tmp_path / "out", tmp_path / "copy")
     assert "finished as" in (log := train(data, tmp_path / "copy", settings).succeeded().err)
     assert not opened and "training for" not in log
+
+
+def test_a_table_reads_no_header_that_the_cache_has_seen(tmp_path, opened):
+    """Table I reads the data itself, both for the OOD split and to tell whether it is the paper's."""
+    draw_data(tmp_path)
+    opened.clear()
+    table = ["run_table", "--table", ROOT / "tools/tables/nicest_01.yaml", "--data", tmp_path / "vg"]
+    for flags in (["--dry-run"], []):
+        nicest(*table, "--output", tmp_path / "out", *flags).succeeded()
+        assert sorted(opened) == sorted(map(str, tmp_path.glob("vg/VG_100K/*")))
+        opened.clear()
+    nicest(*table, "--output", tmp_path / "out").succeeded()
+    assert not opened

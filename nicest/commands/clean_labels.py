@@ -5,7 +5,7 @@ from nicest.build.unused import name_unread
 from nicest.config import load_config
 from nicest.display.announcement import start_log
 from nicest.display.report import write_page
-from nicest.run.cleaned import Cleaned, documents_of, publish_export, source_folder
+from nicest.run.cleaned import Cleaned, documents_of, publish_export
 from nicest.run.file_names import REPORT_FILE, RESULTS_FILE
 from nicest.run.outputs import reserved
 from nicest.run.pipeline import cache_policy, training_of
@@ -13,6 +13,7 @@ from nicest.run.stages.cleaning import CleanedLabels
 from nicest.run.workspace import Workspace
 from sgg import distributed
 from sgg.config.node import keys_used
+from sgg.data.readers.split_file import source_of
 from sgg.errors import UserError
 
 _DEFAULT_RECIPE = Path("configs/boxes/judge.yaml")
@@ -29,7 +30,7 @@ def run(config_file: Path | None, decisions: list[Path], settings: list[str], fo
             judged = CleanedLabels(training_of(workspace)).judged
         name_unread(settings[::2], used)
         folder = workspace.output / "cleaned"
-        if folder.resolve() in (workspace.data_folder.resolve(), source_folder(workspace).resolve()):
+        if folder.resolve() in (workspace.data_folder.resolve(), source_of(workspace.data_folder).resolve()):
             raise UserError(f"this run would overwrite {folder}, which it reads; choose another OUTPUT_DIR")
         decided = read_decisions(decisions, documents_of(workspace)["train"]) if decisions else None
         evidence = workspace.cache.run(judged)

@@ -52,11 +52,11 @@ def run(
     if dry_run:
         with printed_plan(output) as plan:
             dry = DryRunner(data, mode, output, settings, ood_data, policy, plan=plan)
-            start_log(None, dry.settings, table)
+            start_log(None, dry.settings, table, of_table=True)
             _plan(spec, dry, seeds, row)
         return
     runner = Runner(data, mode, output, settings, ood_data, policy)
-    start_log(output, runner.settings, table)
+    start_log(output, runner.settings, table, of_table=True)
     if spec.kind == "tsne":
         _draw_corrections(spec, runner, seeds[0])
     elif spec.kind == "split_statistics":

@@ -15,7 +15,7 @@ from sgg import distributed
 logger = logging.getLogger(__name__)
 
 
-def start_log(folder: Path | None, cfg: Config, source: Path | None) -> None:
+def start_log(folder: Path | None, cfg: Config, source: Path | None, *, of_table: bool = False) -> None:
     """Log to a file in any `folder` too. `source` is the file that the settings came from."""
     if folder:
         log_to_file(folder / LOG_FILE)
@@ -28,7 +28,7 @@ def start_log(folder: Path | None, cfg: Config, source: Path | None) -> None:
     logger.info(
         "device: %s, precision: %s, ranks: %d, config: %s",
         device,
-        cfg.DTYPE if runtime.mixed_precision else "float32",
+        "each row's own" if of_table else cfg.DTYPE if runtime.mixed_precision else "float32",
         distributed.world_size(),
         locate_recipe(source).resolve() if source else "the defaults",
     )

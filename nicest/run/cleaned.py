@@ -81,16 +81,10 @@ class Cleaned:
 @collector_paused()
 def documents_of(workspace: Workspace) -> dict[str, Document]:
     """The data set's splits as the export writes them, before any change."""
-    folder = source_folder(workspace)
+    folder = split_file.source_of(workspace.data_folder)
     read_files = reader_of(workspace.cfg, folder).traits.get("documents")
     files = read_files(folder) if read_files else {}
     return read_documents(workspace.data, files, dealt_anew=folder != workspace.data_folder)
-
-
-def source_folder(workspace: Workspace) -> Path:
-    """Where the annotations lie."""
-    folder = workspace.data_folder
-    return split_file.source_of(folder) if split_file.is_in(folder) else folder
 
 
 def change_log(workspace: Workspace, evidence: Path) -> dict[str, bytes]:

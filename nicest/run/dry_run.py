@@ -61,7 +61,7 @@ class DryWorkspace(Workspace):
         lack = f"{path} does not exist" if path else "none is named"
         self.plan.obstacles["detector"] = (
             f"this work needs a trained detector in MODEL.PRETRAINED_DETECTOR_CKPT, and {lack}; "
-            "MODEL.RELATION_ON False trains one"
+            "train_net trains one under MODEL.RELATION_ON False"
         )
         frozen = build_frozen_half(cfg, self.data.vocabulary)
         frozen.weights_fingerprint = f"those to come in {path}"
@@ -71,7 +71,7 @@ class DryWorkspace(Workspace):
         return DryCache(folder, policy, self.plan)
 
     def _open_memo(self, path: Path) -> FileMemo:
-        return self._once(path, lambda: FileMemo(path, read_only=True))
+        return self.plan.memo(path)
 
     def _draw(self, scenes: Artifact) -> Path:
         if self.cache.piece(scenes).state is State.CACHED:

@@ -9,9 +9,11 @@ from typing import Any
 
 from nicest.dependencies.artifact import Artifact, Cost
 from nicest.run.cache import Cache, CachePolicy
+from nicest.run.file_names import CURVES_FOLDER
 from nicest.run.fitting import steps_saved
 from nicest.run.holds import Holds
-from nicest.run.records import UNFINISHED
+from nicest.run.records import SCRATCH, UNFINISHED
+from sgg.data.file_memo import FileMemo
 from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics
 
@@ -46,6 +48,11 @@ class Plan:
     obstacles: dict[str, str] = field(default_factory=dict)  # by kind, why the run would stop although it can be listed
     unwritten_models: dict[Path, Any] = field(default_factory=dict)  # as in a Workspace
     remembered: dict[Any, Any] = field(default_factory=dict)  # what one run has read, for the others
+
+    def memo(self, path: Path) -> FileMemo:
+        if path not in self.remembered:
+            self.remembered[path] = FileMemo(path, read_only=True)
+        return self.remembered[path]
 
 
 class DryCache(Cache):
@@ -111,7 +118,10 @@ class _NoHolds(Holds):
 
 
 def _bytes_in(folder: Path) -> int:
-    """Of the files that stay there, so without its subfolders' curves and scratch."""
+    """Without its curves and scratch, as in a Cost."""
     with suppress(FileNotFoundError):  # a run may have just renamed it
-        return sum(file.stat().st_size for file in folder.iterdir() if file.is_file())
+        files = [
+            file for file in folder.rglob("*") if file.relative_to(folder).parts[0] not in (CURVES_FOLDER, SCRATCH)
+        ]
+        return sum(file.stat().st_size for file in files if file.is_file())
     return 0

@@ -49,9 +49,7 @@ class Workspace:
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
         self.is_demo, self.data_folder = not folder, folder or self._draw(_demo_scenes(cfg))
         self._tested, self.given = tested, given_headers(cfg, tested)
-        source = split_file.source_of(self.data_folder) if split_file.is_in(self.data_folder) else self.data_folder
-        memo = self.cache.folder / f"{fingerprint(str(source.resolve()))}.images"  # one for all splits of a data set
-        self._files = self._open_memo(memo)
+        self._files = self._open_memo(memo_path(self.cache.folder, self.data_folder))
         with self._files.in_use():
             self.data = self._read_data()
         self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
@@ -112,6 +110,11 @@ class Workspace:
         found = detections_of(self.cfg, self.data, split)
         logger.info("%s: %s", split, found.agreement_with(self.data[split]))
         return found
+
+
+def memo_path(cache: Path, data: Path) -> Path:
+    """Where the cache remembers a data set's images. All its splits share the file."""
+    return cache / f"{fingerprint(str(split_file.source_of(data).resolve()))}.images"
 
 
 def _demo_scenes(cfg: Config) -> Artifact:

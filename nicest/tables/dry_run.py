@@ -13,6 +13,7 @@ from nicest.tables.runner import Runner
 from nicest.tables.search import on_validation, winner_of
 from nicest.tables.spec import Row
 from sgg.data.dataset import Dataset
+from sgg.data.file_memo import FileMemo
 from sgg.evaluation.evaluator import Metrics
 from sgg.tasks import Task
 
@@ -44,6 +45,9 @@ class DryRunner(Runner):
 
     def pipeline(self, workspace: Workspace, *, test: bool) -> Pipeline:
         return DryPipeline(workspace, test=test)
+
+    def _open_memo(self, path: Path) -> FileMemo:
+        return self.plan.memo(path)
 
     def _make_ood_split(self, folder: Path) -> dict[str, Dataset]:
         self._moved[folder] = self.plan.scratch / folder.name

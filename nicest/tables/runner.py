@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +19,11 @@ from nicest.run.file_names import MODEL_FILE
 from nicest.run.holds import Holds
 from nicest.run.ood import make_ood_split
 from nicest.run.pipeline import Pipeline
-from nicest.run.workspace import Workspace
+from nicest.run.workspace import Workspace, memo_path
 from nicest.tables.models import BEST, defining_settings, recipe_of
 from nicest.tables.spec import Row
 from sgg.data.dataset import Dataset
+from sgg.data.file_memo import FileMemo
 from sgg.data.readers import split_file
 from sgg.errors import UserError
 from sgg.files import fingerprint, wait_until_visible
@@ -124,10 +126,7 @@ class Runner:
     def datasets(self) -> dict[str, Dataset]:
         """The data set as it is, and its OOD split."""
         if self.ood_data:
-            return {
-                "original": read_data(self.settings, self.data),
-                "OOD (given)": read_data(self.settings, self.ood_data),
-            }
+            return {"original": self._read(self.data), "OOD (given)": self._read(self.ood_data)}
         return self._generated_ood[1]
 
     def is_paper_data(self, name: str | None) -> bool:
@@ -137,7 +136,7 @@ class Runner:
         reader, *sizes = _PAPER_DATA[name]
         if reader_of(self.settings, self.data).name != reader:
             return False
-        vocabulary = read_data(self.settings, self.data).vocabulary
+        vocabulary = self._read(self.data).vocabulary
         return [len(vocabulary.classes), len(vocabulary.predicates)] == sizes
 
     @cached_property
@@ -150,4 +149,16 @@ class Runner:
         return folder, self._make_ood_split(folder)
 
     def _make_ood_split(self, folder: Path) -> dict[str, Dataset]:
-        return make_ood_split(self.settings, self.data, folder)
+        with self._memo_in_use(self.data):
+            return make_ood_split(self.settings, self.data, folder)
+
+    def _read(self, folder: Path) -> Dataset:
+        with self._memo_in_use(folder):
+            return read_data(self.settings, folder)
+
+    def _memo_in_use(self, folder: Path) -> AbstractContextManager[None]:
+        """The rows' own, so that the table opens no image that they have seen. Every rank must enter it."""
+        return self._open_memo(memo_path(Path(self.settings.CACHE_DIR or self.output / "cache"), folder)).in_use()
+
+    def _open_memo(self, path: Path) -> FileMemo:
+        return FileMemo(path)

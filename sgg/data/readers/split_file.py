@@ -51,6 +51,9 @@ def write_split(folder: Path, source: Path, splits: Mapping[str, Annotations], *
 
 
 def source_of(folder: Path) -> Path:
+    """Where the annotations lie: in the folder that its split file names, or else in itself."""
+    if not is_in(folder):
+        return folder
     document = read_json(folder / FILE_NAME)
     with blame(folder / FILE_NAME, *MALFORMED):
         source = start_of(document["source"], folder) / document["source"]
