@@ -9,7 +9,7 @@ from nicest.build.training import stages_of
 from nicest.compat.checkpoints import last_checkpoint
 from nicest.config import Config, load_config
 from nicest.config.loader import TESTING_WORK, Source, as_options, source_of, with_source
-from nicest.model.checkpoints import own_config
+from nicest.model.checkpoints import named_checkpoint, own_config
 from nicest.run.file_names import MODEL_FILE, PREDICTIONS_FILE
 from nicest.run.outputs import reserved
 from nicest.run.scoring import load_for_testing, score
@@ -31,7 +31,7 @@ def choose_checkpoint(cfg: Config) -> tuple[Config, Path]:
         cfg = load_config(saved, ["OUTPUT_DIR", cfg.OUTPUT_DIR, "MODEL.WEIGHT", "", *options], work=TESTING_WORK)
         _require_box_formats(load_config(saved, work=TESTING_WORK), cfg, source.keys)
         source = Source(saved, source.keys)
-    checkpoint = Path(cfg.MODEL.WEIGHT) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
+    checkpoint = named_checkpoint(cfg) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
     return with_source(cfg if source.file else own_config(checkpoint, options), source), checkpoint
 
 

@@ -59,7 +59,11 @@ GENERAL = {
     **section(
         "MODEL",
         DEVICE=Setting("", "such as cpu or cuda:1; if empty, a CUDA GPU if there is one", read_by=Work.RUNNING),
-        WEIGHT=Setting("", "the checkpoint to test, or to start training from", read_by=Work.DATA),
+        WEIGHT=Setting(
+            "",
+            "the checkpoint to test, or to start training from; `starter` is the one in the package",
+            read_by=Work.DATA,
+        ),
         RELATION_ON=Setting(True, "false trains or tests the detector", read_by=Work.TRAINING | Work.DATA),
         PRETRAINED_DETECTOR_CKPT=Setting("", "the detector that a relation model is trained on", read_by=Work.DATA),
     ),

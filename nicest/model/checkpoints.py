@@ -1,7 +1,9 @@
 """Loading models from our checkpoints and the reference's. Every tensor is filled, or the file is refused by name."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from nicest.build.relation import HeadBuilder, build_head, task_of
@@ -18,8 +20,32 @@ from sgg.config.schema import SCHEMA
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
 from sgg.errors import UserError, blame
-from sgg.files import file_fingerprint
+from sgg.files import file_fingerprint, read_header
+from sgg.models import open_vocabulary
 from sgg.models.layers.reference import Weights
+from sgg.pretrained.text_encoder import TextEncoder
+
+STARTER = Path(__file__).parents[1] / "predicting/starter/model.safetensors"
+PIXELS = "relation.pixels."  # how the names of the pixel residual's tensors begin
+
+
+def named_checkpoint(cfg: Config) -> Path:
+    """The file that MODEL.WEIGHT names. The word `starter` is the one in the package, unless a file has that name."""
+    path = Path(cfg.MODEL.WEIGHT)
+    return STARTER if cfg.MODEL.WEIGHT == "starter" and not path.is_file() else path
+
+
+def reads_names(path: Path) -> bool:
+    """Whether a checkpoint is of the starter's kind, which serves any classes and predicates."""
+    with suppress(UserError, KeyError, TypeError):  # the reference's files have no header
+        return bool(read_header(path)["settings"][f"{HEAD}.PREDICTOR"] == open_vocabulary.NAME)
+    return False
+
+
+def renamed_weights(saved: Checkpoint, vocabulary: Vocabulary, cfg: Config) -> Weights:
+    """Those of a checkpoint that `reads_names`, for this vocabulary. Only a new name loads the text encoder."""
+    encoder = cache(partial(TextEncoder, cfg.TEXT_ENCODER or saved.settings["TEXT_ENCODER"]))
+    return open_vocabulary.renamed(saved.weights, saved.vocabulary, vocabulary, lambda *names: encoder()(*names))
 
 
 def own_config(path: Path, options: list[str] | None = None, saved: Checkpoint | None = None) -> Config:
@@ -131,13 +157,28 @@ def _read(
     Those of `keys` that bind must have the values that it was trained with.
     """
     file = _open(path, saved)
+    weights = file.weights
     with blame(path):
         cfg = changed(cfg, file.widths) if file.widths else cfg
         if file.ours and file.trained_as:
-            file.ours.vocabulary.require_same(vocabulary)
+            if _can_be_renamed(path, file.ours, vocabulary):
+                weights = renamed_weights(file.ours, vocabulary, cfg)
+            else:
+                file.ours.vocabulary.require_same(vocabulary)
             if cfg.MODEL.RESNETS.STRIDE_IN_1X1:  # the default, which a detector from timm's weights overrules
                 cfg = changed(cfg, settings_under(file.trained_as, shared.STRIDE_IN_1X1))
             for key, value in settings_under(cfg, *(key for key in keys if SCHEMA[key].binds)).items():
                 if file.ours.settings.get(key, value) != value:
                     raise UserError(f"it was trained with {key} {file.ours.settings[key]!r}, not {value!r}")
-    return file.weights, cfg, file.trained_as
+    return weights, cfg, file.trained_as
+
+
+def _can_be_renamed(path: Path, saved: Checkpoint, vocabulary: Vocabulary) -> bool:
+    """A detector knows only the classes that it was trained on, and a pixel residual only the predicates."""
+    has_fixed_classes = any(name.startswith(DETECTOR) for name in saved.weights) or not vocabulary.predicates
+    has_fixed_predicates = any(name.startswith(PIXELS) for name in saved.weights)
+    return (
+        reads_names(path)
+        and not has_fixed_classes
+        and not (has_fixed_predicates and vocabulary.predicates != saved.vocabulary.predicates)
+    )

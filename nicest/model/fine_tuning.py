@@ -11,13 +11,23 @@ from torch import nn
 from nicest.build.relation import task_of
 from nicest.compat import checkpoints as reference
 from nicest.compat.weights import DETECTOR, detector_weights, predicate_count
-from nicest.config import Config
-from nicest.model.checkpoints import load_detector, load_frozen_detector, load_model, with_widths_of
+from nicest.config import HEAD, Config
+from nicest.model.checkpoints import (
+    PIXELS,
+    load_detector,
+    load_frozen_detector,
+    load_model,
+    named_checkpoint,
+    reads_names,
+    renamed_weights,
+    with_widths_of,
+)
 from nicest.model.frozen import FrozenHalf, build_frozen_half, frozen_half_class
 from nicest.model.models import DetectorModel, SceneGraphModel, new_model
 from sgg.data.annotations import Vocabulary
 from sgg.engine.checkpoint import Checkpoint, load_strictly
-from sgg.errors import UserError
+from sgg.errors import UserError, blame
+from sgg.models import open_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +43,18 @@ def detector_to_fine_tune(path: Path, vocabulary: Vocabulary, cfg: Config) -> De
 
 def with_starting_widths(cfg: Config) -> Config:
     """So that the run's cache keys, config and checkpoints describe the model that MODEL.WEIGHT starts."""
-    return with_widths_of(Path(cfg.MODEL.WEIGHT), cfg) if cfg.MODEL.WEIGHT and cfg.MODEL.RELATION_ON else cfg
+    return with_widths_of(named_checkpoint(cfg), cfg) if cfg.MODEL.WEIGHT and cfg.MODEL.RELATION_ON else cfg
+
+
+def gives_frozen_half(cfg: Config) -> bool:
+    """Whether training takes the frozen half of MODEL.WEIGHT. A model that reads names goes on any frozen half."""
+    return bool(cfg.MODEL.WEIGHT) and not reads_names(named_checkpoint(cfg))
 
 
 def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
     """The frozen half that training builds on: MODEL.WEIGHT's, the trained detector's, or one with its own weights."""
     needs_checkpoint, detector = frozen_half_class(cfg).needs_checkpoint, cfg.MODEL.PRETRAINED_DETECTOR_CKPT
-    old = _starting_model(cfg, vocabulary) if cfg.MODEL.WEIGHT else None
+    old = _starting_model(cfg, vocabulary) if gives_frozen_half(cfg) else None
     has_other_classes = old is not None and old.vocabulary.classes != vocabulary.classes
     if needs_checkpoint and detector and (old is None or has_other_classes):
         return load_frozen_detector(Path(detector), vocabulary, cfg)
@@ -57,6 +72,10 @@ def starting_frozen_half(cfg: Config, vocabulary: Vocabulary) -> FrozenHalf:
 
 def fill_trained_half(model: SceneGraphModel) -> None:
     """Give a new model the weights of its config's MODEL.WEIGHT."""
+    if reads_names(path := named_checkpoint(model.cfg)):
+        with blame(path):
+            _fill_by_names(model, Checkpoint.load(path))
+        return
     cfg, old = model.cfg, _starting_model(model.cfg, model.vocabulary)
 
     def build(names: Vocabulary) -> nn.Module:
@@ -65,8 +84,28 @@ def fill_trained_half(model: SceneGraphModel) -> None:
     _carry_over(old.relation, model.relation, old.vocabulary, model.vocabulary, build)
 
 
+def _fill_by_names(model: SceneGraphModel, saved: Checkpoint) -> None:
+    """What the checkpoint lacks, such as CAME's gates, stays as it is. A pixel residual is fitted after training."""
+    cfg = model.cfg
+    if (predictor := cfg.MODEL.ROI_RELATION_HEAD.PREDICTOR) != open_vocabulary.NAME:
+        raise UserError(
+            f"it was trained with {HEAD}.PREDICTOR {open_vocabulary.NAME}, not {predictor}; "
+            "configs/finetune.yaml is the recipe that starts from it"
+        )
+    weights = {
+        name.removeprefix("relation."): tensor
+        for name, tensor in renamed_weights(saved, model.vocabulary, cfg).items()
+        if name.startswith("relation.") and not name.startswith(PIXELS)
+    }
+    if cfg.CAME.ENABLED:  # each expert starts as a copy of a single head
+        for name in [name for name in weights if name.startswith("head.inner.")]:
+            copies = (name.replace("inner", f"experts.{expert}", 1) for expert in range(cfg.CAME.EXPERTS))
+            weights |= dict.fromkeys(copies, weights.pop(name))
+    load_strictly(model.relation, model.relation.state_dict() | weights)
+
+
 def _starting_model(cfg: Config, vocabulary: Vocabulary) -> SceneGraphModel:
-    path = Path(cfg.MODEL.WEIGHT)
+    path = named_checkpoint(cfg)
     return load_model(path, _vocabulary_of(path, vocabulary), cfg)
 
 

@@ -14,7 +14,7 @@ import torch
 from nicest.build.runtime import build_runtime
 from nicest.compat.checkpoints import is_reference_checkpoint
 from nicest.config import as_options
-from nicest.model.checkpoints import load_model, own_config
+from nicest.model.checkpoints import load_model, own_config, reads_names
 from nicest.model.frozen import Job
 from nicest.model.models import SceneGraphModel
 from nicest.predicting.photo_graph import PhotoGraph
@@ -23,13 +23,14 @@ from sgg.config.schema import SCHEMA, Work
 from sgg.data.photos import Objects, PhotoInput, as_split
 from sgg.data.readers.vg150 import read_vocabulary
 from sgg.engine.checkpoint import Checkpoint
-from sgg.errors import UserError
+from sgg.errors import UserError, some_of
 from sgg.evaluation.calibration import Calibration
 from sgg.evaluation.decoding import Decoding
 from sgg.evaluation.predictions import Predictions
 from sgg.evaluation.repeats import are_new
 from sgg.evaluation.triplets import best_predicates, pair_scores
 from sgg.models.layers import ClassEmbedding
+from sgg.models.open_vocabulary import OwnEmbedding
 from sgg.pretrained.text_encoder import TextEncoder
 from sgg.tasks import Task
 
@@ -47,7 +48,9 @@ class GraphMaker:
         if (cfg.TEST.TRADE_OFF or cfg.TEST.LOGIT_ADJUSTMENT) and not saved.predicate_counts:
             raise UserError(f"{path} holds no counts of predicates, so it cannot decode; take the one in OUTPUT_DIR")
         self.vocabulary, self.runtime = saved.vocabulary, build_runtime(cfg)
-        self._model = load_model(path, self.vocabulary, cfg, saved=saved).to(self.runtime.device)
+        self._path, self._load = path, partial(load_model, path, cfg=cfg, saved=saved)
+        self._model = self._load(self.vocabulary).to(self.runtime.device)
+        self._unwanted: list[int] = []  # labels of the predicates that graphs are not to have
         self._decoding = Decoding(np.array(saved.predicate_counts), cfg.TEST.TRADE_OFF, cfg.TEST.LOGIT_ADJUSTMENT)
         before = values_of(own_config(path, options, saved))
         changed = [key for key, value in values_of(cfg).items() if value != before[key] and key not in _NEUTRAL]
@@ -68,6 +71,24 @@ class GraphMaker:
         """Add these classes, if the model is one that can take new ones."""
         if self._model.takes_new_classes:
             add_classes(self._model, names, self._text_encoder)
+
+    def choose_predicates(self, names: Sequence[str]) -> None:
+        """Give graphs only these predicates. A model that reads names takes ones that it does not know, too.
+
+        The others stay in the model, so that a pair which fits one of those is not forced on a name that fits worse.
+        """
+        known = self._model.vocabulary.predicates
+        if new := [name for name in names if name not in known[1:]]:
+            if not reads_names(self._path):
+                raise UserError(
+                    f"{self._path} does not know the predicate {new[0]!r}; it has {some_of(known[1:])}. "
+                    "Only the starter and models fine-tuned from it take new ones"
+                )
+            self._model = self._load(replace(self._model.vocabulary, predicates=(*known, *new))).to(self.runtime.device)
+            if len(counts := self._decoding.counts):
+                self._decoding = replace(self._decoding, counts=np.pad(counts, (0, len(new)), "mean"))
+        self._unwanted = [label for label, name in enumerate(known) if label and name not in names]
+        self.vocabulary = replace(self.vocabulary, predicates=(known[0], *names))
 
     def __call__(self, photos: Sequence[PhotoInput]) -> list[PhotoGraph]:
         """Either all of the photos have objects, or none has and the model finds them."""
@@ -114,6 +135,9 @@ class GraphMaker:
             objects = Objects(boxes, np.array(vocabulary.classes, object)[arrays["labels"]], arrays["scores"])
             pairs = arrays["pairs"]
         of_pairs = pair_scores(objects.scores, pairs)
+        if self._unwanted:
+            decoded = decoded.clip(min=np.finfo(decoded.dtype).tiny)  # a chance may have rounded to 0
+            decoded[:, self._unwanted] = 0
         predicates, scores = best_predicates(decoded, of_pairs)
         if self._calibration:  # decoding has chosen the predicates, but its weights are no part of their chances
             probabilities = arrays["predicate_scores"][np.arange(len(pairs)), predicates]
@@ -155,7 +179,11 @@ def add_classes(model: SceneGraphModel, names: Iterable[str], encoder: Callable[
         return
     for layer in model.relation.modules():
         if isinstance(layer, ClassEmbedding):
-            vectors = torch.from_numpy(encoder()(new, layer.embedding_dim)).to(layer.weight)
-            layer.weight = torch.nn.Parameter(torch.cat([layer.weight, vectors]), requires_grad=False)
-            layer.num_embeddings = len(layer.weight)
+            rows = torch.from_numpy(encoder()(new, layer.embedding_dim)).to(layer.weight)
+        elif isinstance(layer, OwnEmbedding):
+            rows = layer.weight.new_zeros(len(new), layer.embedding_dim)
+        else:
+            continue
+        layer.weight = torch.nn.Parameter(torch.cat([layer.weight, rows]), requires_grad=False)
+        layer.num_embeddings = len(layer.weight)
     model.vocabulary = replace(model.vocabulary, classes=(*known, *new))

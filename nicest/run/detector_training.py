@@ -13,6 +13,7 @@ from nicest.config import Work, changed
 from nicest.config.settings import DETECTOR_STAGE, STRIDE_IN_1X1
 from nicest.dependencies.artifact import Artifact, Cost, Inputs
 from nicest.dependencies.source_code import code_of
+from nicest.model.checkpoints import named_checkpoint
 from nicest.model.fine_tuning import detector_to_fine_tune
 from nicest.model.models import DetectorModel
 from nicest.run.fitting import splits_learnt_from, train_and_save, training_cost, training_inputs
@@ -58,7 +59,7 @@ class DetectorTraining:
     def _cost(self) -> Cost:
         cfg, train, model = self.workspace.cfg, self.workspace.data.train, self._sketch
         if cfg.MODEL.WEIGHT:  # a file that does not fit is refused
-            model = detector_to_fine_tune(Path(cfg.MODEL.WEIGHT), train.vocabulary, cfg)
+            model = detector_to_fine_tune(named_checkpoint(cfg), train.vocabulary, cfg)
         return training_cost(model, model, step_count(cfg, int(np.count_nonzero(train.object_counts))))
 
     def read_images(self, split: str) -> None:
@@ -74,7 +75,7 @@ def _train(workspace: Workspace, folder: Path) -> None:
     cfg, train = workspace.cfg, workspace.data.train
     torch.manual_seed(cfg.SEED)
     if cfg.MODEL.WEIGHT:
-        model = detector_to_fine_tune(Path(cfg.MODEL.WEIGHT), train.vocabulary, cfg)
+        model = detector_to_fine_tune(named_checkpoint(cfg), train.vocabulary, cfg)
         model.detector.backbone.body.freeze(cfg.MODEL.BACKBONE.FREEZE_CONV_BODY_AT)
     else:
         if imagenet_start(cfg):  # timm's ResNets stride in the 3 x 3 convolution

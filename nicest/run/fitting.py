@@ -15,7 +15,7 @@ from nicest.build.solver import build_optimizer, build_schedule
 from nicest.config import Config, Work
 from nicest.config.settings import PLATEAU, WATCHED, WATCHED_OF_A_DETECTOR
 from nicest.dependencies.artifact import Artifact, Cost, Inputs
-from nicest.model.checkpoints import checkpoint_digest
+from nicest.model.checkpoints import checkpoint_digest, named_checkpoint
 from nicest.model.models import Model, SceneGraphModel
 from nicest.run.curves import curves_name, training_events
 from nicest.run.file_names import BEST_STEP_FILE, CURVES_FOLDER, MODEL_FILE
@@ -71,7 +71,7 @@ def training_inputs(workspace: Workspace, cfg: Config, usage: Usage, work: Work)
     if hooks := cfg.SOLVER.HOOKS:  # they are built only with the model, so their settings are those that they spell out
         inputs |= {"SOLVER.HOOKS": hooks} | parts_inputs(cfg, Usage({HOOKS[name]: set() for name in hooks}), work)
     if cfg.MODEL.WEIGHT:
-        inputs["initial weights"] = checkpoint_digest(Path(cfg.MODEL.WEIGHT))
+        inputs["initial weights"] = checkpoint_digest(named_checkpoint(cfg))
     return inputs
 
 

@@ -1,6 +1,6 @@
 """The images that a run's models are made from, by its data and by the checkpoints and labels that it is given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from nicest.config import Config
+from nicest.model.checkpoints import named_checkpoint
+from nicest.model.fine_tuning import gives_frozen_half
 from nicest.registry import STAGES
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
@@ -23,9 +25,9 @@ _HEADER_KEYS = ("trained_on", "detector_trained_on")
 
 def given_headers(cfg: Config, tested: Path | None) -> Headers:
     """Of the checkpoint that is `tested`, or else of the files that training builds on."""
-    names = [cfg.MODEL.WEIGHT]
+    names = [cfg.MODEL.WEIGHT and named_checkpoint(cfg)]
     if cfg.MODEL.RELATION_ON:
-        if not cfg.MODEL.WEIGHT and cfg.FEATURES.MODE != "none":
+        if not gives_frozen_half(cfg) and cfg.FEATURES.MODE != "none":
             names.append(cfg.MODEL.PRETRAINED_DETECTOR_CKPT)
         if "nice" in cfg.PIPELINE.STAGES:
             names.append(cfg.NICE.LABELS)
@@ -87,7 +89,9 @@ def _gives_only_its_detector(cfg: Config, path: Path) -> bool:
     return path == Path(cfg.MODEL.PRETRAINED_DETECTOR_CKPT) and path not in whole_models
 
 
-def recorded_counts(header: dict[str, Any], otherwise: np.ndarray) -> np.ndarray:
-    """A checkpoint's count of each predicate in training, if it has as many as `otherwise`."""
-    counts = header.get("predicate_counts")
-    return np.array(counts, float) if isinstance(counts, list) and len(counts) == len(otherwise) else otherwise
+def recorded_counts(header: dict[str, Any], predicates: Sequence[str]) -> np.ndarray:
+    """A checkpoint's count of each of these predicates in training, or zeros unless it has counted them all."""
+    with suppress(KeyError, TypeError, ValueError):
+        counts = dict(zip(header["predicates"], header["predicate_counts"], strict=True))
+        return np.array([0, *(counts[name] for name in predicates[1:])], float)
+    return np.zeros(len(predicates))

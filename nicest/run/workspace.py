@@ -55,7 +55,7 @@ class Workspace:
         self.cfg = cfg = cfg if tested else fitted_to_data(cfg, self.data.train)
         self.predicate_counts = predicate_counts(self.data.train)
         if tested and not len(self.data.train):
-            self.predicate_counts = recorded_counts(self.given.get(tested, {}), self.predicate_counts)
+            self.predicate_counts = recorded_counts(self.given.get(tested, {}), self.data.vocabulary.predicates)
         self.groups = predicate_groups(cfg, self.data, self.predicate_counts)
         self.name_vectors = NameVectors(cfg, self.data.vocabulary)
         # Images that are read online are decoded as they are hashed, which spares reading them again.

@@ -1,4 +1,4 @@
-"""The starter's model. It knows an object by its box and a text vector of its name, so it can take any class."""
+"""The first starter's model, for the checkpoints that were trained with it. open_vocabulary.py has today's."""
 
 import torch
 from torch import Tensor, nn

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import yaml
 
+from nicest.model.checkpoints import STARTER
 from sgg.files import read_json
 
-CHECKPOINT = Path(__file__).with_name("model.safetensors")
+CHECKPOINT = STARTER
 CLASS_COUNTS = Path(__file__).with_name("class_counts.json")
 # At the commit whose scores OWL_WEIGHTS were fitted to.
 DETECTOR = "google/owlvit-base-patch32@cbc355fb364588351c5d51c7f74465e8e7ec6f72"

@@ -1,0 +1,151 @@
+"""The starter on the user's own predicates: as it is, and fine-tuned by configs/finetune.yaml."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import HEAD, ROOT, nicest, read, train, weights
+from PIL import Image
+
+import nicest as api
+from nicest.model.checkpoints import STARTER
+from sgg.engine.checkpoint import Checkpoint
+from sgg.errors import UserError
+from sgg.pretrained.text_encoder import TextEncoder
+
+PHOTO = Image.new("RGB", (400, 400), "grey")
+RIDER = {"person": [150, 40, 240, 260], "horse": [70, 150, 340, 390], "hat": [170, 35, 220, 65]}
+SYNONYMS = {"rides": "riding", "has on": "wearing", "pony": "horse"}
+FILE = "_annotations.coco.json"
+
+
+@pytest.fixture(autouse=True)
+def encoded(monkeypatch):
+    """The names that get encoded. A synonym lies near its word, and all that is unknown has one vector, as [UNK] has."""
+    saved, asked = Checkpoint.load(STARTER), []
+    vectors = dict(zip(saved.vocabulary.classes, saved.weights["relation.context.names.weight"].numpy(), strict=True))
+    rows = saved.weights["relation.head.inner.names.weight"].numpy()
+    vectors |= dict(zip(saved.vocabulary.predicates, rows, strict=True))
+    unknown = np.random.default_rng(0).normal(size=rows.shape[1]).astype(np.float32)
+    vectors |= {name: vectors[word] + 0.3 * unknown for name, word in SYNONYMS.items()}
+
+    def encode(self, names, width):
+        asked.extend(names)
+        return np.stack([vectors.get(name, unknown) for name in names])
+
+    monkeypatch.setattr(TextEncoder, "__init__", lambda self, name: None)
+    monkeypatch.setattr(TextEncoder, "__call__", encode)
+    return asked
+
+
+def graph_of(predictor, labels=tuple(RIDER)):
+    return predictor(PHOTO, list(RIDER.values()), list(labels))
+
+
+def write_riders(folder, count, classes=("hat", "pony", "person"), predicates=("has on", "under", "rides")):
+    """Images of a person who wears the first class and rides the second, with the first and the last predicate."""
+    rng, boxes = np.random.default_rng(count), np.array([RIDER[name] for name in ("hat", "horse", "person")])
+    data = {"images": [], "annotations": [], "rel_annotations": []}
+    for key, names in (("categories", classes), ("rel_categories", predicates)):
+        data[key] = [{"id": label, "name": name} for label, name in enumerate(names, 1)]
+    for image in range(count):
+        data["images"].append({"id": image, "file_name": f"{folder.name}{image}.jpg", "width": 400, "height": 400})
+        for row, (x1, y1, x2, y2) in enumerate((boxes + rng.integers(-8, 9, (3, 4))).tolist()):
+            box = {"id": 3 * image + row, "category_id": row + 1, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+            data["annotations"].append({"image_id": image, **box})
+        for row, predicate in ((0, 1), (1, 3)):
+            ends = {"subject_id": 3 * image + 2, "object_id": 3 * image + row}
+            data["rel_annotations"].append({"id": 2 * image + row, "image_id": image, "predicate_id": predicate, **ends})
+    folder.mkdir(parents=True)
+    (folder / FILE).write_text(json.dumps(data))
+
+
+def fine_tune(data, output, *settings):
+    places = ["DATASETS.DIR", data, "OUTPUT_DIR", output, "REPORT", False]
+    return nicest("train_net", "--config-file", ROOT / "configs/finetune.yaml", *places, *settings)
+
+
+def scored(checkpoint, data, output):
+    return nicest("test_net", "MODEL.WEIGHT", checkpoint, "DATASETS.DIR", data, "OUTPUT_DIR", output)
+
+
+def test_known_predicates_keep_their_scores_and_need_no_encoder(encoded):
+    chosen = graph_of(api.Predictor(predicates=["wearing", "riding"]))
+    assert {one["predicate"] for one in chosen.relations} == {"wearing", "riding"} and not encoded
+    riding = next(one for one in graph_of(api.Predictor()).relations if one["predicate"] == "riding")
+    assert riding in chosen.relations
+
+
+def test_a_new_predicate_is_read_as_the_known_one_that_it_resembles():
+    predictor = api.Predictor(predicates=["rides", "has on"])
+    assert predictor.vocabulary.predicates[1:] == ("rides", "has on")
+    graph = graph_of(predictor, ["person", "pony", "hat"])
+    assert set(graph.triplets(2)) == {("person", "rides", "pony"), ("person", "has on", "hat")}
+
+
+def test_a_pair_is_not_forced_on_a_predicate_that_fits_it_badly():
+    relations = graph_of(api.Predictor(predicates=["rides"])).relations
+    scores = {(one["subject"], one["object"]): one["score"] for one in relations}
+    assert scores[0, 1] > 0.1 > 0.01 > scores[0, 2]
+
+
+def test_another_model_takes_only_predicates_of_its_own(finished):
+    checkpoint = finished / "baseline/model.safetensors"
+    vocabulary = api.Predictor(checkpoint).vocabulary
+    graph = graph_of(api.Predictor(checkpoint, predicates=vocabulary.predicates[-1:]), vocabulary.classes[1:4])
+    assert {one["predicate"] for one in graph.relations} == {vocabulary.predicates[-1]}
+    with pytest.raises(UserError, match="does not know the predicate 'rides'"):
+        api.Predictor(checkpoint, predicates=["rides"])
+
+
+def test_another_text_encoder_is_refused(monkeypatch):
+    monkeypatch.setattr(TextEncoder, "__call__", lambda self, names, width: np.ones((len(names), width), np.float32))
+    with pytest.raises(UserError, match="another TEXT_ENCODER"):
+        api.Predictor(predicates=["rides"])
+
+
+def test_the_starter_is_scored_on_a_test_split_of_other_names(tmp_path):
+    write_riders(tmp_path / "data/test", 5)
+    scored("starter", tmp_path / "data", tmp_path / "out").succeeded()
+    assert read(tmp_path / "out/metrics.json")["R@100"] == 100
+
+
+def test_the_starter_records_its_images_and_its_encoders_commit():
+    saved = Checkpoint.load(STARTER)
+    assert len(saved.trained_on) > 16 * 6000 and len(saved.settings["TEXT_ENCODER"].partition("@")[2]) == 40
+
+
+def test_names_that_mean_nothing_are_learnt_from_a_few_images(tmp_path):
+    classes, predicates = ("帽", "馬", "人"), ("R1", "R2", "R3")
+    for split, count in (("train", 12), ("test", 5)):
+        write_riders(tmp_path / "data" / split, count, classes, predicates)
+    fine_tune(tmp_path / "data", tmp_path / "out").succeeded()
+    checkpoint = tmp_path / "out/baseline/model.safetensors"
+    graph = graph_of(api.Predictor(checkpoint), classes[::-1])
+    assert set(graph.triplets(2)) == {("人", "R3", "馬"), ("人", "R1", "帽")}
+    own = weights(tmp_path / "out")["relation.context.own.weight"][1:]
+    assert (own[0] - own[1]).abs().max() > 0.1
+
+    # Its checkpoint takes the same names in another order, and knows the images that it has seen.
+    write_riders(tmp_path / "other/test", 5, classes, predicates)
+    data = read(tmp_path / "other/test" / FILE)
+    for one in data["rel_categories"]:
+        one["id"] = 4 - one["id"]
+    for one in data["rel_annotations"]:
+        one["predicate_id"] = 4 - one["predicate_id"]
+    (tmp_path / "other/test" / FILE).write_text(json.dumps(data))
+    scored(checkpoint, tmp_path / "other", tmp_path / "tested").succeeded()
+    assert read(tmp_path / "tested/metrics.json")["R@100"] == 100
+    inherited = Checkpoint.load(checkpoint).trained_on
+    assert len(inherited) > len(Checkpoint.load(STARTER).trained_on)
+
+
+def test_another_recipe_is_told_which_one_starts_from_the_starter(scenes, tmp_path):
+    train(scenes, tmp_path, {"MODEL.WEIGHT": "starter"}).refused("configs/finetune.yaml")
+
+
+def test_the_first_starters_model_still_trains_and_takes_new_classes(scenes, tmp_path):
+    settings = {f"{HEAD}.PREDICTOR": "ClassNamePredictor", f"{HEAD}.PREDICT_USE_BIAS": False, f"{HEAD}.EMBED_DIM": 384}
+    train(scenes, tmp_path, settings | {"TEXT_ENCODER": "any"}).succeeded()
+    assert len(graph_of(api.Predictor(tmp_path / "baseline/model.safetensors")).relations) == 6
