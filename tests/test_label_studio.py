@@ -227,3 +227,17 @@ def test_the_config_offers_names_as_text(finished, tmp_path):
     assert {one.get("alias", one.get("value")) for one in config.iter("Label")} == set(names)
     assert "$price" not in [one.get("value") for one in config.iter("Label")]
     assert {*names, "riding"} <= {one.get("value") for one in config.iter("Relation")}
+
+
+def test_ones_own_predicates_are_all_that_is_proposed_and_offered(scenes, finished, tmp_path):
+    given = read(scenes / "test" / FILE_NAME)
+    (tmp_path / "boxes.json").write_text(json.dumps({key: given[key] for key in given if not key.startswith("rel_")}))
+    flags = ["--checkpoint", finished / "baseline/model.safetensors", "--boxes", tmp_path / "boxes.json"]
+    flags += ["--predicates", "under, riding", "--format", "label-studio", "--output", tmp_path]
+    nicest("predict", *flags, scenes / "test").succeeded()
+    assert [one.get("value") for one in ElementTree.parse(tmp_path / "config.xml").iter("Relation")] == [
+        "riding",
+        "under",
+    ]
+    proposed = {name for triplets in triplets_of(submitted_as_proposed(tmp_path)).values() for _, name, _ in triplets}
+    assert proposed and proposed <= {"riding", "under"}
