@@ -23,9 +23,11 @@ TASKS: dict[str, Settings] = {
     "sgcls": {f"{HEAD}.USE_GT_BOX": True, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
     "sgdet": {f"{HEAD}.USE_GT_BOX": False, f"{HEAD}.USE_GT_OBJECT_LABEL": False},
 }
+_READS_NAMES: Settings = {"FEATURES.MODE": "none", "TEXT_ENCODER": "made-up", f"{HEAD}.PREDICT_USE_BIAS": False}
 _NEEDS: dict[str, Settings] = {
     "CausalAnalysisPredictor": {f"{HEAD}.CAUSAL.EFFECT_TYPE": "TDE"},
-    "ClassNamePredictor": {"FEATURES.MODE": "none", "TEXT_ENCODER": "made-up", f"{HEAD}.PREDICT_USE_BIAS": False},
+    "ClassNamePredictor": _READS_NAMES,
+    "OpenVocabularyPredictor": _READS_NAMES,
     "PrototypeEmbeddingNetwork": {"PENET.WIDTH": 16, "PENET.EMBED_DIM": 12},
 }
 

@@ -1,7 +1,6 @@
 """The starter on the user's own predicates: as it is, and fine-tuned by configs/finetune.yaml."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -22,7 +21,7 @@ FILE = "_annotations.coco.json"
 
 @pytest.fixture(autouse=True)
 def encoded(monkeypatch):
-    """The names that get encoded. A synonym lies near its word, and all that is unknown has one vector, as [UNK] has."""
+    """The names that get encoded. A synonym lies near its word, and all unknown ones have one vector, as [UNK] has."""
     saved, asked = Checkpoint.load(STARTER), []
     vectors = dict(zip(saved.vocabulary.classes, saved.weights["relation.context.names.weight"].numpy(), strict=True))
     rows = saved.weights["relation.head.inner.names.weight"].numpy()
@@ -56,7 +55,9 @@ def write_riders(folder, count, classes=("hat", "pony", "person"), predicates=("
             data["annotations"].append({"image_id": image, **box})
         for row, predicate in ((0, 1), (1, 3)):
             ends = {"subject_id": 3 * image + 2, "object_id": 3 * image + row}
-            data["rel_annotations"].append({"id": 2 * image + row, "image_id": image, "predicate_id": predicate, **ends})
+            data["rel_annotations"].append(
+                {"id": 2 * image + row, "image_id": image, "predicate_id": predicate, **ends}
+            )
     folder.mkdir(parents=True)
     (folder / FILE).write_text(json.dumps(data))
 
@@ -126,6 +127,12 @@ def test_names_that_mean_nothing_are_learnt_from_a_few_images(tmp_path):
     assert set(graph.triplets(2)) == {("人", "R3", "馬"), ("人", "R1", "帽")}
     own = weights(tmp_path / "out")["relation.context.own.weight"][1:]
     assert (own[0] - own[1]).abs().max() > 0.1
+
+    # The recipe's MODEL.WEIGHT is where it starts, and not what is to be tested.
+    places = ["DATASETS.DIR", tmp_path / "data", "OUTPUT_DIR", tmp_path / "out"]
+    assert (
+        str(checkpoint) in nicest("test_net", "--config-file", ROOT / "configs/finetune.yaml", *places).succeeded().err
+    )
 
     # Its checkpoint takes the same names in another order, and knows the images that it has seen.
     write_riders(tmp_path / "other/test", 5, classes, predicates)

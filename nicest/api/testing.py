@@ -31,7 +31,8 @@ def choose_checkpoint(cfg: Config) -> tuple[Config, Path]:
         cfg = load_config(saved, ["OUTPUT_DIR", cfg.OUTPUT_DIR, "MODEL.WEIGHT", "", *options], work=TESTING_WORK)
         _require_box_formats(load_config(saved, work=TESTING_WORK), cfg, source.keys)
         source = Source(saved, source.keys)
-    checkpoint = named_checkpoint(cfg) if cfg.MODEL.WEIGHT else _last_in_output(cfg)
+    is_recipes_start = cfg.MODEL.WEIGHT == "starter" and "MODEL.WEIGHT" not in source.keys  # and so not its result
+    checkpoint = named_checkpoint(cfg) if cfg.MODEL.WEIGHT and not is_recipes_start else _last_in_output(cfg)
     return with_source(cfg if source.file else own_config(checkpoint, options), source), checkpoint
 
 

@@ -81,7 +81,7 @@ class GraphMaker:
         if new := [name for name in names if name not in known[1:]]:
             if not reads_names(self._path):
                 raise UserError(
-                    f"{self._path} does not know the predicate {new[0]!r}; it has {some_of(known[1:])}. "
+                    f"{self._path} does not know the predicate {new[0]!r}; it has {some_of(list(known[1:]))}. "
                     "Only the starter and models fine-tuned from it take new ones"
                 )
             self._model = self._load(replace(self._model.vocabulary, predicates=(*known, *new))).to(self.runtime.device)

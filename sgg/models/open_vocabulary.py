@@ -36,7 +36,7 @@ _MATCH_TEMPERATURE = 0.05  # of the cosine of two predicates' names
 
 
 class OwnEmbedding(nn.Embedding):
-    """What each class has beside its name. It starts at zero, and tells apart names that mean nothing, such as codes."""
+    """What each class has beside its name, from zero. It tells apart names that mean nothing, such as codes."""
 
     def __init__(self, classes: int, width: int, lr_factor: float) -> None:
         super().__init__(classes, width)
