@@ -65,9 +65,9 @@ def write_random_dataset(folder: Path, train: int, test: int = 1, val: int = 0, 
         link_photos(list(map(Path, split.files)))
 
 
-def write_visual_genome(folder: Path, images: int, boxes: int = 11) -> None:
-    """The same in VG150's files."""
-    split = random_split(images, boxes)
+def write_visual_genome(folder: Path, images: int) -> None:
+    """The same in VG150's files, with about as many boxes as it has."""
+    split = random_split(images, boxes=11)
     link_photos([folder / "VG_100K" / file for file in split.files])
     write_vg150(folder, split, is_test=np.arange(images) >= 0.7 * images)
 

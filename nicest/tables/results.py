@@ -15,7 +15,8 @@ from sgg.evaluation.evaluator import Metrics
 from sgg.files import read_json, wait_until_visible
 from sgg.tasks import Task
 
-_OF_THE_DATA = ("features-", "images-", "scenes")  # the names of the cached work that any method would need
+# The names of the cached work that any method would need. Only an earlier release's cache has images-.
+_OF_THE_DATA = ("features-", "images-", "scenes")
 
 
 class RowResults(NamedTuple):

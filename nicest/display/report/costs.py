@@ -10,7 +10,6 @@ from nicest.run.records import read_record
 # Patterns of the names in the log. The first that matches counts, and a plug-in's own name stays as it is.
 _PLAIN_NAMES = {
     r"scenes": "drawing the demo's scenes",
-    r"images-(\w+)": r"checking the \1 images",
     r"features-.+-check": "checking an earlier release's features",
     r"features-(\w+)-flipped": r"features of the mirrored \1 images",
     r"features-(\w+)": r"features of the \1 images",
