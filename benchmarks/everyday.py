@@ -25,11 +25,11 @@ def train(checkout: Path, recipe: str, data: Path, output: Path, *settings: obje
     return np.array(cost_of_command(command, checkout)[:2])
 
 
-def compare_recipe(other: Path, recipe: str, data: Path) -> list[Cell]:
+def compare_recipe(other: Path, recipe: str, data: Path, settings: list[str]) -> list[Cell]:
     times, means = [], []
     for checkout in (other, HERE):
         with TemporaryDirectory() as output:
-            times.append(train(checkout, recipe, data, Path(output)))
+            times.append(train(checkout, recipe, data, Path(output), *settings))
             *_, last_stage = read_json(Path(output, "results.json")).values()
             means.append(last_stage["Mean"])
     return _row(recipe, times, "Mean {:.1f} there, {:.1f} here".format(*means))
@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("other", type=Path, help="another checkout of this project, which runs under this Python")
     parser.add_argument("--boxes", type=Path, metavar="DIR", help="a data set for the recipes")
     parser.add_argument("--recipes", nargs="+", default=RECIPES, help="under configs/")
+    parser.add_argument("--settings", nargs="+", default=[], metavar="KEY VALUE", help="for both sides' recipes")
     parser.add_argument("--photos", type=Path, metavar="DIR", help="a data set with images, for timm extraction")
     options = parser.parse_args()
     other = options.other.resolve()
@@ -68,7 +69,7 @@ def main() -> None:
         parser.error("give --boxes, --photos or both")
     rows = []
     if options.boxes:
-        rows += [compare_recipe(other, recipe, options.boxes.resolve()) for recipe in options.recipes]
+        rows += [compare_recipe(other, name, options.boxes.resolve(), options.settings) for name in options.recipes]
     if options.photos:
         rows.append(compare_extraction(other, options.photos.resolve()))
     print(format_table(["run", "seconds there", "seconds here", "ratio", "in CPU time", "quality"], rows))
