@@ -1,1 +1,1 @@
-"""Timings, the rehearsal and the simulated GPU. Run a module as `python -m benchmarks.<name>`; the docs name each."""
+"""Timings on seeded, made-up inputs. Run one as `python -m benchmarks.<name>`; docs/performance.md has the figures."""
