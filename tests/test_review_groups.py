@@ -8,7 +8,7 @@ import pytest
 from browser import opened, reload
 from cleaning_helpers import clean, decision, decisions_file, document, group, log_of, relations_by_id
 from helpers import load_dataset, read, run_tiny
-from review_helpers import card_of, download, focused, load, press, shown_relations
+from review_helpers import card_of, download, focused, load, press, shown_decisions, shown_relations
 from scipy.stats import binomtest
 
 from nice.changes import Changes
@@ -101,6 +101,21 @@ def test_from_a_sample_to_the_export_by_keyboard(chromium, scenes, output, log, 
         assert "groups" not in read(download(page, tmp_path / "undone.json"))
     with opened(chromium, output / "report.html") as page:
         assert load(page, tmp_path / "again.json") == "Loaded 32 decisions and 1 group from again.json."
+
+
+def test_a_run_of_keys_passes_over_decided_cards(chromium, output, log):
+    relations = [line["relation"] for line in log]
+    with opened(chromium, output / "report.html") as page:
+        press(page, "j", "j", "r", "r", "k", "k", "k", "a", "a")
+        assert shown_decisions(page)[:5] == ["accept", "reject", "reject", "accept", None]
+        press(page, "k", "k", "k", "a")  # unless a decision is being changed
+        assert focused(page) == relations[2]
+
+        press(page, "g", *"a" * 20, "Enter", "Escape")
+        page.select_option("[name=predicate]", log[0]["new"])
+        card_of(page, log[0]).locator("[name=undo]").click()
+        press(page, "a")  # the only open card of several pages
+        assert page.evaluate("document.activeElement.id") == "end"
 
 
 def test_filters_make_a_group_and_a_poor_sample_is_not_advised(chromium, output, log, tmp_path):

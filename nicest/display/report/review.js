@@ -73,16 +73,23 @@ function showConflicts() {
 // Keys and controls
 
 // After the last card the keys leave the cards, so that one key too many decides nothing.
-function onward() {
-  if (listed[current + 1]) {
-    goTo(current + 1);
+function onward(next = current + 1) {
+  if (listed[next]) {
+    goTo(next);
   } else {
+    if (!sample) goTo(listed.length - 1);
     current = listed.length;
     if (sample) toNextStep();
     else byId("end").focus();
   }
   pickedByHand = false;
 }
+
+const nextUndecided = () => listed.findIndex((card, place) => place > current && chosenFor(card) === null);
+
+// A later round has decided cards among the open ones, and a run of keys must not overrule them.
+// A reviewer who changes a decision is going through the decided cards, so then none is skipped.
+const onwardFrom = card => chosenFor(card) === null ? () => onward(nextUndecided()) : () => onward();
 
 // A decision moves on to the next card, whose own decision is not the one meant.
 function undoLast() {
@@ -100,7 +107,7 @@ function undoLast() {
 const MOVES = {
   j: () => goTo(current >= 0 && !grid.contains(document.activeElement) ? current : current + 1),
   k: () => goTo(Math.max(current - 1, 0)),
-  n: () => goTo(listed.findIndex((card, place) => place > current && chosenFor(card) === null)),
+  n: () => goTo(nextUndecided()),
   b: () => section.classList.toggle("bare"),
 };
 const ONCE_A_PRESS = {
@@ -110,9 +117,9 @@ const ONCE_A_PRESS = {
   u: undoLast,
 };
 const ON_A_CARD = {
-  a: card => { accept(card); onward(); },
-  r: card => { reject(card); onward(); },
-  l: card => relabel(card, onward),
+  a: (card, moveOn) => { accept(card); moveOn(); },
+  r: (card, moveOn) => { reject(card); moveOn(); },
+  l: relabel,
   z: card => showLarge(card, wholeFrame(card.image)),
 };
 
@@ -131,7 +138,7 @@ document.addEventListener("keydown", event => {
   } else if (key in ON_A_CARD && !event.repeat) {
     event.preventDefault();
     // A key decides only the card that has the frame around it.
-    if (grid.contains(document.activeElement)) ON_A_CARD[key](listed[current]);
+    if (grid.contains(document.activeElement)) ON_A_CARD[key](listed[current], onwardFrom(listed[current]));
     else goTo(Math.max(current, 0));
   }
 });

@@ -30,7 +30,8 @@ function whatAPersonSaid(card) {
   };
   const words = card.labels.map(described);
   if (!card.old) return [words.join(", ") || "nothing about this pair"];
-  const others = words.length > 1 && element("div", {}, `and also ${words.slice(1).join(", ")}`);
+  const counted = [...tally(words.slice(1), word => word)].map(([word, count]) => count > 1 ? `${word} (${count} times)` : word);
+  const others = counted.length && element("div", {}, `and also ${counted.join(", ")}`);
   return [words[0], " ", chanceNote(card.oldChance), others];
 }
 
