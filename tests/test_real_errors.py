@@ -94,7 +94,7 @@ def split_of(images):
 
 MISTAKES = {  # each is one more label in an image, whose box 4 is its box 2 again
     (0, 2, 1): Doubt.REPEAT,
-    (0, 4, 1): Doubt.REPEAT,
+    (0, 4, 1): Doubt.NEAR_REPEAT,
     (0, 0, 2): Doubt.SELF_RELATION,
     (0, 3, 1): Doubt.UNLIKELY,
 }

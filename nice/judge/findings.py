@@ -33,13 +33,15 @@ class Doubt(IntEnum):
     REPEAT = 3
     SELF_RELATION = 4
     HABIT = 5
+    NEAR_REPEAT = 6  # of an object that was boxed twice
 
 
 _REASONS = {
     Doubt.UNLIKELY: "it is unlikely between these two boxes, and there is no other predicate to offer",
     Doubt.NEAR_MISS: "unlikely for such a pair, and another predicate fits",
     Doubt.REVERSED: "its subject and object seem to be swapped",
-    Doubt.REPEAT: "an earlier label says the same of the same objects",
+    Doubt.REPEAT: "an earlier label says the same of the same boxes",
+    Doubt.NEAR_REPEAT: "an earlier label says the same of nearly the same boxes",
     Doubt.SELF_RELATION: "it relates an object to itself",
     Doubt.HABIT: "it follows a habit that the rest of the data does not share",
 }

@@ -25,6 +25,7 @@ _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may c
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
 _LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
 _BELIEF_IN_CLEAN_DATA = 0.4  # the chance of noise is multiplied by this where they do not
+_PEOPLES_DOUBTS = Doubt.HABIT, Doubt.REPEAT, Doubt.NEAR_REPEAT, Doubt.SELF_RELATION
 _NEEDS_A_PERSON = "only a person can confirm such a mistake"
 
 
@@ -120,10 +121,12 @@ class Judge:
         plainly_reversed = (reversal > _PLAIN_REVERSAL) & (self._backward_shares > 0.5) & ~by_noise
         can_turn = ~is_labelled(self.split, labels.pairs[:, ::-1], labels.predicates)
         reversed_ = can_turn & ((self.swapped >= policy.min_drop_chance) | plainly_reversed)
+        triplets = triplet_numbers(self.split, labels.pairs, labels.predicates)
 
         cases = {
             Doubt.HABIT: (self._in_habit, habits.meant),
-            Doubt.REPEAT: (signs.values["repeat"] > 0, 0),
+            Doubt.REPEAT: (positions(triplets, triplets) < rows, 0),
+            Doubt.NEAR_REPEAT: (signs.values["repeat"] > 0, 0),
             Doubt.SELF_RELATION: (signs.values["self-relation"] > 0.25, 0),
             Doubt.REVERSED: (reversed_, 0),
             Doubt.NEAR_MISS: (fits & ~is_there & (best != labels.predicates), best),
@@ -183,8 +186,7 @@ class Judge:
         )
         chances = np.where(kinds == Kind.DOUBTED, np.nan, chances).astype(np.float32)
         judged = replace(changes, chances=chances, old_chances=findings.chances[rows], exported=chances >= least)
-        of_a_person = np.isin(findings.doubts[rows], [Doubt.HABIT, Doubt.REPEAT, Doubt.SELF_RELATION])
-        judged = _held_back(judged, of_a_person, _NEEDS_A_PERSON)
+        judged = _held_back(judged, np.isin(findings.doubts[rows], _PEOPLES_DOUBTS), _NEEDS_A_PERSON)
         judged = _held_back(judged, ~self._predictable[rows], "the models cannot predict this predicate")
 
         turned = drops & np.isin(self._reverses[rows], triplet_numbers(self.split, added.pairs, added.new))
