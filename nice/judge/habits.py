@@ -56,7 +56,7 @@ class Habit:
         *others, last = [*named, f"{more} more"] if more > 0 else named
         names = f"{', '.join(others)} and {last}" if others else last
         who = (
-            f"The images from {self.first_image} to {self.last_image} seem"
+            f"The images from {self.first_image} to {self.last_image}, in the order of the file, seem"
             if self.annotator is None
             else f'The annotator "{self.annotator}" seems'
         )
