@@ -148,6 +148,36 @@ def test_names_that_mean_nothing_are_learnt_from_a_few_images(tmp_path):
     assert len(inherited) > len(Checkpoint.load(STARTER).trained_on)
 
 
+@pytest.mark.parametrize(
+    ("predicates", "solver_rate", "own_rate", "least", "most"),
+    [(("has on", "under", "rides"), 3e-4, 1e-3, 0, 0.2), (("R1", "R2", "R3"), 1e-5, 1000, 0.8, 1)],
+    ids=["the starter alone learns", "the own MLP alone learns"],
+)
+def test_validation_gives_the_larger_share_to_the_part_that_has_learnt(
+    tmp_path, predicates, solver_rate, own_rate, least, most
+):
+    for split, count in (("train", 12), ("val", 20), ("test", 5)):
+        write_riders(tmp_path / "data" / split, count, predicates=predicates)
+    rates = ["SOLVER.BASE_LR", solver_rate, f"{HEAD}.OPEN_VOCABULARY.OWN_RATE", own_rate]
+    fine_tune(tmp_path / "data", tmp_path / "out", *rates).succeeded()
+    assert least <= weights(tmp_path / "out")["relation.head.inner.share"] <= most
+    assert read(tmp_path / "out/results.json")["baseline"]["R@100"] == 100
+
+
+def test_a_fine_tuned_model_takes_further_names_and_is_fine_tuned_again(tmp_path):
+    for split, count in (("train", 12), ("test", 5)):
+        write_riders(tmp_path / "data" / split, count)
+    fine_tune(tmp_path / "data", tmp_path / "out").succeeded()
+    checkpoint = tmp_path / "out/baseline/model.safetensors"
+    graph = graph_of(api.Predictor(checkpoint, predicates=["riding", "wearing"]))
+    assert set(graph.triplets(2)) == {("person", "riding", "horse"), ("person", "wearing", "hat")}
+
+    for split, count in (("train", 3), ("test", 4)):
+        write_riders(tmp_path / "more" / split, count, ("hat", "horse", "person"), ("wearing", "near", "riding"))
+    fine_tune(tmp_path / "more", tmp_path / "again", "MODEL.WEIGHT", checkpoint, "SOLVER.MAX_ITER", 1).succeeded()
+    assert read(tmp_path / "again/results.json")["baseline"]["R@100"] == 100
+
+
 def test_another_recipe_is_told_which_one_starts_from_the_starter(scenes, tmp_path):
     train(scenes, tmp_path, {"MODEL.WEIGHT": "starter"}).refused("configs/finetune.yaml")
 

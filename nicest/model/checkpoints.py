@@ -27,6 +27,7 @@ from sgg.pretrained.text_encoder import TextEncoder
 
 STARTER = Path(__file__).parents[1] / "predicting/starter/model.safetensors"
 PIXELS = "relation.pixels."  # how the names of the pixel residual's tensors begin
+_OWN_RATE = f"{HEAD}.OPEN_VOCABULARY.OWN_RATE"
 
 
 def named_checkpoint(cfg: Config) -> Path:
@@ -165,6 +166,8 @@ def _read(
                 weights = renamed_weights(file.ours, vocabulary, cfg)
             else:
                 file.ours.vocabulary.require_same(vocabulary)
+            if _OWN_RATE in file.ours.settings:  # it says which layers there are, and the starter has none of them
+                cfg = changed(cfg, settings_under(file.trained_as, _OWN_RATE))
             if cfg.MODEL.RESNETS.STRIDE_IN_1X1:  # the default, which a detector from timm's weights overrules
                 cfg = changed(cfg, settings_under(file.trained_as, shared.STRIDE_IN_1X1))
             for key, value in settings_under(cfg, *(key for key in keys if SCHEMA[key].binds)).items():

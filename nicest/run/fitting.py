@@ -19,6 +19,7 @@ from nicest.model.checkpoints import checkpoint_digest, named_checkpoint
 from nicest.model.models import Model, SceneGraphModel
 from nicest.run.curves import curves_name, training_events
 from nicest.run.file_names import BEST_STEP_FILE, CURVES_FOLDER, MODEL_FILE
+from nicest.run.own_share import fit_own_share, has_own_mlp
 from nicest.run.records import scratch_folder
 from nicest.run.residual import add_pixels, has_residual
 from nicest.run.scoring import validation_inputs, validation_metrics
@@ -48,7 +49,7 @@ def splits_read(workspace: Workspace, cfg: Config) -> list[str]:
 
 
 def splits_learnt_from(cfg: Config) -> list[str]:
-    return ["train", "val"] if _validation_steers(cfg) or has_residual(cfg) else ["train"]
+    return ["train", "val"] if _validation_steers(cfg) or has_residual(cfg) or has_own_mlp(cfg) else ["train"]
 
 
 def _validation_steers(cfg: Config) -> bool:
@@ -132,6 +133,8 @@ def train_and_save(
         taken = trainer.run(scratch_folder(folder) / _RESUME_FILE, workspace.output / curves)
     except torch.OutOfMemoryError as error:
         raise UserError(f"{name} ran out of GPU memory; lower SOLVER.IMS_PER_PASS or TEST.IMS_PER_BATCH") from error
+    if has_own_mlp(cfg) and isinstance(model, SceneGraphModel):
+        fit_own_share(name, workspace, model)
     if has_residual(cfg) and isinstance(model, SceneGraphModel):
         add_pixels(name, workspace, model)
     before = Checkpoint.load(workspace.cache.run(start) / MODEL_FILE).effort.steps if start else 0

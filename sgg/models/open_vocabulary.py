@@ -1,6 +1,7 @@
 """The starter's model. It knows classes and predicates by text vectors of their names, so it can take any of either."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from sgg.models.frequency import NoContext
 from sgg.models.heads import Head, PairScores
 from sgg.models.layers import ClassEmbedding, PredicateEmbedding
 from sgg.models.layers.geometry import PAIR_FEATURES, pair_geometry
-from sgg.models.pair_mlp import whether_then_which
+from sgg.models.pair_mlp import PairMLP, whether_then_which
 from sgg.ops.dropout import Dropout
 from sgg.registry import register_context, register_head
 
@@ -25,24 +26,31 @@ SETTINGS = section(
     f"{HEAD}.OPEN_VOCABULARY",
     NAME_NOISE=Setting(1.5, "the most that training adds to a class name's vector, in its own lengths", (0, 100)),
     BOX_NOISE=Setting(0.0, "spread of the noise that training adds to a pair's geometry", (0, 100)),
-    OWN_RATE=Setting(
-        0.0, "learning rate of what a class has beside its name, as a multiple of the solver's", (0, 1000)
-    ),
+    OWN_RATE=Setting(0.0, "rate of the layers that read no names, in the solver's; 0 leaves them out", (0, 1000)),
 )
 
 Encoder = Callable[[Sequence[str], int], np.ndarray]  # from names and a width to their vectors
 
 _MATCH_TEMPERATURE = 0.05  # of the cosine of two predicates' names
+_BESIDE_NAMES = 0.2  # of OWN_RATE, for what is added to a class's name
 
 
 class OwnEmbedding(nn.Embedding):
-    """What each class has beside its name, from zero. It tells apart names that mean nothing, such as codes."""
+    """A row for each class that owes nothing to its name, so that codes are told apart. A new class gets zeros."""
 
-    def __init__(self, classes: int, width: int, lr_factor: float) -> None:
-        super().__init__(classes, width)
-        nn.init.zeros_(self.weight)
+    lr_factor: float
+
+
+class OwnMLP(PairMLP):
+    """The MLP of boxes/best.yaml. It starts from nothing, for what names and everyday photos do not tell."""
+
+    TABLES = ("as_subject", "as_object", "subject_logits", "object_logits")
+
+    def __init__(self, classes: int, outputs: int, lr_factor: float) -> None:
+        super().__init__(classes, embedding=48, width=192, outputs=outputs, dropout=0.3)
         self.lr_factor = lr_factor
-        self.requires_grad_(lr_factor > 0)
+        for name in self.TABLES:
+            setattr(self, name, OwnEmbedding.from_pretrained(getattr(self, name).weight, freeze=False))
 
 
 class NamedClasses(NoContext):
@@ -61,7 +69,8 @@ class NamedClasses(NoContext):
         self.noise = noise
         self.names = ClassEmbedding(sizes.classes, sizes.embedding).requires_grad_(False)
         self.read = nn.Linear(sizes.embedding, sizes.width)
-        self.own = OwnEmbedding(sizes.classes, sizes.width, own_rate)
+        self.own = OwnEmbedding.from_pretrained(torch.zeros(sizes.classes, sizes.width), freeze=not own_rate)
+        self.own.lr_factor = own_rate * _BESIDE_NAMES
         self.dropout = Dropout(dropout)
 
     def forward(self, vectors: Tensor, regions: Regions, describe_pairs: PairDescriber) -> Contextual:
@@ -103,6 +112,23 @@ class NamedPredicates(Head):
         return PairScores(whether_then_which(self.classify(features).float()), features)
 
 
+class NamedAndOwn(NamedPredicates):
+    """The same beside an OwnMLP. Each learns the labels by itself, and testing mixes their probabilities."""
+
+    def __init__(self, *sizes: int, own: OwnMLP, box_noise: float, dropout: float) -> None:
+        super().__init__(*sizes, box_noise=box_noise, dropout=dropout)
+        self.own = own
+        self.share: Tensor  # of `own` in each probability, which validation sets after training
+        self.register_buffer("share", torch.tensor(0.5))
+
+    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
+        named = super().forward(contextual, regions, pairs, pair_vectors)
+        own = self.own(contextual, regions, pairs, pair_vectors).logits
+        if self.training:
+            return replace(named, branches={"own": own})
+        return replace(named, logits=named.logits.exp().lerp(own.exp(), self.share).clamp(min=1e-30).log())
+
+
 def renamed(weights: Mapping[str, Tensor], old: Vocabulary, new: Vocabulary, encode: Encoder) -> dict[str, Tensor]:
     """Give a checkpoint's weights for other classes and predicates. Only names that are not in `old` are encoded.
 
@@ -110,21 +136,27 @@ def renamed(weights: Mapping[str, Tensor], old: Vocabulary, new: Vocabulary, enc
     the known predicates' rows in the classifier, weighted by how alike the names' vectors are.
     """
     weights = dict(weights)
-    names, own = "relation.context.names.weight", "relation.context.own.weight"
-    weights[names], rows = _with_new_names(weights[names], old.classes, new.classes, encode)
-    weights[own] = functional.pad(weights[own], (0, 0, 0, len(weights[names]) - len(old.classes)))
-    weights[names], weights[own] = weights[names][rows], weights[own][rows]
 
-    heads = [key.removesuffix("classify.bias") for key in weights if key.endswith(".classify.bias")]  # CAME has several
-    vectors, rows = _with_new_names(weights[f"{heads[0]}names.weight"], old.predicates, new.predicates, encode)
+    def ending(*ends: str) -> list[str]:  # CAME has several heads
+        return [key for key in weights if key.startswith("relation.head.") and key.endswith(ends)]
+
+    names = "relation.context.names.weight"
+    vectors, rows = _with_new_names(weights[names], old.classes, new.classes, encode)
+    weights[names] = vectors[rows]
+    for key in ["relation.context.own.weight", *ending(*(f".own.{table}.weight" for table in OwnMLP.TABLES))]:
+        weights[key] = functional.pad(weights[key], (0, 0, 0, len(vectors) - len(old.classes)))[rows]
+
+    vectors, rows = _with_new_names(weights[ending(".names.weight")[0]], old.predicates, new.predicates, encode)
+    weights |= {key: vectors[rows] for key in ending(".names.weight")}
     directions = functional.normalize(vectors, dim=1)
     cosines = directions[len(old.predicates) :] @ directions[1 : len(old.predicates)].T
     matches = (cosines / _MATCH_TEMPERATURE).softmax(dim=1)
-    for head in heads:
-        weights[f"{head}names.weight"] = vectors[rows]
-        for key in (f"{head}classify.weight", f"{head}classify.bias"):
-            weights[key] = torch.cat([weights[key], matches @ weights[key][1:]])[rows]
-    return weights
+
+    def matched(by_predicate: Tensor) -> Tensor:
+        return torch.cat([by_predicate, matches @ by_predicate[1:]])[rows]
+
+    weights |= {key: matched(weights[key]) for key in ending(".classify.weight", ".classify.bias")}
+    return weights | {key: matched(weights[key].T).T for key in ending("_logits.weight")}
 
 
 def _with_new_names(
@@ -156,9 +188,11 @@ def build_context(cfg: Config, sizes: ContextSizes) -> Context:
 
 
 @register_head("open_vocabulary")
-def build_head(cfg: Config, context: Context, outputs: int) -> Head:
+def build_head(cfg: Config, context: Context, outputs: int, vocabulary: Vocabulary) -> Head:
     head = cfg.MODEL.ROI_RELATION_HEAD
-    noise, dropout = head.OPEN_VOCABULARY.BOX_NOISE, cfg.FEATURES.DROPOUT
-    return NamedPredicates(
-        context.width, head.CONTEXT_POOLING_DIM, outputs, head.EMBED_DIM, box_noise=noise, dropout=dropout
-    )
+    settings, dropout = head.OPEN_VOCABULARY, cfg.FEATURES.DROPOUT
+    sizes = context.width, head.CONTEXT_POOLING_DIM, outputs, head.EMBED_DIM
+    if not settings.OWN_RATE:
+        return NamedPredicates(*sizes, box_noise=settings.BOX_NOISE, dropout=dropout)
+    own = OwnMLP(len(vocabulary.classes), outputs, settings.OWN_RATE)
+    return NamedAndOwn(*sizes, own=own, box_noise=settings.BOX_NOISE, dropout=dropout)
