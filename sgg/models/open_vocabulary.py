@@ -26,7 +26,9 @@ SETTINGS = section(
     f"{HEAD}.OPEN_VOCABULARY",
     NAME_NOISE=Setting(1.5, "the most that training adds to a class name's vector, in its own lengths", (0, 100)),
     BOX_NOISE=Setting(0.0, "spread of the noise that training adds to a pair's geometry", (0, 100)),
-    OWN_RATE=Setting(0.0, "rate of the layers that read no names, in the solver's; 0 leaves them out", (0, 1000)),
+    OWN_RATE=Setting(
+        0.0, "rate of the layers that read no names, as a multiple of the solver's; 0 leaves them out", (0, 1000)
+    ),
 )
 
 Encoder = Callable[[Sequence[str], int], np.ndarray]  # from names and a width to their vectors
@@ -147,7 +149,7 @@ def renamed(weights: Mapping[str, Tensor], old: Vocabulary, new: Vocabulary, enc
         weights[key] = functional.pad(weights[key], (0, 0, 0, len(vectors) - len(old.classes)))[rows]
 
     vectors, rows = _with_new_names(weights[ending(".names.weight")[0]], old.predicates, new.predicates, encode)
-    weights |= {key: vectors[rows] for key in ending(".names.weight")}
+    weights |= dict.fromkeys(ending(".names.weight"), vectors[rows])
     directions = functional.normalize(vectors, dim=1)
     cosines = directions[len(old.predicates) :] @ directions[1 : len(old.predicates)].T
     matches = (cosines / _MATCH_TEMPERATURE).softmax(dim=1)
