@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nice.changes import NO_RELATION, Changes
-from nice.ledger import DISPUTED, NO_GROUP, UNDECIDED, Group, Ledger
+from nice.ledger import DISPUTED, NO_GROUP, NO_PARTNER, UNDECIDED, Group, Ledger
 from sgg.data.annotations import Annotations
 from sgg.data.documents import Document
 from sgg.data.readers.ids import as_id
@@ -88,12 +88,11 @@ def read_decisions(paths: Sequence[Path], document: Document) -> Decisions:
 
 def with_decisions(ledger: Ledger, decisions: Decisions, label_chances: np.ndarray) -> Ledger:
     """The ledger with the reviewer's choices, and with a new row for each that none of its proposals is about."""
-    proposed = set(_keys(ledger.proposals))
-    new = decisions.about[np.array([key not in proposed for key in _keys(decisions.about)], bool)]
+    own = _unless_reviewed_otherwise(ledger, decisions)
+    new = decisions.about[_places(own, decisions.about) < 0]
     chances = np.append(label_chances, np.nan).astype(np.float32)  # NO_RELATION picks the last
-    proposals = ledger.proposals + replace(new, old_chances=chances[new.relations])
-    places = {key: place for place, key in enumerate(_keys(decisions.about))}
-    rows = np.array([places.get(key, -1) for key in _keys(proposals)], np.int64)
+    proposals = own + replace(new, old_chances=chances[new.relations])
+    rows = _places(decisions.about, proposals)
     return replace(
         ledger,
         proposals=proposals,
@@ -103,6 +102,22 @@ def with_decisions(ledger: Ledger, decisions: Decisions, label_chances: np.ndarr
         groups=decisions.groups,
         not_applied=decisions.not_applied,
     )
+
+
+def _unless_reviewed_otherwise(ledger: Ledger, decisions: Decisions) -> Changes:
+    """Its proposals, less those for labels that were in a group with another. A group is about what it showed."""
+    in_group = (decisions.decided_with != NO_GROUP) | (decisions.drawn_from != NO_GROUP)
+    shown = decisions.about[in_group]
+    rows = _places(shown, ledger.proposals)
+    differs = (rows >= 0) & (np.append(shown.new, 0)[rows] != ledger.offered)
+    lacks_partner = (ledger.partners != NO_PARTNER) & differs[ledger.partners]
+    return replace(ledger.proposals, exported=ledger.proposals.exported & ~lacks_partner)[~differs]
+
+
+def _places(among: Changes, wanted: Changes) -> np.ndarray:
+    """[W] the row of `among` that is about the same label or addition, or -1."""
+    places = {key: place for place, key in enumerate(_keys(among))}
+    return np.array([places.get(key, -1) for key in _keys(wanted)], np.int64)
 
 
 def _add_choices(part: _Part, reader: "_Reader", choices: dict[Key, list[_Choice]]) -> list[str]:

@@ -84,10 +84,14 @@ class Ledger:
         return None if self.decided_with[row] == NO_GROUP else self.groups[self.decided_with[row]].name
 
     @cached_property
+    def offered(self) -> np.ndarray:
+        """[C] what a reviewer chooses by accepting. To accept a doubt is to drop the label."""
+        return np.where(self.proposals.kinds == Kind.DOUBTED, 0, self.proposals.new)
+
+    @cached_property
     def decisions(self) -> np.ndarray:
-        """[C] a Decision. To accept a doubt is to drop the label."""
-        proposed = np.where(self.proposals.kinds == Kind.DOUBTED, 0, self.proposals.new)
-        cases = [~self.decided, self.chosen == self.proposals.old, self.chosen == proposed]
+        """[C] a Decision."""
+        cases = [~self.decided, self.chosen == self.proposals.old, self.chosen == self.offered]
         return np.select(cases, [Decision.NONE, Decision.REJECT, Decision.ACCEPT], Decision.RELABEL)
 
     @cached_property

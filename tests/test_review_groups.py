@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 from nice.changes import Changes
 from nice.judge.findings import Findings
 from nice.judge.habits import NO_HABIT, Habit
+from nice.triplets import group_sizes
 
 REPORT = {"REPORT": True}
 
@@ -244,3 +245,34 @@ def test_a_habit_has_a_notice_and_is_a_group(chromium, scenes, judged, tmp_path)
     first = [line["relation"] for line in log_of(tmp_path / "out/cleaned")[:25]]
     clean(scenes, tmp_path / "out", propose, decisions=[file]).succeeded()
     assert set(relations_by_id(scenes)) - set(relations_by_id(tmp_path / "out/cleaned")) == set(first)
+
+
+def corrections(step):
+    """Of 60 labels, each to the predicate that lies `step` further on. Every other one is exported."""
+
+    def propose(train):
+        alone = np.flatnonzero(group_sizes(*train.relations.pairs.T) == 1)[:60]
+        new = 1 + (train.relations.predicates[alone] - 1 + step) % (len(train.vocabulary.predicates) - 1)
+        return Changes.of_labels(train, alone, new, "unlikely", chances=0.8, exported=np.arange(60) % 2)
+
+    return propose
+
+
+def test_a_group_and_its_sample_outlast_other_proposals(chromium, scenes, tmp_path):
+    out = tmp_path / "out"
+    clean(scenes, out, corrections(1), REPORT).succeeded()
+    with opened(chromium, out / "report.html") as page:
+        page.select_option("[name=change]", "corrected")
+        page.click("[name=check]")
+        press(page, *"a" * 20, "Enter")
+        file = download(page, tmp_path / "d.json")
+    wanted = {line["relation"]: line["new"] for line in log_of(out / "cleaned")}
+
+    for name in ("second", "third"):
+        clean(scenes, out, corrections(2), REPORT, [file]).succeeded()
+        assert {line["relation"]: line["new"] for line in log_of(out / "cleaned") if line["exported"]} == wanted
+        assert read(out / "cleaned/changes_summary.json")["groups"] == [
+            {"name": "corrections", "size": 60, "checked": 20, "right": 20, "accepted_unseen": 40, "rejected_unseen": 0}
+        ]
+        with opened(chromium, out / "report.html") as page:
+            file = download(page, tmp_path / f"{name}.json")

@@ -86,7 +86,7 @@ class Cards:
                 [[str(ledger.document.boxes[box]["id"]), int(split.labels[box])] for box in end]
                 for end in proposals.pairs.T.tolist()
             ),
-            *(column.tolist() for column in (repeated, proposals.old, self._proposed(rows), ledger.chosen[rows])),
+            *(column.tolist() for column in (repeated, proposals.old, ledger.offered[rows], ledger.chosen[rows])),
         ]
         return list(map(list, zip(*columns, strict=True)))
 
@@ -142,7 +142,7 @@ class Cards:
             "id": id_column(ledger.relation_ids[row] for row in rows.tolist()),
             **self._ends(proposals.pairs),
             "proposedKind": proposals.kinds,
-            "proposed": self._proposed(rows),
+            "proposed": ledger.offered[rows],
             "kind": changes.kinds,
             "new": changes.new,
             "state": ledger.states[rows],
@@ -158,11 +158,6 @@ class Cards:
         """The object's box lies near the subject's, so the way to it takes less room than its row."""
         subjects, objects = np.searchsorted(self._boxes, pairs).T
         return {"subject": subjects, "toObject": objects - subjects}
-
-    def _proposed(self, rows: np.ndarray) -> np.ndarray:
-        """0 for a doubt, as to accept one is to drop the label."""
-        old, new = self._ledger.proposals.old[rows], self._ledger.proposals.new[rows]
-        return np.where(new == old, 0, new)
 
 
 def _chance_column(chances: np.ndarray) -> np.ndarray:
