@@ -93,7 +93,7 @@ def with_decisions(ledger: Ledger, decisions: Decisions, label_chances: np.ndarr
     chances = np.append(label_chances, np.nan).astype(np.float32)  # NO_RELATION picks the last
     proposals = own + replace(new, old_chances=chances[new.relations])
     rows = _places(decisions.about, proposals)
-    return replace(
+    decided = replace(
         ledger,
         proposals=proposals,
         chosen=np.append(decisions.chosen, UNDECIDED)[rows],
@@ -101,6 +101,20 @@ def with_decisions(ledger: Ledger, decisions: Decisions, label_chances: np.ndarr
         drawn_from=np.append(decisions.drawn_from, NO_GROUP)[rows],
         groups=decisions.groups,
         not_applied=decisions.not_applied,
+    )
+    return _sparing_earlier_reviews(decided)
+
+
+def _sparing_earlier_reviews(ledger: Ledger) -> Ledger:
+    barred = (ledger.decided_with != NO_GROUP) & (ledger.chosen != ledger.proposals.old) & ledger.needs_a_card
+    if not barred.any():
+        return ledger
+    words = f"{barred.sum():,} members of groups, which an earlier review decided; only their own cards can change that"
+    return replace(
+        ledger,
+        chosen=np.where(barred, UNDECIDED, ledger.chosen),
+        decided_with=np.where(barred, NO_GROUP, ledger.decided_with),
+        not_applied=(*ledger.not_applied, words),
     )
 
 

@@ -55,11 +55,7 @@ class Ledger:
     @classmethod
     def of(cls, document: Document, proposals: Changes) -> Self:
         """Before any review. What a person decided in an earlier cleaning is not undone on a model's word."""
-        reviewed = np.array(
-            [row != NO_RELATION and document.relations[row].get("reviewed") is True for row in proposals.relations],
-            dtype=bool,
-        )
-        reviewed |= _against_reviews(document, proposals)
+        reviewed = _reviewed_earlier(document, proposals)
         reasons = proposals.reasons.copy()
         reasons[reviewed] += "; but an earlier review decided this"
         proposals = replace(proposals, exported=proposals.exported & ~reviewed, reasons=reasons)
@@ -78,6 +74,12 @@ class Ledger:
     def seen(self) -> np.ndarray:
         """[C] whether it was decided on its own card, which alone makes it a person's word."""
         return self.decided & (self.decided_with == NO_GROUP)
+
+    @cached_property
+    def needs_a_card(self) -> np.ndarray:
+        """[C] whether it, or the other half of its swap, would undo an earlier cleaning's review. No group may."""
+        reviewed = _reviewed_earlier(self.document, self.proposals)
+        return reviewed | ((self.partners != NO_PARTNER) & reviewed[self.partners])
 
     def group_name(self, row: int) -> str | None:
         """Of the group that it was decided with."""
@@ -254,15 +256,16 @@ def review_of(document: Document, pair: np.ndarray, predicate: int, *, holds: bo
     return {"subject_id": subject, "object_id": object_, "predicate_id": predicate_id, "holds": holds}
 
 
-def _against_reviews(document: Document, proposals: Changes) -> np.ndarray:
-    """[C] whether each proposal would take away a triplet that was upheld, or bring one that was turned down."""
+def _reviewed_earlier(document: Document, proposals: Changes) -> np.ndarray:
+    """[C] whether each would take away a triplet that a review chose or upheld, or bring one that it turned down."""
 
     def key(review: dict[str, Any]) -> tuple[Any, ...]:
         return *(as_id(review[name]) for name in ("subject_id", "object_id", "predicate_id")), review["holds"]
 
     with blame(REVIEWS, *MALFORMED):
         reviews = set(map(key, document.contents.get(REVIEWS, [])))
-    against = np.zeros(len(proposals), bool)
+    chosen = [relation.get("reviewed") is True for relation in document.relations]
+    against = np.array([*chosen, False])[proposals.relations]  # NO_RELATION picks the last
     if reviews:
         for predicates, holds in ((proposals.old, True), (proposals.new, False)):
             for row in np.flatnonzero(predicates > 0):

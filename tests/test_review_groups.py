@@ -276,3 +276,18 @@ def test_a_group_and_its_sample_outlast_other_proposals(chromium, scenes, tmp_pa
         ]
         with opened(chromium, out / "report.html") as page:
             file = download(page, tmp_path / f"{name}.json")
+
+
+def test_no_group_overrules_the_review_of_an_earlier_cleaning(chromium, scenes, log, tmp_path):
+    first = decisions_file(tmp_path / "first.json", *(decision(line, "reject") for line in log[:3]))
+    clean(scenes, tmp_path / "first", many_additions, decisions=[first]).succeeded()
+    data, out = tmp_path / "first/cleaned", tmp_path / "out"
+    clean(data, out, many_additions, REPORT).succeeded()
+    with opened(chromium, out / "report.html") as page:
+        press(page, "g", *"a" * 20, "Enter")
+        assert page.inner_text("[name=decided]") == "20 decided, and 127 with their groups"
+
+    file = decisions_file(tmp_path / "d.json", decision(log[0], "accept"), groups=[group(log[:5], "accept")])
+    run = clean(data, out, many_additions, decisions=[file]).succeeded()
+    assert [line["exported"] for line in log_of(out / "cleaned")[:6]] == [True, False, False, True, True, False]
+    assert "2 members of groups" in run.err

@@ -146,6 +146,7 @@ class Cards:
             "kind": changes.kinds,
             "new": changes.new,
             "state": ledger.states[rows],
+            "needsACard": ledger.needs_a_card[rows],
             "toPartner": np.where(partners == NO_PARTNER, 0, self.places[partners] - np.arange(len(rows))),
             "chance": _chance_column(proposals.chances),
             "oldChance": _chance_column(proposals.old_chances),

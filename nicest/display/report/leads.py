@@ -31,7 +31,7 @@ def leads(cleaned: Cleaned, rows: np.ndarray) -> list[Lead]:
     ledger = cleaned.ledger
     turned = (ledger.proposals.kinds == Kind.MINED) & (ledger.partners != NO_PARTNER)  # a swap counts as its drop
     rng = np.random.default_rng(int(ledger.decided.sum()))
-    rows = rng.permutation(rows[~ledger.decided[rows] & ~turned[rows]])
+    rows = rng.permutation(rows[~(ledger.decided | turned | ledger.needs_a_card)[rows]])
     changes = ledger.changes[rows]
     habits = np.append(cleaned.habit_of, NO_HABIT)[changes.relations]
 

@@ -80,6 +80,8 @@ class Card {
 
   get isTurned() { return !this.old && Boolean(this.partner); }
 
+  get canJoinAGroup() { return !this.isTurned && !proposals.needsACard[this.place]; }  // a swap is one member: its drop
+
   get isDoubt() { return ["doubted", "not doubted"].includes(this.proposedKind); }
 
   get habit() { return labels.habit[this.isTurned ? this.partner.label : this.label]; }

@@ -39,7 +39,7 @@ class Group {
   constructor(filters) {
     const passes = passing(filters, true);
     this.filters = filters;
-    this.members = cards.filter(card => passes(card) && !card.isTurned);  // a swap is one member: its drop
+    this.members = cards.filter(card => passes(card) && card.canJoinAGroup);
     this.tag = { name: groupName(filters), size: this.members.length };
   }
 
