@@ -291,3 +291,23 @@ def test_no_group_overrules_the_review_of_an_earlier_cleaning(chromium, scenes, 
     run = clean(data, out, many_additions, decisions=[file]).succeeded()
     assert [line["exported"] for line in log_of(out / "cleaned")[:6]] == [True, False, False, True, True, False]
     assert "2 members of groups" in run.err
+
+
+def test_a_group_of_exported_changes_is_the_same_in_the_next_round(chromium, scenes, tmp_path):
+    out = tmp_path / "out"
+    clean(scenes, out, corrections(1), REPORT).succeeded()
+    with opened(chromium, out / "report.html") as page:
+        press(page, "g", *"r" * 20, "Enter", "g", *"a" * 20, "Enter")
+        file = download(page, tmp_path / "d.json")
+    clean(scenes, out, corrections(1), REPORT, [file]).succeeded()
+    lines = {line["group"]: line for line in log_of(out / "cleaned") if "group" in line}
+    rejected, accepted = lines.pop("exported changes"), *lines.values()
+
+    with opened(chromium, out / "report.html") as page:
+        for _ in range(2):
+            page.click("#trust button:text('Undo')")
+        for line, state, fate in [(rejected, "rejected", "Exported"), (accepted, "exported", "Held back")]:
+            page.select_option("[name=state]", state)
+            assert card_of(page, line).locator(".fate").inner_text().startswith(f"{fate}, unless")
+        page.click("[name=check]")
+        assert "0 of 20 right" in page.inner_text("#advice") and "other 10" in page.inner_text("[name=rejectRest]")

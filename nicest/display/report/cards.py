@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from nice.changes import NO_RELATION, NO_VOTER
 from nice.decisions import FORMAT_VERSION
 from nice.export import annotated_predicate
-from nice.ledger import NO_GROUP, NO_PARTNER, data_fingerprint, ten_thousandths
+from nice.ledger import NO_GROUP, NO_PARTNER, State, data_fingerprint, ten_thousandths
 from nice.triplets import triplet_numbers
 from nicest.display.report.packing import id_column, packed
 from nicest.run.cleaned import Cleaned
@@ -146,6 +146,7 @@ class Cards:
             "kind": changes.kinds,
             "new": changes.new,
             "state": ledger.states[rows],
+            "proposedState": np.where(proposals.made, State.EXPORTED, State.HELD_BACK),
             "needsACard": ledger.needs_a_card[rows],
             "toPartner": np.where(partners == NO_PARTNER, 0, self.places[partners] - np.arange(len(rows))),
             "chance": _chance_column(proposals.chances),

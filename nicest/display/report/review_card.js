@@ -50,7 +50,8 @@ function why(card) {
 // Whether the export will have the card's proposal, once the decisions are applied.
 function willBeMade(card) {
   const opposes = one => one && chosenFor(one) !== null && chosenFor(one) !== one.proposed;
-  if (chosenFor(card) === null) return card.state === "exported" && !opposes(card.partner);
+  const isUndone = groupDecisions.undone.some(group => group.entries.has(card.key)), inDispute = groupDecisions.of(card.key).length;
+  if (chosenFor(card) === null) return (isUndone ? card.proposedState : card.state) === "exported" && !inDispute && !opposes(card.partner);
   return !opposes(card) && !(groupOver(card.key) && opposes(card.partner));
 }
 

@@ -67,9 +67,10 @@ class Card {
     this.oldChance = chanceIn(isProposed ? proposals.oldChance[place] : labels.chance[label]);
     this.proposedKind = KINDS[proposals.proposedKind[place]] ?? "not doubted";
     this.proposed = proposals.proposed[place] ?? 0;
-    this.kind = KINDS[proposals.kind[place]] ?? "not doubted";  // this and `new` are as applied decisions left them
+    this.kind = KINDS[proposals.kind[place]] ?? "not doubted";  // this, `new` and `state` are as applied decisions left them
     this.new = proposals.new[place] ?? this.old;
     this.state = STATES[proposals.state[place]];
+    this.proposedState = STATES[proposals.proposedState[place]];
     this.chance = chanceIn(proposals.chance[place]);
     this.unseen = Boolean(proposals.unseen[place]);
     this.reason = proposals.reason[place];

@@ -48,7 +48,8 @@ const IN_STATE = {
 
 // A test for cards. A group goes by what was proposed, so that it keeps its members when decisions are applied.
 function passing({ habit, change, why, subject, predicate, object, chance, state, unseen }, asProposed = false) {
-  const label = predicate && labelOf(predicate), [kind, brought] = asProposed ? ["proposedKind", "proposed"] : ["kind", "new"];
+  const label = predicate && labelOf(predicate);
+  const [kind, brought, fate] = asProposed ? ["proposedKind", "proposed", "proposedState"] : ["kind", "new", "state"];
   return card => (!label || card.old === label || card[brought] === label)
     && (!change || change === EVERY_LABEL || card[kind] === change)
     && (!habit || card.habit === Number(habit))
@@ -57,7 +58,7 @@ function passing({ habit, change, why, subject, predicate, object, chance, state
     && (!object || classAt(card, "object") === object)
     && (!chance || card.chance >= chance / 100)
     && (!unseen || card.unseen)
-    && (!state || (state in IN_STATE ? IN_STATE[state](card) : card.state === state));
+    && (!state || (state in IN_STATE ? IN_STATE[state](card) : card[fate] === state));
 }
 
 // The keys stay with `kept`, or else go to the card that follows it.
