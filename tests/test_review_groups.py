@@ -150,7 +150,9 @@ def test_a_swap_is_one_member_of_its_group(chromium, scenes, tmp_path):
         press(page, "g")
         drawn = shown_relations(page)
         assert "turn it round" in page.locator(".card").first.inner_text()
-        press(page, "a", "u", "r", *"a" * 19, "Shift+A", "Escape")
+        press(page, "a", "u", "r", *"a" * 19, "Shift+A")
+        assert "The other 10 are" in page.inner_text("#advice") and "10 accepted unseen" in page.inner_text("#trust")
+        press(page, "Escape")
         drop, addition = next(
             pair for pair in zip(log[::2], log[1::2], strict=True) if pair[0]["relation"] not in drawn
         )

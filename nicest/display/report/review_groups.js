@@ -160,7 +160,7 @@ function undoGroup(group) {
 
 // Words for the reviewer, and the name of the button that is advised.
 function advice({ checked, share, low, high }, waiting, rest, decided) {
-  if (decided) return [`The other ${number(unseenIn(decided))} are ${decided.decision}ed with their group, and marked as unseen.`, "nextGroup"];
+  if (decided) return [`The other ${number(restOf(decided))} are ${decided.decision}ed with their group, and marked as unseen.`, "nextGroup"];
   const doubts = listed.some(card => card.isDoubt) ? " Where nothing is proposed, to accept is to drop the label." : "";
   if (waiting) return [`Accept each card whose proposal is right, and reject the others: ${number(waiting)} to go.${doubts}`];
   if (!rest) return ["Every card of this group is decided.", "nextGroup"];
@@ -175,7 +175,7 @@ function showSample() {
   const { group } = sample, found = precision(group.checked), rest = restOfSample().length;
   const waiting = listed.filter(card => chosenFor(card) === null).length, decided = groupDecisions.inForce.find(one => sameGroup(one, group.tag));
   const [words, advised] = advice(found, waiting, rest, decided);
-  const result = found.checked ? [bold(`${found.right} of ${found.checked} right`), `, so probably ${intervalText(found)} of the group. `] : [];
+  const result = found.checked ? [bold(`${found.right} of ${found.checked} right`), `, so probably ${intervalText(found)} of the rest. `] : [];
   byId("sampled").replaceChildren(`A random sample of ${number(listed.length)} from the ${number(group.tag.size)} `, bold(group.tag.name));
   byId("advice").replaceChildren(...result, words);
   const [band, mark] = byId("interval").children;

@@ -3,6 +3,11 @@
 // Its members, less those that a decision on their own card overrules.
 const unseenIn = group => group.entries.size - decisions.all.filter(entry => group.entries.has(keyOf(entry))).length;
 
+// The same with a swap as one, as in the group's size and its sample.
+const restOf = group => unseenIn(group) - swapsIn(group).filter(card => !decisions.get(card.key)).length;
+const turnedCards = once(() => cards.filter(card => card.isTurned));
+const swapsIn = group => turnedCards().filter(card => group.entries.has(card.key));
+
 function showTrust() {
   const entries = decisions.all, { inForce, undone } = groupDecisions;
   const tags = [...entries.map(entry => entry.drawn_from).filter(Boolean), ...inForce, ...undone];
@@ -13,8 +18,8 @@ function showTrust() {
   table.hidden = !groups.length;
   table.tBodies[0].replaceChildren(...groups.map(tag => trustRow(tag, foundIn(tag))));
   const findings = [
-    groups.length && "Each interval holds the group's true share 19 times in 20. Where there is one, trust it over the judge's chances.",
-    acceptedUnseen(inForce.filter(group => group.decision === "accept").map(group => [unseenIn(group), foundIn(group)])),
+    groups.length && "Each interval is for the cards that were undecided when its sample was drawn, and holds their true share 19 times in 20. Where there is one, trust it over the judge's chances.",
+    acceptedUnseen(inForce.filter(group => group.decision === "accept").map(group => [restOf(group), foundIn(group)])),
     pickedCards(entries.filter(entry => !entry.drawn_from && !cardsByKey().get(keyOf(entry))?.isTurned)),
   ];
   byId("trust").querySelector(".findings").replaceChildren(...findings.filter(Boolean).map(text => element("p", {}, text)));
@@ -26,7 +31,7 @@ function trustRow(tag, found) {
   const restore = group => { groupDecisions.forget(group); showDecisions(); };
   const rest = [
     ...ofThisGroup(groupDecisions.inForce).flatMap(group => {
-      return [`${number(unseenIn(group))} ${group.decision}ed unseen, ${group.isNew ? "not applied yet" : "applied"} `, button("Undo", () => undoGroup(group))];
+      return [`${number(restOf(group))} ${group.decision}ed unseen, ${group.isNew ? "not applied yet" : "applied"} `, button("Undo", () => undoGroup(group))];
     }),
     ...ofThisGroup(groupDecisions.undone).flatMap(group => ["undone, not applied yet ", button("Restore", () => restore(group))]),
   ];
