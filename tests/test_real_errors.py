@@ -16,7 +16,8 @@ from nice.judge.folds import Folds, HeldOut
 from nice.judge.habits import NO_HABIT, find_habits
 from nice.judge.proposals import propose
 from nice.judge.verdicts import Judge, Policy
-from sgg.data.readers.coco import FILE_NAME
+from nice.record import save_labels, save_proposals
+from sgg.data.readers.coco import FILE_NAME, read_coco
 from sgg.errors import UserError
 
 IMAGES = 1000
@@ -183,9 +184,9 @@ def test_clean_labels_reports_an_annotators_habit_and_drops_it_on_a_reviewers_wo
         for label in theirs:
             label["predicate_id"] = other[label["predicate_id"]]
 
-    def clean(*flags):
+    def clean(*flags, more=()):
         settings = ["DATASETS.NUM_VAL_IMAGES", 0, "REPORT", False, "JUDGE.FOLDS", 2, "JUDGE.ANNOTATOR_KEY", "worker"]
-        run = nicest("clean_labels", *flags, "DATASETS.DIR", data, "OUTPUT_DIR", tmp_path, *settings)
+        run = nicest("clean_labels", *flags, "DATASETS.DIR", data, "OUTPUT_DIR", tmp_path, *settings, *more)
         run.succeeded()
         lines = map(json.loads, (cleaned / "label_chances.jsonl").read_text().splitlines())
         return run, {line["relation"]: line["chance"] for line in lines}
@@ -205,3 +206,11 @@ def test_clean_labels_reports_an_annotators_habit_and_drops_it_on_a_reviewers_wo
     (tmp_path / "decisions.json").write_text(json.dumps({"format": 1, "decisions": rejections}))
     run, chances = clean("--decisions", tmp_path / "decisions.json")
     assert not made(run) and min(chances[label] for label in ids) > 0.5
+
+    # Under a cleaner that proposes nothing, the habit's labels are still offered their mend, and not a drop.
+    train, given = read_coco(data / "train" / FILE_NAME)[0], tmp_path / "given"
+    save_labels(given / "labels.safetensors", train, train)
+    save_proposals(given / "proposals.npz", Changes.additions([], 1, ""), np.full(len(chances), np.nan), train)
+    clean(more=["NICE.LABELS", given / "labels.safetensors"])
+    again = [json.loads(line) for line in (cleaned / "changes.jsonl").read_text().splitlines()][: len(ids)]
+    assert again == log

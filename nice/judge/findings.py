@@ -109,6 +109,12 @@ class Findings:
         )
         return added + replace(mended, reasons=self.reasons(rows))
 
+    def with_mends(self, proposals: Changes, rows: np.ndarray) -> Changes:
+        """A cleaner's proposals, followed by the mends of those of these labels that it leaves alone."""
+        new = self.proposals(np.setdiff1d(rows, proposals.relations))
+        is_there = (new.kinds == Kind.MINED) & np.isin(self._triplets(new), self._triplets(proposals))
+        return proposals + new[~is_there]
+
     def taught(self, proposals: Changes, about: Changes, chosen: np.ndarray) -> tuple[Changes, Self]:
         """Correct all chances by what a reviewer decided.
 
@@ -132,11 +138,9 @@ class Findings:
 
         wanted = learnt.chances < DOUBTFUL
         wanted[rows] = wrong & self.turned[rows]  # the other half of its swap may still be undecided
-        new = learnt.proposals(np.setdiff1d(np.flatnonzero(wanted), proposals.relations))
-        is_there = (new.kinds == Kind.MINED) & np.isin(self._triplets(new), self._triplets(proposals))
         chances = learnt.chances.copy()
         chances[rows] = np.where(wrong, LEAST_CHANCE, 1 - LEAST_CHANCE)
-        return proposals + new[~is_there], replace(self, chances=chances)
+        return learnt.with_mends(proposals, np.flatnonzero(wanted)), replace(self, chances=chances)
 
     def _learnt_chances(self, rows: np.ndarray, wrong: np.ndarray) -> np.ndarray:
         """[R] the decided `rows` keep the chance that they had, and with it their place in the review."""

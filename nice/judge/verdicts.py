@@ -166,9 +166,14 @@ class Judge:
         return np.pad(related[:, None] * said.predicates, [(0, 0), (1, 0)])
 
     def decide(self, proposed: Changes) -> Changes:
-        """The proposals with their chances and whether each is exported, and a doubt of each other unlikely label."""
-        adds = proposed.kinds == Kind.MINED
+        """The proposals with their chances and whether each is exported, and a row for each other unlikely label.
+
+        That is its mend if it is a repeat, a self-relation or under a habit, and otherwise a doubt.
+        """
         unlikely = np.setdiff1d(np.flatnonzero(self.label_chances < DOUBTFUL), proposed.relations)
+        is_plain = np.isin(self.findings.doubts[unlikely], _PEOPLES_DOUBTS)
+        proposed, unlikely = self.findings.with_mends(proposed, unlikely[is_plain]), unlikely[~is_plain]
+        adds = proposed.kinds == Kind.MINED
         own = self.split.relations.predicates[unlikely]
         doubts = Changes.of_labels(self.split, unlikely, own, "models that never saw this image find it unlikely")
         added = self._decide_additions(proposed[adds])
