@@ -115,13 +115,26 @@ def test_a_photo_has_its_ground_truth_or_else_its_last_annotation_in_any_export(
         unopened,
     ]
     export(tmp_path, *first, task(5, riding("corrected", day=2)), name="a.json")
-    export(tmp_path, *first, task(5, riding("old")), name="b.json")
+    export(tmp_path, *first, task(5, riding("old")) | {"created_at": "2024-12-31T10:00:00Z"}, name="b.json")
     assert {key: one[0][1] for key, one in triplets_of(tmp_path).items()} == {
         "1": "last",
         "2": "truth",
         "5": "corrected",
     }
     assert "photo: 3; tasks that were skipped or not submitted: 2" in nicest("check_data", tmp_path).succeeded().err
+
+
+@pytest.mark.parametrize("earlier", ["a.json", "z.json"])
+def test_an_earlier_export_brings_nothing_back_that_a_task_has_lost_since(tmp_path, earlier):
+    before = [
+        task(1, riding("unmarked", ground_truth=True)),
+        task(2, riding("kept"), riding("deleted", day=2)),
+        task(3, riding("skipped")),
+    ]
+    after = [task(1, riding("corrected")), task(2, riding("kept")), task(3, riding("skipped", was_cancelled=True))]
+    export(tmp_path, *before, name=earlier)
+    export(tmp_path, *(one | {"updated_at": "2025-01-03T10:00:00Z"} for one in after))
+    assert {key: one[0][1] for key, one in triplets_of(tmp_path).items()} == {"1": "corrected", "2": "kept"}
 
 
 @pytest.mark.parametrize(

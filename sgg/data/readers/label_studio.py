@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from sgg.data.dataset import Dataset
 from sgg.data.images import header_size
 from sgg.data.readers import coco
 from sgg.data.readers.box_forms import FILE_KEY
+from sgg.data.readers.ids import as_id
 from sgg.data.readers.label_studio_photos import PATH_KEY, Photos, address_of
 from sgg.data.readers.label_studio_results import Labelling
 from sgg.data.readers.splits import UNSPLIT_SETTINGS
@@ -97,7 +99,7 @@ def _labelled(paths: list[Path], photos: Photos, left_out: Counter[str]) -> list
             if not (size := labelling.size or header_size(str(photos.folder / file), upright=True)):
                 left_out["tasks with neither a box nor a photo"] += 1
                 continue
-            image = {"id": task.get("id"), "file_name": file, "width": size[0], "height": size[1]}
+            image = {"id": task.get("id") and as_id(task["id"]), "file_name": file, "width": size[0], "height": size[1]}
             who = annotation.get("completed_by")  # a number, or a record of the user
             images.append((image | {"annotator": who.get("id") if isinstance(who, dict) else who}, labelling))
     copies = Counter(str(image["id"]) for image, _ in images)
@@ -109,26 +111,40 @@ def _labelled(paths: list[Path], photos: Photos, left_out: Counter[str]) -> list
 
 def _best_annotations(paths: list[Path], left_out: Counter[str]) -> Iterator[tuple[Path, Task, dict[str, Any]]]:
     """One for each photo, however many tasks and exports have it: the ground truth, or else the last one saved."""
-    by_photo: dict[str, dict[tuple[bool, str, str], tuple[Path, Task, dict[str, Any]]]] = {}
+    for tasks in _tasks_by_photo(paths):
+        candidates = []
+        for path, task in tasks:
+            with blame(path, *MALFORMED):
+                candidates += [
+                    ((bool(one.get("ground_truth")), _saved(one), f"{one.get('id', number):>20}"), (path, task, one))
+                    for number, one in enumerate(task.get("annotations") or [])
+                    if not one.get("was_cancelled")
+                ]
+        if len(candidates) > 1:
+            left_out["other annotations of a photo"] += len(candidates) - 1
+        if candidates:
+            yield max(candidates, key=itemgetter(0))[1]
+        else:
+            left_out["tasks that were skipped or not submitted"] += 1
+
+
+def _tasks_by_photo(paths: list[Path]) -> list[list[tuple[Path, Task]]]:
+    """Each task as its latest export has it, since an earlier one holds what was withdrawn or unmarked since."""
+    by_photo: dict[str, dict[object, list[tuple[str, Path, Task]]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         tasks = read_json(path)
         with blame(path, *MALFORMED):
             for task in tasks:
                 if "data" not in task:
                     raise UserError("it is no full export, and so has no relations; choose JSON, and not JSON-MIN")
-                candidates = by_photo.setdefault(str(task["data"].get(PATH_KEY) or address_of(task["data"])), {})
-                for one in task.get("annotations") or []:
-                    if not one.get("was_cancelled"):
-                        saved = str(one.get("updated_at") or one.get("created_at") or "")
-                        rank = bool(one.get("ground_truth")), saved, f"{one.get('id', len(candidates)):>20}"
-                        candidates[rank] = path, task, one
-    for candidates in by_photo.values():
-        if len(candidates) > 1:
-            left_out["other annotations of a photo"] += len(candidates) - 1
-        if candidates:
-            yield candidates[max(candidates)]
-        else:
-            left_out["tasks that were skipped or not submitted"] += 1
+                photo = str(task["data"].get(PATH_KEY) or address_of(task["data"]))
+                key = as_id(task.get("id")), task.get("created_at")  # two servers give out the same ids
+                by_photo[photo][key].append((max(map(_saved, [task, *(task.get("annotations") or [])])), path, task))
+    return [[max(versions, key=itemgetter(0))[1:] for versions in own.values()] for own in by_photo.values()]
+
+
+def _saved(record: dict[str, Any]) -> str:
+    return str(record.get("updated_at") or record.get("created_at") or "")
 
 
 def _ids_of(names: set[str]) -> dict[str, int]:
