@@ -195,7 +195,8 @@ def test_tasks_come_back_as_a_data_set_that_trains_and_is_cleaned(finished, scen
     given = {image.path(0): image for image in load_dataset(scenes).train.chunks(1)}
     for image in images_of(folder).values():
         source = given.pop(image.path(0))
-        assert image.boxes == pytest.approx(source.boxes, abs=0.02)
+        ours, theirs = (boxes[np.lexsort(boxes.round().T)] for boxes in (image.boxes, source.boxes))
+        assert ours == pytest.approx(theirs, abs=0.02)
         assert set(SceneGraph.annotated(source).triplets()) <= set(SceneGraph.annotated(image).triplets())
     assert not given
     train(folder, tmp_path / "run").succeeded()
@@ -226,6 +227,27 @@ def test_boxes_stay_on_their_objects_whatever_the_exif_orientation(tmp_path, upr
     for image in images:
         shown = ImageOps.exif_transpose(Image.open(image.path(0)))
         assert np.array_equal(image.boxes[0], shown.getbbox()) and read_image(image, 0).getbbox() == shown.getbbox()
+
+
+def proposed_for(folder, files, boxes=()):
+    """The run of predict on these files of `folder`, each with the same `boxes` by name."""
+    document = {
+        "images": [{"id": file, "file_name": file} for file in files],
+        "categories": [{"id": name, "name": name} for name in ("person", "hat", "shirt")],
+        "annotations": [{"image_id": file, "category_id": name, "bbox": box} for file in files for name, box in boxes],
+    }
+    (folder / "boxes.json").write_text(json.dumps(document))
+    flags = ["--boxes", folder / "boxes.json", "--format", "label-studio", "--output", folder]
+    return nicest("predict", *flags, folder).succeeded()
+
+
+def test_smaller_boxes_come_first_so_that_they_can_be_clicked(tmp_path):
+    Image.new("RGB", (200, 200)).save(tmp_path / "a.png")
+    boxes = [("person", [50, 10, 80, 180]), ("hat", [70, 10, 40, 20]), ("shirt", [55, 50, 70, 60])]
+    proposed_for(tmp_path, ["a.png"], boxes)
+    results = read(tmp_path / "tasks.json")[0]["predictions"][0]["result"]
+    assert [one["value"]["rectanglelabels"] for one in results[:3]] == [["hat"], ["shirt"], ["person"]]
+    assert ("person", "wearing", "hat") in triplets_of(submitted_as_proposed(tmp_path))["1"]
 
 
 def test_the_config_offers_names_as_text(finished, tmp_path):

@@ -47,6 +47,8 @@ def tasks_of(document: dict[str, Any], files: Sequence[Path]) -> list[dict[str, 
             _rectangle(region, 100 * shares, size, classes[as_id(box["category_id"])], box.get("score"))
             for box, region, shares in zip(own, regions.values(), corners, strict=True)
         ]
+        # An earlier region lies on top, so a person would otherwise take the clicks that are meant for her hat.
+        results.sort(key=lambda result: result["value"]["width"] * result["value"]["height"])
         arrows = defaultdict(list)  # Label Studio has one for a pair, with all its predicates
         for one in relations[as_id(image["id"])]:
             ends = regions[as_id(one["subject_id"])], regions[as_id(one["object_id"])]
