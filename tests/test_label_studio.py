@@ -250,6 +250,15 @@ def test_smaller_boxes_come_first_so_that_they_can_be_clicked(tmp_path):
     assert ("person", "wearing", "hat") in triplets_of(submitted_as_proposed(tmp_path))["1"]
 
 
+def test_photos_that_a_browser_would_not_show_upright_are_named(tmp_path):
+    files = {"scan.tif": 1, "turned.webp": 3, "plain.webp": 1, "turned.jpg": 6}
+    for file, orientation in files.items():
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.new("RGB", (60, 40)).save(tmp_path / file, exif=exif)
+    assert "may not show scan.tif, turned.webp, or not upright" in proposed_for(tmp_path, files).err
+
+
 def test_the_config_offers_names_as_text(finished, tmp_path):
     Image.new("RGB", (60, 40)).save(tmp_path / "a.png")
     names = ['"/><Style>', "R&D", "$price", "犬"]

@@ -15,7 +15,7 @@ from nicest.run.output_folder import OutputFolder
 from sgg.data.photos import PhotoInput
 from sgg.data.readers import coco
 from sgg.data.readers.given_boxes import GivenBoxes
-from sgg.errors import UserError, blame
+from sgg.errors import UserError, blame, some_of
 from sgg.files import json_text
 from sgg.process.progress import progress
 
@@ -114,6 +114,8 @@ def _write_dataset(dataset: ProposedDataset, folder: OutputFolder, output_format
     tasks, config_file = label_studio.tasks_of(document, dataset.files), output / label_studio.CONFIG_FILE
     folder.write(output / label_studio.TASKS_FILE, _json_bytes(tasks), [config_file])
     folder.write(config_file, config.encode())
+    if unfit := [file.name for file in dataset.files if not label_studio.is_shown_as_read(file)]:
+        logger.warning("browsers may not show %s, or not upright; convert to JPEG and predict again", some_of(unfit))
     print(f"{output / label_studio.TASKS_FILE} holds {counts}.")
     print(label_studio.next_steps(output, label_studio.photos_folder(dataset.files)))
 

@@ -23,6 +23,7 @@ from sgg.errors import UserError
 TASKS_FILE, CONFIG_FILE = "tasks.json", "config.xml"
 _BOXES = "objects"  # the name of the config's tag that draws them
 _MOST_BUTTONS = 30  # with more classes, the page gets a field to search them
+_BROWSERS_FORMS = ("JPEG", "MPO", "PNG", "WEBP", "BMP", "GIF", "AVIF")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # By EXIF orientation, what shows the stored pixels upright: exchanging x and y, and then mirroring x and y.
 _TURNS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
@@ -82,6 +83,13 @@ def _as_a_browser_shows(
     if ignores_exif:
         corners = np.abs(np.array(mirrored) - (corners[..., ::-1] if exchanged else corners).clip(0, 1))
     return np.sort(corners, axis=1).clip(0, 1), (height, width) if exchanged else (width, height)
+
+
+def is_shown_as_read(file: Path) -> bool:
+    """By any browser. Chromium ignores the EXIF orientation of a WebP file, so its boxes would miss their objects."""
+    with opened(file) as stored:
+        is_turned_webp = stored.format == "WEBP" and stored.getexif().get(ExifTags.Base.Orientation) in _TURNS
+        return stored.format in _BROWSERS_FORMS and not is_turned_webp
 
 
 def _rectangle(region: str, corners: np.ndarray, size: tuple[int, int], name: str, score: Any) -> dict[str, Any]:
