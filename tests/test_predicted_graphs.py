@@ -142,6 +142,14 @@ def test_endless_frames_give_graphs_that_keep_no_frame(predictor):
         list(predictor(iter([PHOTO]), [BOXES] * 2, [LABELS] * 2))
 
 
+def test_a_column_of_paths_gives_a_graph_for_each(predictor, tmp_path):
+    paths = [str(tmp_path / name) for name in ("a.png", "b.png")]
+    for path in paths:
+        PHOTO.save(path)
+    graphs = predictor(np.array(paths), [BOXES] * 2, [LABELS] * 2)
+    assert [graph.to_records(1)[0]["image"] for graph in graphs] == paths
+
+
 @pytest.mark.parametrize(
     ("better", "weaker", "is_left_out"),
     [

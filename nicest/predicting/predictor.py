@@ -150,7 +150,7 @@ class Predictor:
             Its `triplets(n)` names the best n, and a notebook shows it as a picture.
         """
         is_one = not isinstance(image, Iterable) or isinstance(image, _ONE_THING) or hasattr(image, "__array__")
-        if is_one and getattr(image, "ndim", 0) != 4:  # four axes are a video's
+        if is_one and getattr(image, "ndim", 0) not in (1, 4):  # a column of paths has one axis, and a video four
             return self.graphs([self._read(image, boxes, labels, scores)])[0]
         rows = _rows(image, boxes, labels, scores)
         if isinstance(image, list | tuple):
