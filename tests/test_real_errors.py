@@ -127,6 +127,20 @@ def test_peoples_mistakes_lead_the_list_each_with_its_kind_and_wait_for_a_review
     assert [*findings.split.relations.pairs[16, ::-1], 1] in np.column_stack([changes.pairs, changes.new]).tolist()
 
 
+def test_a_predicate_that_is_always_written_both_ways_is_no_less_likely_for_it(tmp_path):
+    """Only the reverse label tells "near" from "by", and the judge is asked without it."""
+    both_ways, one_way = [(0, 1, 1), (1, 0, 1)], [(0, 1, 2)]
+    images = [(boxes[:2], [1, 1], one_way if n % 3 else both_ways) for n, (boxes, _, _) in enumerate(wardrobe(600))]
+    write_split(tmp_path / "data", "train", make_split(images, classes=1, predicates=("near", "by")))
+    settings = ["DATASETS.NUM_VAL_IMAGES", 0, "REPORT", False, "JUDGE.FOLDS", 2]
+    nicest("clean_labels", "DATASETS.DIR", tmp_path / "data", "OUTPUT_DIR", tmp_path, *settings).succeeded()
+    lines = map(json.loads, (tmp_path / "cleaned/label_chances.jsonl").read_text().splitlines())
+    chances = {int(line["relation"]): line["chance"] for line in lines}
+    labels = read(tmp_path / "data/train" / FILE_NAME)["rel_annotations"]
+    near, by = (np.median([chances[one["id"]] for one in labels if one["predicate_id"] == n]) for n in (1, 2))
+    assert near >= by > 0.6  # so neither is doubted
+
+
 def test_findings_come_back_from_their_file_for_their_own_data_alone(judged, tmp_path):
     findings, path = judged[0], tmp_path / "findings.npz"
     findings.save(path)

@@ -25,6 +25,7 @@ _PREDICTABLE = 0.4  # the least predictability of a predicate whose labels may c
 _NOISE_RATIO, _NOISE_MARGIN = 2, 0.02
 _LEAST_NOISY_MISSES = 0.05  # the share of the models' misses that must look like noise, for any to be taken for it
 _BELIEF_IN_CLEAN_DATA = 0.4  # the chance of noise is multiplied by this where they do not
+_SCALING_ROUNDS = 20
 _PEOPLES_DOUBTS = Doubt.HABIT, Doubt.REPEAT, Doubt.NEAR_REPEAT, Doubt.SELF_RELATION
 _NEEDS_A_PERSON = "only a person can confirm such a mistake"
 
@@ -73,7 +74,8 @@ class Judge:
             return np.column_stack([odds_of_label(said, rows), said.labels])
 
         said = held_out.of_pairs(pairs, with_labels, blind=True)
-        reversal, expected = held_out.of_pairs(pairs[:, ::-1], odds_of_label, blind=True) - said[:, 0], said[:, 1:]
+        reversal = held_out.of_pairs(pairs[:, ::-1], odds_of_label, blind=True) - said[:, 0]
+        expected = _as_often_as_labelled(said[:, 1:], self._own[1])
         layouts = np.concatenate(held_out.over_chunks(lambda chunk: chunk.layouts(pairs[chunk.holds(pairs)])))
         signs = Signs.of(split, expected[self._own], reversal, layouts)
         return signs, reversal, find_habits(split, expected, reversal, annotators)
@@ -255,3 +257,15 @@ def _held_back(changes: Changes, barred: np.ndarray, why: str) -> Changes:
     reasons = changes.reasons.copy()
     reasons[changes.exported & barred] += f"; held back, as {why}"
     return replace(changes, exported=changes.exported & ~barred, reasons=reasons)
+
+
+def _as_often_as_labelled(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Reweight the columns of `probabilities` [R, P] until each sums to its number of `labels` [R].
+
+    Blind models seldom expect a predicate that other labels usually give away, as in data that has "near" both ways.
+    """
+    counts, weights = np.bincount(labels, minlength=probabilities.shape[1]), np.ones_like(probabilities[0])
+    for _ in range(_SCALING_ROUNDS):
+        sums = weights * (1 / (probabilities @ weights) @ probabilities)
+        weights *= (counts + 1) / (sums + 1)
+    return probabilities * weights / (probabilities @ weights)[:, None]
