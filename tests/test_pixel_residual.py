@@ -127,3 +127,9 @@ def test_two_ranks_save_a_fitted_one(marked, tmp_path):
     for child in start_ranks(2, ["train_net", "--config-file", RECIPE, *options], tmp_path):
         child.result().succeeded()
     assert weights(tmp_path / "out")["relation.pixels.weight"].any()
+
+
+def test_nice_mines_beside_it(run, tmp_path):
+    mining = {"PIPELINE.STAGES": "nice", "NICE.NEG_NSD.GROUPS": "[head,body,tail]", "SOLVER.MAX_ITER": 2}
+    assert "neg-nsd" in made(run(tmp_path, PIXELS | mining))
+    assert weights(tmp_path, "nice")["relation.pixels.weight"].any()

@@ -167,7 +167,8 @@ class NiceCleaner(Cleaner):
             **scaled_schedule(self._own_training.cfg, self._settings.NEG_NSD.STEPS_FACTOR),
             "DATALOADER.SAMPLER": "without_background",
             "SOLVER.BASE_LR": solver.BASE_LR * self._settings.NEG_NSD.LR_FACTOR,
-            # It has no background class, so no recall to validate on.
+            # It has no background class, so no recall to validate on, and no place for a residual.
+            "FEATURES.RESIDUAL": False,
             "SOLVER.TO_VAL": False,
             "SOLVER.KEEP_BEST": "",
             "SOLVER.SCHEDULE.TYPE": STEP_DECAY if solver.SCHEDULE.TYPE == PLATEAU else solver.SCHEDULE.TYPE,
