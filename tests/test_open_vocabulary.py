@@ -164,6 +164,24 @@ def test_validation_gives_the_larger_share_to_the_part_that_has_learnt(
     assert read(tmp_path / "out/results.json")["baseline"]["R@100"] == 100
 
 
+def test_without_validation_it_says_that_the_share_stays(tmp_path):
+    for split, count in (("train", 3), ("test", 2)):
+        write_riders(tmp_path / "data" / split, count)
+    run = fine_tune(tmp_path / "data", tmp_path / "out", "DATASETS.NUM_VAL_IMAGES", 0, "SOLVER.MAX_ITER", 1)
+    assert "keeps a share of 0.50, since no validation image" in run.succeeded().err
+
+
+def test_cames_gate_reads_no_layer_that_training_leaves_as_it_was(tmp_path):
+    for split, count in (("train", 12), ("test", 5)):
+        write_riders(tmp_path / "data" / split, count)
+    for steps in (2, 4):
+        fine_tune(tmp_path / "data", tmp_path / str(steps), "CAME.ENABLED", True, "SOLVER.MAX_ITER", steps).succeeded()
+    earlier, later = weights(tmp_path / "2"), weights(tmp_path / "4")
+    unchanged = [name for name in later if ".pair_judge." in name and later[name].equal(earlier[name])]
+    assert unchanged == ["relation.head.pair_judge.scorer.names.weight"]  # which only renaming reads
+    assert read(tmp_path / "4/results.json")["baseline"]["R@100"] == 100
+
+
 def test_a_fine_tuned_model_takes_further_names_and_is_fine_tuned_again(tmp_path):
     for split, count in (("train", 12), ("test", 5)):
         write_riders(tmp_path / "data" / split, count)

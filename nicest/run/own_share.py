@@ -29,9 +29,15 @@ def has_own_mlp(cfg: Config) -> bool:
 
 def fit_own_share(name: str, workspace: Workspace, model: SceneGraphModel) -> None:
     """Take the share under which the validation labels are likeliest. `name` is the model's stage's."""
-    heads = [module for module in model.modules() if isinstance(module, open_vocabulary.NamedAndOwn)]
+    heads = [head for head in model.modules() if isinstance(head, open_vocabulary.NamedPredicates) and head.own]
     images = np.unique(workspace.data.val.relation_images)[:_MOST_IMAGES]
-    if not (heads and len(images) and model.trusts_its_objects):
+    if not heads:
+        return
+    if not (len(images) and model.trusts_its_objects):
+        why = "it predicts its objects" if len(images) else "no validation image has a relation"
+        logger.warning(
+            "%s: the MLP that started from nothing keeps a share of %.2f, since %s", name, heads[0].share, why
+        )
         return
     val = workspace.data.val.select(images)
     inference = model.inference(region_source(workspace, model.frozen, "val", Task.PREDCLS), workspace.runtime)

@@ -55,7 +55,9 @@ class ExpertsHead(Head):
             self.image_gate = nn.Sequential(*layers, nn.Linear(narrow, experts))
         if predicate_weighting:
             votes = nn.Sequential(nn.Linear(outputs, experts), SafeBatchNorm1d(experts, momentum=0.1))
-            self.pair_gate = nn.ModuleDict({"scorer": make_expert(), "votes": votes})
+            scorer = make_expert()
+            scorer.drop_branches()
+            self.pair_gate = nn.ModuleDict({"scorer": scorer, "votes": votes})
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
         bias = self.frequency(contextual.labels, pairs) if self.frequency else 0

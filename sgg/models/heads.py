@@ -74,6 +74,9 @@ class Head(nn.Module, ABC):
     def after_step(self, losses: dict[str, Any]) -> None:
         """Update any buffers, given the whole step's losses and statistics, which are the same on every rank."""
 
+    def drop_branches(self) -> None:
+        """Remove any layers that only `branches` train but testing reads. CAME's gate trains no branches."""
+
 
 class PairContext(nn.Module):
     """Give each object a subject's and an object's features, and join those of a pair, as the plain head does.

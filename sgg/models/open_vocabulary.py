@@ -1,7 +1,6 @@
 """The starter's model. It knows classes and predicates by text vectors of their names, so it can take any of either."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -90,10 +89,19 @@ class NamedPredicates(Head):
     """An MLP on a pair's geometry, each of its two classes, and their product.
 
     The vectors of the predicates' names take no part in scoring. They tell `renamed` which rows a new name is to take.
+    With an `own` MLP, each of the two learns the labels by itself, and testing mixes their probabilities.
     """
 
     def __init__(
-        self, context_width: int, width: int, outputs: int, embedding: int, *, box_noise: float, dropout: float
+        self,
+        context_width: int,
+        width: int,
+        outputs: int,
+        embedding: int,
+        *,
+        own: OwnMLP | None,
+        box_noise: float,
+        dropout: float,
     ) -> None:
         super().__init__()
         self.box_noise = box_noise
@@ -102,6 +110,10 @@ class NamedPredicates(Head):
         self.geometry = nn.Linear(PAIR_FEATURES, width)
         self.mix = nn.Sequential(nn.ReLU(), Dropout(dropout), nn.Linear(width, width), nn.ReLU(), Dropout(dropout / 2))
         self.classify = nn.Linear(width, outputs)
+        self.own = own
+        self.share: Tensor  # of `own` in each probability, which validation sets after training
+        if own:
+            self.register_buffer("share", torch.tensor(0.5))
 
     def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
         classes = contextual.edge_features
@@ -111,24 +123,18 @@ class NamedPredicates(Head):
         if self.training and self.box_noise:
             geometry = geometry + self.box_noise * torch.randn_like(geometry)
         features = self.mix(self.geometry(geometry) + subjects + objects + subject_factors * object_factors)
-        return PairScores(whether_then_which(self.classify(features).float()), features)
-
-
-class NamedAndOwn(NamedPredicates):
-    """The same beside an OwnMLP. Each learns the labels by itself, and testing mixes their probabilities."""
-
-    def __init__(self, *sizes: int, own: OwnMLP, box_noise: float, dropout: float) -> None:
-        super().__init__(*sizes, box_noise=box_noise, dropout=dropout)
-        self.own = own
-        self.share: Tensor  # of `own` in each probability, which validation sets after training
-        self.register_buffer("share", torch.tensor(0.5))
-
-    def forward(self, contextual: Contextual, regions: Regions, pairs: Tensor, pair_vectors: Tensor) -> PairScores:
-        named = super().forward(contextual, regions, pairs, pair_vectors)
+        named = whether_then_which(self.classify(features).float())
+        if not self.own:
+            return PairScores(named, features)
         own = self.own(contextual, regions, pairs, pair_vectors).logits
         if self.training:
-            return replace(named, branches={"own": own})
-        return replace(named, logits=named.logits.exp().lerp(own.exp(), self.share).clamp(min=1e-30).log())
+            return PairScores(named, features, {"own": own})
+        return PairScores(named.exp().lerp(own.exp(), self.share).clamp(min=1e-30).log(), features)
+
+    def drop_branches(self) -> None:
+        if self.own:
+            self.own = None
+            del self.share
 
 
 def renamed(weights: Mapping[str, Tensor], old: Vocabulary, new: Vocabulary, encode: Encoder) -> dict[str, Tensor]:
@@ -194,7 +200,5 @@ def build_head(cfg: Config, context: Context, outputs: int, vocabulary: Vocabula
     head = cfg.MODEL.ROI_RELATION_HEAD
     settings, dropout = head.OPEN_VOCABULARY, cfg.FEATURES.DROPOUT
     sizes = context.width, head.CONTEXT_POOLING_DIM, outputs, head.EMBED_DIM
-    if not settings.OWN_RATE:
-        return NamedPredicates(*sizes, box_noise=settings.BOX_NOISE, dropout=dropout)
-    own = OwnMLP(len(vocabulary.classes), outputs, settings.OWN_RATE)
-    return NamedAndOwn(*sizes, own=own, box_noise=settings.BOX_NOISE, dropout=dropout)
+    own = OwnMLP(len(vocabulary.classes), outputs, settings.OWN_RATE) if settings.OWN_RATE else None
+    return NamedPredicates(*sizes, own=own, box_noise=settings.BOX_NOISE, dropout=dropout)
