@@ -1,11 +1,13 @@
 """The starter on the user's own predicates: as it is, and fine-tuned by configs/finetune.yaml."""
 
 import json
+import runpy
 
 import numpy as np
 import pytest
-from helpers import HEAD, ROOT, nicest, read, train, weights
+from helpers import HEAD, ROOT, nicest, read, same_weights, train, weights
 from PIL import Image
+from safetensors.torch import load_file
 
 import nicest as api
 from nicest.model.checkpoints import STARTER
@@ -180,6 +182,19 @@ def test_cames_gate_reads_no_layer_that_training_leaves_as_it_was(tmp_path):
     unchanged = [name for name in later if ".pair_judge." in name and later[name].equal(earlier[name])]
     assert unchanged == ["relation.head.pair_judge.scorer.names.weight"]  # which only renaming reads
     assert read(tmp_path / "4/results.json")["baseline"]["R@100"] == 100
+
+
+def test_the_plain_loop_gives_train_nets_model_or_refuses(tmp_path):
+    for split, count in (("train", 12), ("test", 5)):
+        write_riders(tmp_path / "data" / split, count)
+    main = runpy.run_path(str(ROOT / "tools/plain_train_net.py"))["main"]
+    places = ["DATASETS.DIR", str(tmp_path / "data"), "OUTPUT_DIR", str(tmp_path / "plain")]
+    with pytest.raises(UserError, match='OWN_RATE "0"'):
+        main("configs/finetune.yaml", places)
+    settings = [f"{HEAD}.OPEN_VOCABULARY.OWN_RATE", "0", "SOLVER.MAX_ITER", "3"]
+    main("configs/finetune.yaml", places + settings)
+    fine_tune(tmp_path / "data", tmp_path / "out", *settings).succeeded()
+    assert same_weights(load_file(tmp_path / "plain/model.safetensors"), weights(tmp_path / "out"))
 
 
 def test_a_fine_tuned_model_takes_further_names_and_is_fine_tuned_again(tmp_path):

@@ -12,6 +12,7 @@ import logging
 import math
 import os
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import torch
@@ -23,7 +24,13 @@ import nicest
 
 STEPS_BETWEEN_LOGS = 20
 # This loop would give another model than train_net's under any other value of these.
-PLAIN = {"DTYPE": "float32", "PIPELINE.STAGES": ["baseline"], "SOLVER.KEEP_BEST": "", "SOLVER.HOOKS": []}
+PLAIN = {
+    "DTYPE": "float32",
+    "PIPELINE.STAGES": ["baseline"],
+    "SOLVER.KEEP_BEST": "",
+    "SOLVER.HOOKS": [],
+    "MODEL.ROI_RELATION_HEAD.OPEN_VOCABULARY.OWN_RATE": 0,  # validation weighs the layers that it adds
+}
 
 logger = logging.getLogger("plain_train_net")
 
@@ -65,8 +72,7 @@ def main(config_file: str | None, settings: list[str]) -> None:
         raise nicest.UserError("this loop shares no gradients among processes; tools/train_net.py does")
     cfg = nicest.load_config(config_file, dict(zip(settings[::2], settings[1::2], strict=True)))
     for key, plain in PLAIN.items():
-        *section, name = key.split(".")
-        if (cfg[section[0]] if section else cfg)[name] != plain:
+        if attrgetter(key)(cfg) != plain:
             raise nicest.UserError(f'this loop needs {key} "{plain}"; add that, or use tools/train_net.py')
     folder = Path(cfg.OUTPUT_DIR)
     if (folder / "model.safetensors").exists() or (folder / "metrics.json").exists():
