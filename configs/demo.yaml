@@ -15,6 +15,8 @@ NICE:
     THRESHOLDS: [0.95, 0.9, 0.6]
     MAX_MINED_SHARE: 0.1
     STEPS_FACTOR: 0.5
+  POS_NSD:
+    QUANTILES: [0.25, 0.25, 0.5]  # with the paper's 0.125 for the head, twice as many good labels are changed
 GROUPS:
   HEAD_SHARE: 0.05
   TAIL_SHARE: 0.02
