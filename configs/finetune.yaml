@@ -21,3 +21,5 @@ SOLVER:  # the schedule of boxes/best.yaml, whose rate the layers that start fro
   MAX_WARMUP_SHARE: 0.1
 TEST:
   TRADE_OFF: 0.5
+NICE:
+  BASE_LR: 0.008  # its own models start from nothing, so they take the rate of boxes/baseline.yaml
