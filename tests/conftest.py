@@ -8,6 +8,7 @@ from pathlib import Path
 if os.environ.get("GPU_CHECK") != "cuda":
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -18,7 +19,10 @@ from playwright.sync_api import sync_playwright
 
 from nicest.demo.scenes import write_dataset
 from nicest.dependencies import source_code
+from nicest.model.checkpoints import STARTER
+from sgg.engine.checkpoint import Checkpoint
 from sgg.engine.relation_training import RelationLosses
+from sgg.pretrained.text_encoder import TextEncoder
 from sgg.process.runtime import Runtime
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -84,6 +88,26 @@ def downloads(monkeypatch):
     """timm gives seeded weights in place of pretrained ones. Lists the models that would have been downloaded."""
     asked = []
     monkeypatch.setattr(timm, "create_model", seeded_timm(asked))
+    return asked
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The names that get encoded. A synonym lies near its word, and all unknown ones have one vector, as [UNK] has."""
+    saved, asked = Checkpoint.load(STARTER), []
+    vectors = dict(zip(saved.vocabulary.classes, saved.weights["relation.context.names.weight"].numpy(), strict=True))
+    rows = saved.weights["relation.head.inner.names.weight"].numpy()
+    vectors |= dict(zip(saved.vocabulary.predicates, rows, strict=True))
+    unknown = np.random.default_rng(0).normal(size=rows.shape[1]).astype(np.float32)
+    synonyms = {"rides": "riding", "has on": "wearing", "pony": "horse"}
+    vectors |= {name: vectors[word] + 0.3 * unknown for name, word in synonyms.items()}
+
+    def encode(self, names, width):
+        asked.extend(names)
+        return np.stack([vectors.get(name, unknown) for name in names])
+
+    monkeypatch.setattr(TextEncoder, "__init__", lambda self, name: None)
+    monkeypatch.setattr(TextEncoder, "__call__", encode)
     return asked
 
 

@@ -25,7 +25,8 @@ from sgg.evaluation.predictions import Predictions
 from sgg.pretrained import object_finder
 from sgg.tasks import Task
 
-QUICK = TINY | {"FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}
+SHORT = {"SOLVER.MAX_ITER": 20, "FEATURES.BACKBONE": "test_resnet", "FEATURES.IMAGE_SIZE": 64}  # keeps the widths
+QUICK = SHORT | TINY
 DEMO = ["train_net", "--config-file", "configs/demo.yaml"]
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
@@ -137,7 +138,8 @@ def follow(page, data):
     for language, text in blocks(page):
         if not save_if_named(text) and language in ("sh", "console"):
             for command in commands(text):
-                small = as_arguments(QUICK) * ("--config-file" in command)
+                settings = SHORT if "configs/finetune.yaml" in command else QUICK
+                small = as_arguments(settings) * ("--config-file" in command)
                 nicest(*(part.replace("$DIR", str(data)) for part in command), *small).succeeded()
 
 
@@ -146,19 +148,22 @@ def reads_ones_own_data(page):
 
 
 @pytest.mark.parametrize("page", list(filter(reads_ones_own_data, PAGES)), ids=lambda page: page.stem)
-def test_the_commands_on_ones_own_data(page, scenes, tmp_path, monkeypatch, downloads):
+def test_the_commands_on_ones_own_data(page, scenes, tmp_path, monkeypatch, downloads, encoded):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     follow(page, scenes)
 
 
-def test_the_readme(demo, scenes, tmp_path, monkeypatch, capsys):
-    """A stand-in takes the place of the pretrained detector."""
+def test_the_readme(demo, scenes, tmp_path, monkeypatch, capsys, encoded):
+    """Stand-ins take the places of the pretrained detector and text encoder."""
     monkeypatch.setattr(object_finder, "load_detector", lambda name, classes, **options: Sees(classes))
     monkeypatch.chdir(tmp_path)
     shutil.copytree(demo[0] / "output/demo", "output/demo", ignore=shutil.ignore_patterns("cache"))
-    PHOTO.save("photo.jpg")
+    Path("photos").mkdir()
+    for file in ("photo.jpg", "photos/first.jpg"):
+        PHOTO.save(file)
     follow(README, scenes)
+    assert len(read("labelling/tasks.json")) == 1 and len(list(Path("output/mine/graphs").rglob("*.graph.png"))) == 12
     for language, text in blocks(README):
         if language == "python":
             exec(text, {})

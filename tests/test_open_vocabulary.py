@@ -17,27 +17,9 @@ from sgg.pretrained.text_encoder import TextEncoder
 
 PHOTO = Image.new("RGB", (400, 400), "grey")
 RIDER = {"person": [150, 40, 240, 260], "horse": [70, 150, 340, 390], "hat": [170, 35, 220, 65]}
-SYNONYMS = {"rides": "riding", "has on": "wearing", "pony": "horse"}
 FILE = "_annotations.coco.json"
 
-
-@pytest.fixture(autouse=True)
-def encoded(monkeypatch):
-    """The names that get encoded. A synonym lies near its word, and all unknown ones have one vector, as [UNK] has."""
-    saved, asked = Checkpoint.load(STARTER), []
-    vectors = dict(zip(saved.vocabulary.classes, saved.weights["relation.context.names.weight"].numpy(), strict=True))
-    rows = saved.weights["relation.head.inner.names.weight"].numpy()
-    vectors |= dict(zip(saved.vocabulary.predicates, rows, strict=True))
-    unknown = np.random.default_rng(0).normal(size=rows.shape[1]).astype(np.float32)
-    vectors |= {name: vectors[word] + 0.3 * unknown for name, word in SYNONYMS.items()}
-
-    def encode(self, names, width):
-        asked.extend(names)
-        return np.stack([vectors.get(name, unknown) for name in names])
-
-    monkeypatch.setattr(TextEncoder, "__init__", lambda self, name: None)
-    monkeypatch.setattr(TextEncoder, "__call__", encode)
-    return asked
+pytestmark = pytest.mark.usefixtures("encoded")
 
 
 def graph_of(predictor, labels=tuple(RIDER)):
