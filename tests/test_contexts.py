@@ -116,7 +116,7 @@ def test_the_frequency_bias_can_be_switched_off(scenes, tmp_path, model):
 
 def test_word_vectors_start_the_class_embeddings(scenes, tmp_path):
     settings = {"GLOVE_DIR": tmp_path, f"{HEAD}.EMBED_DIM": 2, "SOLVER.MAX_ITER": 0}
-    train(scenes, tmp_path, settings).refused("glove.6B.2d.txt")
+    train(scenes, tmp_path, settings).refused("glove.6B.2d.txt", "GLOVE_DIR", "glove.6B.zip")
     (tmp_path / "glove.6B.2d.txt").write_text("the 9 9\ndog 0.5 -1\n")
     train(scenes, tmp_path, settings).succeeded()
     context = {name.removeprefix("relation.context."): tensor for name, tensor in weights(tmp_path).items()}

@@ -1,5 +1,6 @@
 """GloVe vectors (Pennington et al., 2014) for the names of classes and predicates."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,11 @@ def read_word_vectors(folder: Path, names: Sequence[str], width: int, *, average
     them all, which tells "sitting on" from "sitting in".
     """
     path, spellings = folder / f"glove.6B.{width}d.txt", [name.lower() for name in names]
+    if not os.path.exists(path):
+        raise UserError(
+            f"{path} does not exist; GLOVE_DIR must hold that file of glove.6B.zip (see docs/visual-genome.md), "
+            "or be left empty for random embeddings"
+        )
     wanted = {word for name in spellings for word in name.split(" ")}
     with blame(path), path.open(encoding="utf-8") as file:
         lines = (line.partition(" ") for line in file)
