@@ -87,6 +87,12 @@ def test_ids_that_point_nowhere_are_refused(vg, tmp_path, array, value, words):
     train(vg, tmp_path / "out").refused("VG-SGG.h5", *words)
 
 
+def test_all_the_files_that_a_download_lacks_are_named(vg):
+    (vg / "VG-SGG-dicts.json").unlink()
+    (vg / "image_data.json").unlink()
+    nicest("check_data", vg).refused("VG-SGG-dicts-with-attri.json and image_data.json", "docs/visual-genome.md")
+
+
 @pytest.mark.parametrize("name", ["VG-SGG.h5", "VG-SGG-dicts.json", "image_data.json"])
 def test_damaged_files_are_refused(vg, tmp_path, name):
     (vg / name).write_bytes((vg / name).read_bytes()[:60])

@@ -47,7 +47,13 @@ def is_in(folder: Path) -> bool:
 
 def _read_splits(folder: Path, box_format: str) -> tuple[dict[str, Annotations], bool]:
     """The marked splits, and whether it is Visual Genome. A `box_format` that is the layout's vouches for the boxes."""
-    path, vocabulary = _first_of(folder, _GRAPHS), read_vocabulary(_first_of(folder, _DICTIONARIES))
+    path, dictionary = _first_of(folder, _GRAPHS), _first_of(folder, _DICTIONARIES)
+    if missing := [file.name for file in (path, dictionary, folder / _IMAGE_LIST) if not file.exists()]:
+        raise UserError(
+            f"{folder} has some of VG150's files, but lacks {' and '.join(missing)}; "
+            "docs/visual-genome.md says where to get them"
+        )
+    vocabulary = read_vocabulary(dictionary)
     with blame(path, *MALFORMED), h5py.File(path) as file:
         marks = file["split_rel" if "split_rel" in file else "split"][:].ravel()  # as SGG-Benchmark reads them
     listed = read_json(folder / _IMAGE_LIST)
