@@ -73,6 +73,11 @@ def test_bad_files_are_refused(tmp_path, text):
     nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("c.yaml")
 
 
+def test_a_key_that_lacks_its_value_is_named():
+    run = nicest("train_net", "SEED", 1, "MODEL.PRETRAINED_DETECTOR_CKPT", "GLOVE_DIR", "glove")
+    run.refused("MODEL.PRETRAINED_DETECTOR_CKPT has no value")
+
+
 def test_an_override_may_switch_off_what_is_not_built(tmp_path):
     (tmp_path / "c.yaml").write_text("MODEL: {ATTRIBUTE_ON: True, FBNET: {ARCH: default}}")
     nicest("train_net", "--config-file", tmp_path / "c.yaml").refused("MODEL.ATTRIBUTE_ON")

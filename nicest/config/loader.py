@@ -54,7 +54,10 @@ def load_config(
     """
     discover_parts(parts)
     if len(options) % 2:
-        raise UserError(f"settings come as KEY VALUE pairs, but {options[-1]!r} is left over")
+        # An empty shell variable leaves a key before another key, which may be far from the end.
+        bare = next((key for key, value in zip(options[::2], options[1::2], strict=False) if value in SCHEMA), None)
+        fault = f"{bare} has no value" if bare else f"{options[-1]!r} is left over"
+        raise UserError(f"settings come as KEY VALUE pairs, but {fault}")
     given = _converted(dict(zip(options[::2], options[1::2], strict=True)))
     of_file = _of_file(locate_recipe(path), given.get("MODEL.RELATION_ON")) if path else {}
     if given.get("MODEL.RELATION_ON") is False:  # a relation model's recipe then describes its detector
