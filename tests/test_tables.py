@@ -123,6 +123,15 @@ def test_rows_run_as_jobs_and_are_then_gathered(small, tmp_path):
     assert run.err.count("baseline: training for") == 4 and " ± " in run.out
 
 
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize(("row", "cause"), [(1, "it is only quoted"), (2, "--mode none cannot run it")])
+def test_a_row_without_work_says_why(small, tmp_path, row, cause, flags):
+    rows = "[{name: a, quoted: {sgdet: [1]}}, {name: b, model: motifs}]"
+    (tmp_path / "t.yaml").write_text(f"title: T\ntasks: [sgdet]\ncolumns: [R@20]\nrows: {rows}")
+    run = run_table(tmp_path / "t.yaml", small, tmp_path, "--row", row, *flags).succeeded()
+    assert f"has no work: {cause}" in run.err
+
+
 def test_a_row_is_what_train_net_gives(small, tmp_path):
     (tmp_path / "t.yaml").write_text("title: T\ncolumns: [R@20]\nrows: [{name: a, model: vctree, stage: nice}]")
     run = run_table(tmp_path / "t.yaml", small, tmp_path, settings=TINY).succeeded()

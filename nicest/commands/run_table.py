@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -33,6 +34,8 @@ from sgg.errors import UserError
 from sgg.evaluation.evaluator import Metrics, protocol_name
 from sgg.evaluation.protocols import ScoringProtocol
 from sgg.tasks import Task
+
+logger = logging.getLogger(__name__)
 
 
 def run(
@@ -171,6 +174,10 @@ def _checked_cells(table: Table, runner: Runner, seed: int, only: int | None) ->
         for (number, row), task in product(enumerate(table.rows), map(Task, table.tasks))
         if only in (None, number + 1) and runner.serves(row, task)
     }
+    if only is not None and not cells:  # no error, so that an array of jobs may take every row
+        asked = table.rows[only - 1]
+        cause = f"--mode {runner.mode} cannot run it under this table's tasks" if asked.runs else "it is only quoted"
+        logger.warning("row %d, %s, has no work: %s", only, asked.name, cause)
     if len({runner.config(row, task, seed).DATASETS.TO_TEST == "val" for (_, task), row in cells.items()}) > 1:
         raise UserError("some rows are scored on val and others on test, so they cannot share a table")
     for (_, task), row in cells.items():
