@@ -4,7 +4,7 @@ FEATURES:
   MODE: cached
   BACKBONE: vit_small_patch14_dinov2.lvd142m
   IMAGE_SIZE: 336
-  DROPOUT: 0.1
+  DROPOUT: 0.5  # with less, it learns its few hundred photos by heart
 MODEL:
   ROI_RELATION_HEAD:
     BATCH_SIZE_PER_IMAGE: 128
