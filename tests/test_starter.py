@@ -6,6 +6,7 @@ import json
 import pickle
 import shutil
 import socket
+from itertools import permutations
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -306,6 +307,9 @@ def test_one_command_trains_a_starter_without_the_images_to_leave_out(scenes, tm
     assert sorted(files) == sorted(file.name for file in scenes.glob("train/*.jpg"))
     predictor = api.Predictor(tmp_path / "out/model.safetensors")
     assert "refrigerator" in predictor.vocabulary.classes
-    assert len(predictor(PHOTO, list(RIDER.values()), ["yak", "refrigerator", "hat"]).relations) == 6
+    relations = predictor(PHOTO, list(RIDER.values()), ["yak", "refrigerator", "hat"]).relations
+    pairs = {(one["subject"], one["object"]) for one in relations}
+    pairs |= {(one["object"], one["subject"]) for one in relations if one["predicate"] == "near"}  # it is listed once
+    assert pairs == set(permutations(range(3), 2))
     names = weights(tmp_path / "out")["relation.context.names.weight"][1:]
     assert names.square().mean(dim=1).tolist() == pytest.approx([1] * len(names))  # as the encoder gave them
