@@ -309,6 +309,7 @@ def test_one_command_trains_a_starter_without_the_images_to_leave_out(scenes, tm
     assert "refrigerator" in predictor.vocabulary.classes
     relations = predictor(PHOTO, list(RIDER.values()), ["yak", "refrigerator", "hat"]).relations
     pairs = {(one["subject"], one["object"]) for one in relations}
+    assert len(pairs) == len(relations)
     pairs |= {(one["object"], one["subject"]) for one in relations if one["predicate"] == "near"}  # it is listed once
     assert pairs == set(permutations(range(3), 2))
     names = weights(tmp_path / "out")["relation.context.names.weight"][1:]
