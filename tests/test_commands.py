@@ -29,6 +29,8 @@ from helpers import (
 
 from sgg.evaluation.recalls import Hits
 
+WITHOUT_TORCH = "import sys; from nicest.cli import main; main(sys.argv[1:]); assert 'torch' not in sys.modules"
+
 
 def test_help_needs_no_heavy_library():
     loaded = "import sys, nicest.cli; print(sorted({'torch', 'numpy', 'matplotlib'} & set(sys.modules)))"
@@ -99,11 +101,22 @@ def test_check_data_says_what_a_flip_does(tmp_path):
 
 
 def test_check_data_needs_no_torch_and_is_quiet_when_its_reader_leaves(scenes):
-    script = "import sys; from nicest.cli import main; main(sys.argv[1:]); assert 'torch' not in sys.modules"
-    command = [sys.executable, "-c", script, "check_data", scenes, "FEATURES.MODE", "none"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, "check_data", scenes, "FEATURES.MODE", "none"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_scoring_and_comparing_need_no_torch(scenes, finished, tmp_path):
+    weights = {"MODEL.WEIGHT": finished / "baseline/model.safetensors"}
+    run_tiny("test_net", scenes, tmp_path / "saved", weights | {"TEST.SAVE_PREDICTIONS": True}).succeeded()
+    for arguments in (
+        ["evaluate", "--dataset", scenes, "--task", "predcls", "--predictions", tmp_path / "saved/predictions.npz"],
+        ["compare_runs", finished / "baseline", finished / "nice", "--output", tmp_path / "compared"],
+    ):
+        command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+        process = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+        assert process.returncode == 0 and "Mean" in process.stdout, process.stderr
 
 
 def test_evaluate_decodes_as_test_net_does(scenes, finished, tmp_path):

@@ -9,35 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from nicest.config import Config
-from nicest.model.checkpoints import named_checkpoint
-from nicest.model.fine_tuning import gives_frozen_half
-from nicest.registry import STAGES
 from sgg.data.annotations import Annotations
 from sgg.data.dataset import Dataset
 from sgg.data.leaks import TRAINING, ImageMarks, count_leaked
-from sgg.errors import UserError, blame
-from sgg.files import read_header
+from sgg.errors import blame
 
 Headers = Mapping[Path, dict[str, Any]]
 
 _HEADER_KEYS = ("trained_on", "detector_trained_on")
-
-
-def given_headers(cfg: Config, tested: Path | None) -> Headers:
-    """Of the checkpoint that is `tested`, or else of the files that training builds on."""
-    names = [cfg.MODEL.WEIGHT and named_checkpoint(cfg)]
-    if cfg.MODEL.RELATION_ON:
-        if not gives_frozen_half(cfg) and cfg.FEATURES.MODE != "none":
-            names.append(cfg.MODEL.PRETRAINED_DETECTOR_CKPT)
-        if "nice" in cfg.PIPELINE.STAGES:
-            names.append(cfg.NICE.LABELS)
-        if "nist" in cfg.PIPELINE.STAGES:
-            names += [name for name in (cfg.NIST.HEAD_TEACHER, cfg.NIST.TAIL_TEACHER) if name not in STAGES.names()]
-    headers = {}
-    for path in [tested] if tested else map(Path, filter(None, names)):
-        with suppress(UserError):  # the reference's files have none, and loading a damaged one will say so
-            headers[path] = read_header(path)
-    return headers
 
 
 @dataclass(frozen=True)

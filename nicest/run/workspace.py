@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,12 @@ from nicest.config import Config, settings_under
 from nicest.demo.scenes import write_dataset
 from nicest.dependencies.artifact import Artifact, alone
 from nicest.dependencies.source_code import code_of
-from nicest.model.fine_tuning import starting_frozen_half, with_starting_widths
+from nicest.model.checkpoints import named_checkpoint
+from nicest.model.fine_tuning import gives_frozen_half, starting_frozen_half, with_starting_widths
 from nicest.model.frozen import FrozenHalf, frozen_half_class
+from nicest.registry import STAGES
 from nicest.run.cache import Cache, CachePolicy
-from nicest.run.trained_on import TrainedOn, given_headers, recorded_counts
+from nicest.run.trained_on import Headers, TrainedOn, recorded_counts
 from sgg.data.dataset import Dataset
 from sgg.data.file_memo import FileMemo
 from sgg.data.images import images_fingerprint
@@ -26,7 +29,7 @@ from sgg.data.readers import split_file
 from sgg.data.readers.detections import DetectedObjects
 from sgg.data.statistics import predicate_counts
 from sgg.errors import UserError
-from sgg.files import fingerprint
+from sgg.files import fingerprint, read_header
 
 TRAIN_AS_TEST = "train-as-test"  # the training images with test-time regions, which have no help from the truth
 
@@ -48,7 +51,7 @@ class Workspace:
         if not folder and not any(cfg.DEMO.IMAGES):
             raise UserError("no data set is named; add DATASETS.DIR and its folder to the command")
         self.is_demo, self.data_folder = not folder, folder or self._draw(_demo_scenes(cfg))
-        self._tested, self.given = tested, given_headers(cfg, tested)
+        self._tested, self.given = tested, _given_headers(cfg, tested)
         self._files = self._open_memo(memo_path(self.cache.folder, self.data_folder))
         with self._files.in_use():
             self.data = self._read_data()
@@ -124,3 +127,20 @@ def _demo_scenes(cfg: Config) -> Artifact:
     rates = {"missing": demo.MISSING_RATE, "coarse": demo.COARSE_RATE, "wrong": demo.WRONG_RATE}
     draw = partial(write_dataset, images=demo.IMAGES, seed=demo.SEED, **rates)
     return Artifact("scenes", settings_under(cfg, "DEMO") | {"code": code_of(write_dataset)}, alone(draw))
+
+
+def _given_headers(cfg: Config, tested: Path | None) -> Headers:
+    """Of the checkpoint that is `tested`, or else of the files that training builds on."""
+    names = [cfg.MODEL.WEIGHT and named_checkpoint(cfg)]
+    if cfg.MODEL.RELATION_ON:
+        if not gives_frozen_half(cfg) and cfg.FEATURES.MODE != "none":
+            names.append(cfg.MODEL.PRETRAINED_DETECTOR_CKPT)
+        if "nice" in cfg.PIPELINE.STAGES:
+            names.append(cfg.NICE.LABELS)
+        if "nist" in cfg.PIPELINE.STAGES:
+            names += [name for name in (cfg.NIST.HEAD_TEACHER, cfg.NIST.TAIL_TEACHER) if name not in STAGES.names()]
+    headers = {}
+    for path in [tested] if tested else map(Path, filter(None, names)):
+        with suppress(UserError):  # the reference's files have none, and loading a damaged one will say so
+            headers[path] = read_header(path)
+    return headers
